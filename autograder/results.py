@@ -1,0 +1,166 @@
+"""A grade, and the `results.json` that Gradescope gets for it."""
+
+from __future__ import annotations
+
+import html
+import json
+import math
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from autograder.text import printable, trim
+
+# Gradescope cuts each output at 100,000 characters, which would break an embedded image.
+OUTPUT_CAP = 100_000
+MESSAGE_CAP = 6_000
+GRADER_FAULT = (
+    "The autograder is at fault here, not your submission. Please tell the course staff."
+)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One test as the build found it. No submission can change the list of these."""
+
+    id: str
+    name: str
+    weight: float | None = None
+    tags: list[str] = field(default_factory=list)
+    visibility: str = "visible"
+    number: str | None = None
+    leaderboard: str | None = None
+    order: str = "desc"
+
+    @property
+    def visible(self) -> bool:
+        return self.visibility == "visible"
+
+
+@dataclass
+class Row:
+    """How a submission did on one check."""
+
+    check: Check
+    score: float = 0
+    passed: bool = False
+    message: str = ""
+    cause: str = ""  # Rows with the same cause share the first one's message.
+    mistake: str = ""  # The name of the known mistake that the result matched.
+    image: str = ""  # A PNG in base64.
+    value: float | str | None = None  # For the leaderboard.
+    ran_code: bool = False
+    doubtful: bool = False  # The test itself raised, so it may be the one at fault.
+    grader_fault: bool = False
+    trace: str = ""  # For staff: the line of the test that failed.
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Something for staff to read beside the checks. It never reaches `results.json`."""
+
+    kind: str  # "code", "prose", "answer", "output", or "image" for a PNG in base64
+    title: str
+    body: str
+
+
+@dataclass
+class Grade:
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)  # Shown at once, so never about a hidden test.
+    exhibits: list[Exhibit] = field(default_factory=list)
+    fault: str = ""  # Why the grader could not do its job.
+    digest: str = ""  # Equal for submissions whose required files are identical.
+
+    @property
+    def scored(self) -> list[Row]:
+        return [row for row in self.rows if row.check.leaderboard is None]
+
+    @property
+    def score(self) -> float:
+        return total(row.score for row in self.scored)
+
+    @property
+    def max_score(self) -> float:
+        return total(row.check.weight or 0 for row in self.scored)
+
+    @property
+    def grader_fault(self) -> bool:
+        return bool(self.fault) or any(row.grader_fault for row in self.rows)
+
+    def messages(self) -> list[str]:
+        """The feedback for each scored row. A cause is explained once, and then pointed to."""
+        first: dict[str, Row] = {}
+        for row in sorted(self.scored, key=lambda row: not row.check.visible):
+            if row.cause and row.check.visibility != "hidden":
+                first.setdefault(row.cause, row)
+        return [
+            f'Same cause as "{first[row.cause].check.name}". Fix that first.'
+            if first.get(row.cause, row) is not row
+            else trim(printable(row.message), MESSAGE_CAP)
+            for row in self.scored
+        ]
+
+    def fix_first(self) -> Row | None:
+        """The visible failure that most others follow from, or else the earliest."""
+        failed = [row for row in self.scored if row.check.visible and not row.passed]
+        causes = [row.cause for row in failed if row.cause]
+        return max(failed, key=lambda row: max(causes.count(row.cause), 1), default=None)
+
+
+def total(points: Any) -> float:
+    return round(math.fsum(points), 6)
+
+
+def to_gradescope(grade: Grade) -> dict[str, Any]:
+    """The contents of `results.json`. The running time is left out: hidden tests affect it."""
+    summary = [f"{GRADER_FAULT}\n{grade.fault}"] if grade.fault else []
+    summary += grade.notes
+    if not grade.fault and (first := grade.fix_first()):
+        summary.append(GRADER_FAULT if first.grader_fault else f'Fix first: "{first.check.name}".')
+    elif not grade.fault:
+        summary.append("Every check that is shown now has passed.")
+    results = {
+        "score": grade.score,
+        "output": trim(printable("\n\n".join(summary)), MESSAGE_CAP),
+        "output_format": "text",
+        "test_output_format": "text",
+        "test_name_format": "text",
+        "stdout_visibility": "hidden",
+        "extra_data": {"grader_fault": grade.grader_fault},
+        "tests": [_test(*pair) for pair in zip(grade.scored, grade.messages(), strict=True)],
+    }
+    board = [
+        {"name": row.check.leaderboard, "value": row.value, "order": row.check.order}
+        for row in grade.rows
+        if row.check.leaderboard is not None and row.value is not None
+    ]
+    return results | {"leaderboard": board} if board else results
+
+
+def _test(row: Row, message: str) -> dict[str, Any]:
+    check = row.check
+    test: dict[str, Any] = {
+        "name": check.name,
+        "status": "passed" if row.passed else "failed",
+        "visibility": check.visibility,
+        "tags": check.tags,
+        "output": message,
+    }
+    if check.weight is not None:
+        test |= {"score": row.score, "max_score": check.weight}
+    if check.number is not None:
+        test["number"] = check.number
+    text = f"<pre>{html.escape(message)}</pre>" if message else ""
+    page = f'{text}<img alt="Your plot" src="data:image/png;base64,{row.image}">'
+    if row.image and len(page) < OUTPUT_CAP:
+        test |= {"output": page, "output_format": "html"}
+    return test
+
+
+def write_json(path: Path, data: object) -> None:
+    """Replace the file in one step, so that it is valid at every moment."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_text(json.dumps(data, indent=1, allow_nan=False) + "\n")
+    draft.replace(path)
