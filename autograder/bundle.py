@@ -1,10 +1,10 @@
 """An unpacked autograder zip.
 
-    bundle.json    the format version, the checks, and what workers load
-    assignment/    assignment.toml, the tests and the data
-    solution/      the reference solution, without markers
-    starter/       the starter's version of each file that students submit
-    supplied/      what is laid over every submission
+bundle.json    the format version, the checks, and what workers load
+assignment/    assignment.toml, the tests and the data
+solution/      the reference solution, without markers
+starter/       the starter's version of each file that students submit
+supplied/      what is laid over every submission
 """
 
 from __future__ import annotations
@@ -45,6 +45,7 @@ class Bundle:
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Top-level names that tests get as proxies.
         self.preload: list[str] = manifest["preload"]
+        self.packages: list[str] = manifest["packages"]  # Those that student code can count on.
         self.files: dict[str, str] = manifest["files"]  # The SHA-256 of each file, by path.
         self.checks = [Check(**check) for check in manifest["checks"]]
         self._references: dict[str, ModuleType] = {}

@@ -1,9 +1,9 @@
 """Solution markers, the same in scripts, notebook cells and Markdown.
 
-    # BEGIN SOLUTION: an optional hint         <!-- BEGIN SOLUTION -->
-    # STARTER: an_optional_stub = None         A model answer.
-    the_answer = 42                            <!-- END SOLUTION -->
-    # END SOLUTION
+# BEGIN SOLUTION: an optional hint         <!-- BEGIN SOLUTION -->
+# STARTER: an_optional_stub = None         A model answer.
+the_answer = 42                            <!-- END SOLUTION -->
+# END SOLUTION
 """
 
 from __future__ import annotations

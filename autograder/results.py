@@ -6,7 +6,9 @@ import html
 import json
 import math
 import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +17,7 @@ from autograder.text import printable, trim
 # Gradescope cuts each output at 100,000 characters, which would break an embedded image.
 OUTPUT_CAP = 100_000
 MESSAGE_CAP = 6_000
-GRADER_FAULT = (
-    "The autograder is at fault here, not your submission. Please tell the course staff."
-)
+GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Check:
     @property
     def visible(self) -> bool:
         return self.visibility == "visible"
+
+    def matches(self, pattern: str) -> bool:
+        """Whether this has such a tag, file, class or test name. * is a wildcard."""
+        names = [self.id, *self.id.partition("[")[0].split("::"), self.id.rpartition("::")[2]]
+        return any(name == pattern or fnmatchcase(name, pattern) for name in names + self.tags)
 
 
 @dataclass
@@ -71,6 +76,7 @@ class Grade:
     notes: list[str] = field(default_factory=list)  # Shown at once, so never about a hidden test.
     exhibits: list[Exhibit] = field(default_factory=list)
     fault: str = ""  # Why the grader could not do its job.
+    refusal: str = ""  # Why the upload could not be graded at all.
     digest: str = ""  # Equal for submissions whose required files are identical.
 
     @property
@@ -103,24 +109,22 @@ class Grade:
         ]
 
     def fix_first(self) -> Row | None:
-        """The visible failure that most others follow from, or else the earliest."""
-        failed = [row for row in self.scored if row.check.visible and not row.passed]
-        causes = [row.cause for row in failed if row.cause]
-        return max(failed, key=lambda row: max(causes.count(row.cause), 1), default=None)
+        return next((row for row in self.scored if row.check.visible and not row.passed), None)
 
 
-def total(points: Any) -> float:
+def total(points: Iterable[float]) -> float:
     return round(math.fsum(points), 6)
 
 
 def to_gradescope(grade: Grade) -> dict[str, Any]:
     """The contents of `results.json`. The running time is left out: hidden tests affect it."""
     summary = [f"{GRADER_FAULT}\n{grade.fault}"] if grade.fault else []
-    summary += grade.notes
-    if not grade.fault and (first := grade.fix_first()):
-        summary.append(GRADER_FAULT if first.grader_fault else f'Fix first: "{first.check.name}".')
-    elif not grade.fault:
+    summary += [grade.refusal] if grade.refusal else []
+    if not summary and (first := grade.fix_first()):
+        summary.append(GRADER_FAULT if first.grader_fault else f"Fix first: {first.check.name}")
+    elif not summary:
         summary.append("Every check that is shown now has passed.")
+    summary += grade.notes
     results = {
         "score": grade.score,
         "output": trim(printable("\n\n".join(summary)), MESSAGE_CAP),
@@ -160,7 +164,23 @@ def _test(row: Row, message: str) -> dict[str, Any]:
 
 
 def write_json(path: Path, data: object) -> None:
-    """Replace the file in one step, so that it is valid at every moment."""
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    draft.write_text(json.dumps(data, indent=1, allow_nan=False) + "\n")
-    draft.replace(path)
+    write_text(path, json.dumps(data, allow_nan=False) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that it is whole at every moment."""
+    special = path.is_symlink() or (path.exists() and not path.is_file())  # Such as /dev/stdout.
+    draft = path if special else path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_text(text, "utf-8", "replace", newline="")
+    if not special:
+        draft.replace(path)
+
+
+def points_by_tag(checks: Sequence[Check]) -> dict[str, float]:
+    """The points under each check's first tag."""
+    points: dict[str, float] = {}
+    for check in checks:
+        if check.leaderboard is None:
+            tag = next(iter(check.tags), "untagged")
+            points[tag] = total([points.get(tag, 0), check.weight or 0])
+    return points

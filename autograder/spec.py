@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 import shlex
 import types
 import typing
@@ -52,7 +53,7 @@ class RunSpec:
             raise ValueError("command is empty")
         if self.seconds == 0:
             raise ValueError("seconds must be above 0")
-        _inside(self.remove)
+        check_inside(self.remove)
 
 
 @dataclass(frozen=True)
@@ -127,10 +128,13 @@ class Spec:
             raise ValueError("submit can list only one notebook")
         if self.due and self.due.tzinfo is None:
             raise ValueError("due needs its UTC offset, as in 2027-09-21T23:59:00-04:00")
+        for package in self.system_packages:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+(=[\w+.:~-]+)?", package):
+                raise ValueError(f"system_packages: {package!r} is not a name or name=version")
         for names in (self.submit, self.starter, self.supplied, self.tables):
-            _inside(names)
+            check_inside(names)
         for documents in (self.documents, self.staff_documents):
-            _inside([*documents, *documents.values()])
+            check_inside([*documents, *documents.values()])
 
     @property
     def notebook(self) -> str | None:
@@ -211,7 +215,7 @@ def _convert(kind: Any, raw: Any, key: str) -> Any:
         raise ValueError(f"{key}: {error}" if key else error) from None
 
 
-def _inside(names: typing.Iterable[str]) -> None:
+def check_inside(names: typing.Iterable[str]) -> None:
     for name in names:
         path = PurePosixPath(name)
         if not path.parts or path.is_absolute() or ".." in path.parts or "\\" in name:

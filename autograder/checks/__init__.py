@@ -1,0 +1,42 @@
+"""What an assignment's tests import. docs/reference.md describes each name."""
+
+from autograder.checks.calls import expect, expect_value, mistake, operate, spy
+from autograder.checks.context import data_file, limits, remark, settings, solution
+from autograder.checks.files import (
+    check_filled_in,
+    check_started,
+    read_pdf,
+    read_text,
+    submitted,
+    syntax_tree,
+)
+from autograder.checks.loops import loops
+from autograder.checks.printed import Printed
+from autograder.checks.programs import import_effects, notebook, run, shared_run
+from autograder.errors import Fault
+
+__all__ = [
+    "Fault",
+    "Printed",
+    "check_filled_in",
+    "check_started",
+    "data_file",
+    "expect",
+    "expect_value",
+    "import_effects",
+    "limits",
+    "loops",
+    "mistake",
+    "notebook",
+    "operate",
+    "read_pdf",
+    "read_text",
+    "remark",
+    "run",
+    "settings",
+    "shared_run",
+    "solution",
+    "spy",
+    "submitted",
+    "syntax_tree",
+]

@@ -1,0 +1,205 @@
+"""Calling a student's function, and saying exactly what is wrong with the result."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import math
+import numbers
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from autograder.errors import Fault, StaffError
+from autograder.feedback import describe, show
+from autograder.proxy.handles import Handle
+from autograder.proxy.place import Call
+from autograder.proxy.session import Session, current
+
+TOLERANCE = 1e-7
+_SOLUTION: Any = object()
+_OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "+": "add"}
+_OPERATORS |= {"-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
+
+
+class Mismatch(AssertionError):
+    """A wrong result, fully explained."""
+
+    def __init__(self, message: str, call: Call | None = None, mistake: str = "") -> None:
+        super().__init__(message)
+        self.call, self.mistake = call, mistake
+
+
+def expect(
+    function: Any,
+    /,
+    *args: Any,
+    equals: Any = _SOLUTION,
+    tolerance: float = TOLERANCE,
+    **kwargs: Any,
+) -> Any:
+    """Call a student's function on copies of the arguments, and compare with `equals`.
+
+    Without `equals`, the solution's function of the same name gives the expected value.
+    """
+    session = current()
+    if not isinstance(function, Handle) or not callable(function):
+        raise Mismatch(f"This check needs a function, but your code has {describe(function)}.")
+    if equals is _SOLUTION:
+        equals = _try(session.reference(function._gradepack.label), args, kwargs)
+    result = _try(function, args, kwargs)
+    if mismatch := _mismatch(session, session.calls[-1], equals, tolerance):
+        raise mismatch
+    return result
+
+
+def expect_value(name: str, actual: Any, expected: Any, tolerance: float = TOLERANCE) -> None:
+    """Compare a variable. A list or tuple of numbers may stand for an array."""
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(expected, numpy.ndarray) and isinstance(actual, list | tuple):
+        with contextlib.suppress(ValueError, TypeError):
+            actual = numpy.array(actual, dtype=float)
+    if problem := difference(actual, expected, tolerance):
+        known = _known_mistake(current(), name, (), {}, actual, tolerance)
+        raise Mismatch(f"{name} is {problem}\n{known[1]}".strip(), None, known[0])
+
+
+def mistake(
+    function: str, advice: str, name: str = ""
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Declare a wrong version of "module.function". A result that matches it gets the advice."""
+
+    def declare(wrong: Callable[..., Any]) -> Callable[..., Any]:
+        title = f"{function.rpartition('.')[2]}: {name or wrong.__name__.replace('_', ' ')}"
+        current().mistakes.setdefault(function, []).append((title, advice, wrong))
+        return wrong
+
+    return declare
+
+
+def spy(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> dict[str, list[Any]]:
+    """Call a student's function, and return the arguments of each call to the named functions."""
+    if not isinstance(function, Handle):
+        raise Mismatch(f"This check needs a function, but your code has {describe(function)}.")
+    place = function._gradepack.place
+    for module in {name.partition(".")[0] for name in names} & {*current().bundle.modules}:
+        place.need(module)
+    place.request("spy", tuple(names), what="Finding the functions to watch")
+    try:
+        function(*args, **kwargs)
+    finally:
+        seen = place.request("spied", what="Your code") if place.worker else ()
+    return {name: [arguments for called, arguments in seen if called == name] for name in names}
+
+
+def operate(left: Any, operator: str, right: Any = None) -> Any:
+    """Let a student's object apply its own operator, such as "==", "*", "in", "bool" or "hash"."""
+    owner = next((each for each in (left, right) if isinstance(each, Handle)), None)
+    if owner is None:
+        raise Mismatch(f"This check needs an object of your class, not {describe(left)}.")
+    special = {"in": ("operate", "contains", right, left)}
+    special |= {name: ("apply", name, left) for name in ("bool", "hash")}  # type: ignore[misc]
+    if operator not in (*special, *_OPERATORS):
+        raise StaffError(f"operate does not know {operator!r}.")
+    request = special.get(operator) or ("operate", _OPERATORS[operator], left, right)
+    return owner._gradepack.place.request(*request, what=f"{operator} on {owner._gradepack.kind}")
+
+
+def diagnose(session: Session) -> Mismatch | None:
+    """Explain a plain assertion's failure by a call to a function that has known mistakes."""
+    for call in session.calls:
+        name = call.function.label
+        if call.returned and name in session.mistakes:
+            with contextlib.suppress(Exception, StaffError):
+                expected = _try(session.reference(name), call.args, call.kwargs)
+                if mismatch := _mismatch(session, call, expected, 100 * TOLERANCE):
+                    return mismatch
+    return None
+
+
+def located(call: Call) -> str:
+    where, name = call.function.where, call.function.label.rpartition(".")[2]
+    return f"\nYour {name} begins at {where[0]}, line {where[1]}." if where else ""
+
+
+def _try(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    def fresh(value: Any) -> Any:
+        return value if isinstance(value, Handle) else copy.copy(value)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return function(*map(fresh, args), **{key: fresh(value) for key, value in kwargs.items()})
+
+
+def _mismatch(session: Session, call: Call, expected: Any, tolerance: float) -> Mismatch | None:
+    problem = difference(call.result, expected, tolerance)
+    if not problem:
+        return None
+    label = call.function.label
+    name, advice = _known_mistake(session, label, call.args, call.kwargs, call.result, tolerance)
+    return Mismatch(f"{call}\nreturned {problem}\n{advice}".strip() + located(call), call, name)
+
+
+def _known_mistake(
+    session: Session, name: str, args: Any, kwargs: Any, actual: Any, tolerance: float
+) -> tuple[str, str]:
+    for mistake_name, advice, wrong in session.mistakes.get(name, []):
+        with contextlib.suppress(Exception, Fault):  # Not every mistake can be made on every input.
+            if not difference(actual, _try(wrong, args, kwargs), tolerance):
+                return mistake_name, advice
+    return "", ""
+
+
+def difference(actual: Any, expected: Any, tolerance: float = TOLERANCE) -> str | None:
+    """How a value differs from the expected one, as "0.25; expected 0.75."; None if it does not."""
+    numpy = sys.modules.get("numpy")
+    arrays = (numpy.ndarray,) if numpy else ()
+    wrong_kind = f"{describe(actual)}; expected {describe(expected)}."
+    if actual is None and expected is not None:
+        return f"{wrong_kind} Is a return statement or a value missing?"
+    if isinstance(actual, Handle):
+        return wrong_kind
+    if numpy and isinstance(expected, (*arrays, numpy.generic)) and numpy.ndim(expected) == 0:
+        expected = expected.item()
+    if numpy and isinstance(actual, (*arrays, numpy.generic)) and numpy.ndim(actual) == 0:
+        actual = actual.item()
+    if numpy and isinstance(expected, arrays):
+        if not isinstance(actual, arrays) or actual.shape != expected.shape:
+            return wrong_kind
+        if {actual.dtype.kind, expected.dtype.kind} <= set("biufc"):
+            with numpy.errstate(all="ignore"):
+                close = numpy.isclose(actual, expected, tolerance, tolerance, equal_nan=True)
+        else:
+            close = numpy.asarray(actual == expected)
+        if close.all():
+            return None
+        at = tuple(map(int, numpy.argwhere(~close)[0]))
+        detail = f" At index {list(at)} it has {show(actual[at])} for {show(expected[at])}."
+        hidden = show(actual) == show(expected) or "..." in show(expected)
+        return f"{show(actual)}; expected {show(expected)}." + (detail if hidden else "")
+    if isinstance(expected, list | tuple | dict):
+        keys = expected.keys() if isinstance(expected, dict) else range(len(expected))
+        kinds = dict if isinstance(expected, dict) else (list, tuple)
+        if not isinstance(actual, kinds) or len(actual) != len(expected):
+            return wrong_kind
+        if isinstance(actual, dict) and actual.keys() != keys:
+            return wrong_kind
+        for key in keys:
+            if inner := difference(actual[key], expected[key], tolerance):
+                return f"a result whose item {key!r} is {inner}"
+        return None
+    if isinstance(actual, (*arrays, list, tuple, dict)):
+        return wrong_kind
+    if (
+        isinstance(expected, float)
+        and isinstance(actual, numbers.Real)
+        and type(actual) is not bool
+    ):
+        with contextlib.suppress(OverflowError):
+            both_nan = math.isnan(actual) and math.isnan(expected)
+            if both_nan or math.isclose(actual, expected, rel_tol=tolerance, abs_tol=tolerance):
+                return None
+    elif actual == expected:
+        return None
+    return f"{show(actual)}; expected {show(expected)}."

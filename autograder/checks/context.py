@@ -1,0 +1,49 @@
+"""The assignment's side of a test: its settings, data, solution and limits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, TypeVar
+
+from autograder.errors import StaffError
+from autograder.proxy.session import current
+from autograder.spec import Limits, Spec
+
+Test = TypeVar("Test", bound=Callable[..., Any])
+
+
+def settings() -> Spec:
+    """`assignment.toml`. Its `[values]` table is `settings().values`."""
+    return current().bundle.spec
+
+
+def data_file(name: str) -> Path:
+    """The grader's own copy of a file in the assignment's `data/`."""
+    path = current().bundle.data / name
+    if not path.is_file():
+        raise StaffError(f"The assignment has no data/{name}.")
+    return path
+
+
+def solution(module: str) -> ModuleType:
+    """A module of the reference solution, or a supplied one, imported in the grader."""
+    return current().bundle.reference(module)
+
+
+def remark(text: str) -> None:
+    """Tell the student something under this check, whether it passes or not."""
+    current().remark = text
+
+
+def limits(**changes: float) -> Callable[[Test], Test]:
+    """Give one test its own `seconds`, `memory_mb`, `output_kb`, `file_mb` or `processes`."""
+    whole: dict[str, Any] = {k: v if k == "seconds" else int(v) for k, v in changes.items()}
+    Limits(**whole)  # Fails here, on the author's line, for a wrong name or value.
+
+    def decorate(test: Test) -> Test:
+        vars(test)["__limits__"] = whole
+        return test
+
+    return decorate

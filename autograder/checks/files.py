@@ -1,0 +1,146 @@
+"""Looking at submitted files without running them."""
+
+from __future__ import annotations
+
+import ast
+import base64
+import filecmp
+import os
+import re
+import shutil
+import unicodedata
+import warnings
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+from autograder.errors import Fault
+from autograder.feedback import Raised
+from autograder.markers import PLACEHOLDER
+from autograder.proxy import exceptions
+from autograder.proxy.runs import Run
+from autograder.proxy.session import current
+from autograder.text import decode
+
+MAX_TEXT_BYTES = 4_000_000
+MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
+# Two typesetters spell the same page with a few different characters, such as page numbers.
+TYPESETTING_SLACK = 12
+
+
+def submitted(name: str) -> Path:
+    """The path of a file as it was submitted. If it is missing, the test fails and says so."""
+    return current().submission.need(name)
+
+
+def read_text(name: str) -> str:
+    with submitted(name).open("rb") as file:
+        return decode(file.read(MAX_TEXT_BYTES))
+
+
+def syntax_tree(name: str) -> ast.Module:
+    """Parse a submitted Python file. If it has a syntax error, the test fails and says where."""
+    session, path = current(), submitted(name)
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise Fault(f"{name} is over the limit of {MAX_SOURCE_BYTES // 1000} kB for source files.")
+    if f"tree {name}" not in session.cache:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                session.cache[f"tree {name}"] = ast.parse(path.read_bytes(), f"<{name}>")
+        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+            line, text = getattr(error, "lineno", 0) or 0, getattr(error, "text", "") or ""
+            frames = [(name, line, "", text.strip())]
+            raised = Raised("SyntaxError", getattr(error, "msg", str(error)), frames)
+            raise session.raised(name, raised, session.limits) from None
+    tree: ast.Module = session.cache[f"tree {name}"]
+    return tree
+
+
+def check_started() -> None:
+    """Fail if all the submitted code is still the starter's, which passes some rules for free."""
+    session = current()
+    for name in session.bundle.spec.submit:
+        ours, theirs = session.bundle.starter / name, session.submission.folder / name
+        if name.endswith(".py") and theirs.is_file():
+            if not ours.is_file() or read_text(name).split() != decode(ours.read_bytes()).split():
+                return
+    if not any(name.endswith(".py") for name in session.submission.missing):
+        raise Fault("Your code is still the starter's: nothing has been written yet.")
+
+
+@dataclass(frozen=True)
+class Pdf:
+    pages: int
+    text: str  # Up to the first page that has marks.
+    marks: bool  # It has images, annotations or drawn curves.
+    inked: bool  # With `show`: the first page is not all one colour.
+
+
+def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:
+    """Read a submitted PDF, or one that a run made. `show` puts page one in the feedback."""
+    path = made_by.folder.find(name) if made_by else submitted(name)
+    if not path or not path.is_file():
+        raise Fault(f"{made_by.command if made_by else 'Your code'} did not create {name}.")
+    return _read_pdf(path, name, show)
+
+
+def _read_pdf(path: Path, name: str, show: bool) -> Pdf:
+    session = current()
+    place, copy = session.place, session.place.folder.path / name
+    if path != session.submission.folder / name or place.worth_keeping:
+        copy = Path(shutil.copyfile(path, place.folder.temp / f"{os.urandom(8).hex()}.pdf"))
+    try:
+        pages, text, marks, inked, png = place.request("pdf", str(copy), show, what=name)
+    except (Exception, Fault) as error:
+        if not exceptions.fault_of(error):
+            raise
+        raise Fault(
+            f"{name} cannot be read as a PDF. It is damaged, locked or of another kind."
+        ) from None
+    finally:
+        if copy.parent == place.folder.temp:
+            copy.unlink(missing_ok=True)
+    if png:
+        session.image = base64.b64encode(png).decode()
+        session.exhibit("image", name, session.image)
+    return Pdf(pages, text, bool(marks), inked)
+
+
+def check_filled_in(name: str) -> None:
+    """Fail if a text file or PDF is empty, has placeholders left, or is the starter's blank."""
+    blank = current().bundle.starter / name
+    if name.lower().endswith(".pdf"):
+        return _check_pdf(name, blank)
+    text = read_text(name)
+    if not re.search(r"\w", text):
+        raise AssertionError(f"{name} is empty.")
+    pattern = r"\W+".join(re.findall(r"\w+", PLACEHOLDER))  # Editors rewrap and escape.
+    lines = [str(text.count("\n", 0, m.start()) + 1) for m in list(re.finditer(pattern, text))[:20]]
+    if lines:
+        raise AssertionError(
+            f'{name} still has the placeholder "{PLACEHOLDER}" on line {", ".join(lines)}. '
+            "Replace each with your answer."
+        )
+    given = decode(blank.read_bytes()).replace(PLACEHOLDER, "") if blank.is_file() else ""
+    if not Counter(re.findall(r"\w+", text)) - Counter(re.findall(r"\w+", given)):
+        raise AssertionError(f"{name} has the starter's questions, but no answers.")
+
+
+def _check_pdf(name: str, blank: Path) -> None:
+    theirs = read_pdf(name)
+    written = _letters(theirs.text)
+    if not theirs.marks and not written:
+        raise AssertionError(f"{name} has nothing on its pages.")
+    if blank.is_file():
+        same = filecmp.cmp(submitted(name), blank, shallow=False)
+        if not same and not theirs.marks:
+            given = _letters(_read_pdf(blank, name, False).text)
+            has_questions = (given - written).total() < given.total() / 10
+            same = has_questions and (written - given).total() <= TYPESETTING_SLACK
+        if same:
+            raise AssertionError(f"{name} is the blank one from the starter. Submit your answers.")
+
+
+def _letters(text: str) -> Counter[str]:
+    return Counter(re.findall(r"[a-z0-9]", unicodedata.normalize("NFKD", text).lower()))

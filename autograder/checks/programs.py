@@ -1,0 +1,96 @@
+"""Running a submission as a whole: as a program, as an import, or as a notebook."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autograder.errors import Fault, StaffError
+from autograder.proxy import exceptions
+from autograder.proxy.notebook import Notebook
+from autograder.proxy.runs import Run
+from autograder.proxy.session import current
+
+
+def run(*command: str | os.PathLike[str], stdin: str = "") -> Run:
+    """Run a script, or another program, in the test's own copy of the submission."""
+    session = current()
+    session.before_request(session.place, "run")
+    session.used_run = True
+    return Run(session, session.place.folder, list(map(os.fspath, command)), stdin, session.limits)
+
+
+def shared_run(name: str, **changes: Any) -> Run:
+    """The run `[runs.NAME]` of `assignment.toml`, or a variation on its settings."""
+    session = current()
+    session.ran_code = session.used_run = True
+    shared: Run = session.cache["runs"].get(name, changes)
+    return shared
+
+
+def notebook() -> Notebook:
+    """The submitted notebook. It is run when a test first asks for one of its values."""
+    session = current()
+    if not session.bundle.spec.notebook:
+        raise StaffError("assignment.toml lists no notebook under submit.")
+    ran_code = session.ran_code
+    if "notebook" not in session.cache:
+        try:
+            session.cache["notebook"] = Notebook(session, session.bundle.spec.notebook)
+        except Fault as fault:
+            session.cache["notebook"] = fault
+    session.ran_code = ran_code  # Reading the file runs none.
+    found: Notebook | Fault = session.cache["notebook"]
+    if isinstance(found, Fault):
+        raise found
+    return found
+
+
+@dataclass(frozen=True)
+class Effects:
+    """What importing a module did."""
+
+    printed: str
+    called: list[str]  # The student's own functions.
+    read: list[str]  # Files of the submission, other than code.
+    wrote: list[str]
+    fault: Fault | None
+
+
+def import_effects(module: str, after: Sequence[str] = (), remove: Sequence[str] = ()) -> Effects:
+    """Import a module in a fresh worker, once the modules in `after` are loaded."""
+    session = current()
+    place, folder = session.place, session.place.folder
+    session.need_module(module)
+    for name in after:
+        try:
+            place.need(name)
+        except Fault:
+            continue  # If the module needs it, importing the module says so.
+    folder.delete(remove)
+    before, fault = folder.state(), None
+    place.request("spy", (), what="Starting")
+    place.muted, place.unheard = True, []
+    try:
+        place.import_now(module, "plain")
+    except (Exception, Fault) as error:
+        if not (fault := exceptions.fault_of(error)):
+            raise
+    finally:
+        place.muted = False
+    seen = place.request("spied", what=f"Importing {module}") if place.worker else ()
+    opened = {str(arguments[0]) for name, arguments in seen if name == "open"}
+    changed = [path for path, state in folder.state().items() if before.get(path) != state]
+    inside = [path for path in changed if path.startswith(f"{folder.path}/")]
+    wrote = sorted(os.path.relpath(path, folder.path) for path in inside)
+    return Effects(
+        printed="".join(place.unheard),
+        called=sorted({str(name) for name, _ in seen if name != "open" and name[0] != "<"}),
+        read=sorted(
+            name for name in opened if not name.endswith((".py", ".pyc")) and name not in wrote
+        ),
+        wrote=wrote,
+        fault=fault,
+    )

@@ -1,0 +1,1 @@
+"""The TA's side: readable results for one submission, and grading a whole class."""

@@ -1,0 +1,251 @@
+"""The command line. Each command imports what it needs, so that none waits for another's."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from autograder.errors import UserError
+
+if TYPE_CHECKING:
+    from autograder.bundle import Bundle
+    from autograder.results import Check
+
+_WINDOWS = (
+    "building and grading need Linux or macOS. On Windows, run gradepack inside WSL: "
+    "`wsl --install` sets it up. The starter and its tests work on Windows as they are"
+)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        description="Build a starter zip and a Gradescope autograder from one reference solution, "
+        "and grade with it here. Without a command, build every assignment.",
+        epilog="To begin: `new hw01`, edit assignment/hw01 and solution/hw01, `build hw01`, then "
+        "`grade hw01 solution/hw01`. Each command has its own --help.",
+    )
+    top.set_defaults(run=_build, names=[], data=None, out=None)
+    commands = top.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added.set_defaults(run=run)
+        if name.startswith("grade"):
+            added.add_argument(
+                "target", metavar="TARGET", help="an assignment's name, or its autograder zip"
+            )
+            added.add_argument(
+                "--no-sandbox",
+                action="store_true",
+                help="go on even if this machine cannot confine student code",
+            )
+        return added
+
+    build = command("build", _build, "make the zips, and prove them on the solution and examples")
+    build.add_argument("names", nargs="*", metavar="NAME", help="assignments (default: all)")
+    build.add_argument(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        help="replace data files with those of the same name in DIR",
+    )
+    build.add_argument("--out", type=Path, metavar="DIR", help="where to write (default: dist)")
+
+    grade = command("grade", _grade, "grade one submission")
+    grade.add_argument(
+        "submission", type=Path, metavar="SUBMISSION", help="a zip, a folder or one file"
+    )
+    grade.add_argument("--json", type=Path, metavar="FILE", help="write Gradescope's results.json")
+    grade.add_argument(
+        "--html", type=Path, metavar="FILE", help="write a page with feedback and work"
+    )
+    grade.add_argument(
+        "--student-view",
+        action="store_true",
+        help="show only what the student sees before grades are published",
+    )
+    grade.add_argument(
+        "--only",
+        action="append",
+        metavar="CHECK",
+        help="run only the checks with this tag, test name or text in their title; repeatable",
+    )
+
+    every = command("grade-all", _grade_all, "grade a class; run it again to resume or regrade")
+    every.add_argument(
+        "export",
+        type=Path,
+        metavar="EXPORT",
+        help="Gradescope's export, zipped or not, or a folder of submissions",
+    )
+    every.add_argument(
+        "--out", type=Path, metavar="DIR", required=True, help="where to write the grades"
+    )
+    every.add_argument(
+        "--jobs", type=int, metavar="N", help="how many at once (default: one a core)"
+    )
+
+    new = command("new", _new, "write a small working assignment to start from")
+    new.add_argument("name", metavar="NAME")
+    new.add_argument(
+        "--notebook", action="store_true", help="a Jupyter notebook instead of a script"
+    )
+
+    command("selftest", _selftest, "run this checkout's tests; elsewhere, prove the installation")
+    return top
+
+
+def main(course: str | None = None) -> NoReturn:
+    """Without `course`, it is the nearest folder upward that has `assignment/` in it."""
+    options, here = parser().parse_args(), Path.cwd()
+    found = next(
+        (
+            folder
+            for folder in (here, *here.parents)
+            if (folder / "solution").is_dir() and (folder / "assignment").is_dir()
+        ),
+        here,
+    )
+    options.course = Path(course) if course else found
+    try:
+        if os.name == "nt":
+            raise UserError(_WINDOWS)
+        status = options.run(options) or 0
+        sys.stdout.flush()
+    except UserError as error:
+        sys.exit(f"gradepack: {str(error).replace(f'{here}{os.sep}', '') if here.name else error}")
+    except BrokenPipeError:
+        status = 1
+    except OSError as error:
+        sys.exit(
+            f"gradepack: {error.filename}: {error.strerror}"
+            if error.filename
+            else f"gradepack: {error}"
+        )
+    except KeyboardInterrupt:
+        print("\ngradepack: interrupted; run the same command to go on", file=sys.stderr)
+        sys.exit(130)
+    if options.run is _grade:
+        os._exit(status)  # Everything is written, and unloading the libraries would only take time.
+    sys.exit(status)
+
+
+def _build(options: argparse.Namespace) -> None:
+    from autograder import course
+    from autograder.pack.build import build
+
+    sources = [
+        course.Source(options.course, name, options.data)
+        for name in options.names or course.names(options.course)
+    ]
+    if not sources:
+        raise UserError(
+            f"{options.course} has no assignment/NAME/assignment.toml; make one with the new command"
+        )
+    if options.data and not any(source.replacements for source in sources):
+        raise UserError(
+            f"{options.data} has no file with the name of one of the assignment's data files"
+        )
+    for number, source in enumerate(sources):
+        print(
+            "\n" * bool(number)
+            + build(source, (options.out or options.course / "dist").absolute()),
+            flush=True,
+        )
+
+
+def _target(options: argparse.Namespace) -> tuple[Bundle, list[Path]]:
+    """The autograder to grade with, and where else its secrets lie."""
+    from autograder import bundle, course, needs
+
+    path = Path(options.target)
+    if path.is_file() or path.suffix == ".zip":
+        found, secrets = bundle.open_zip(path), [path.absolute()]
+    else:
+        source = course.Source(options.course, options.target)
+        found, secrets = source.bundle(), [source.assignment, source.solution]
+    needs.check(found.spec, options.target)
+    return found, secrets
+
+
+def _grade(options: argparse.Namespace) -> int:
+    from autograder import results
+    from autograder.grade import Grader
+
+    options.submission.stat()
+    bundle, secrets = _target(options)
+    checks = _chosen(bundle.checks, options.only) if options.only else bundle.checks
+    with Grader(bundle, secrets, options.no_sandbox) as grader:
+        grade = grader.grade(options.submission.absolute(), checks)
+    outcome = results.to_gradescope(grade)
+    for path in filter(None, (options.json, options.html)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if options.json:
+        results.write_json(options.json, outcome)
+    if options.html:
+        from autograder.classroom import pages
+
+        title = f"{bundle.spec.title}: {options.submission.resolve().name}"
+        results.write_text(
+            options.html, pages.submission(title, outcome, None if options.student_view else grade)
+        )
+    from autograder.classroom.table import table
+
+    print(table(bundle.spec.title, grade, options.student_view))
+    if grade.fault:
+        raise UserError(f"the autograder is at fault, so there is no grade: {grade.fault}")
+    return 0
+
+
+def _chosen(checks: list[Check], patterns: list[str]) -> list[Check]:
+    chosen = []
+    for pattern in patterns:
+        found = [check for check in checks if check.matches(pattern)]
+        found = found or [check for check in checks if pattern.lower() in check.name.lower()]
+        if not found:
+            tags = ", ".join(dict.fromkeys(tag for check in checks for tag in check.tags))
+            raise UserError(f"no check matches {pattern!r}; the tags are: {tags or 'none'}")
+        chosen += found
+    return [check for check in checks if check in chosen]
+
+
+def _grade_all(options: argparse.Namespace) -> int:
+    from autograder.classroom import batch
+
+    if options.jobs is not None and options.jobs < 1:
+        raise UserError("--jobs must be at least 1")
+    bundle, secrets = _target(options)
+    run = batch.Batch(bundle, options.export.resolve(), options.out.resolve())
+    for line in run.grade(options.jobs, secrets, options.no_sandbox):
+        print(line, flush=True)
+    print(run.report())
+    return 0
+
+
+def _new(options: argparse.Namespace) -> None:
+    from autograder.pack.new import new
+
+    for path in new(options.course, options.name, options.notebook):
+        print(os.path.relpath(path))
+    print(f"\nIt builds as it is: {Path(sys.argv[0]).name} build {options.name}")
+
+
+def _selftest(options: argparse.Namespace) -> int:
+    import subprocess
+    import tempfile
+
+    checkout = Path(__file__).parents[1]
+    if (checkout / "tests/conftest.py").exists() and (checkout / "build.py").exists():
+        return subprocess.call(
+            [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses=4"], cwd=checkout
+        )
+    with tempfile.TemporaryDirectory() as course:
+        steps = ["new script", "new notebook --notebook", "build", "grade script solution/script"]
+        for step in steps:
+            if subprocess.call([sys.executable, "-m", "autograder", *step.split()], cwd=course):
+                return 1
+    print("gradepack works on this machine.")
+    return 0

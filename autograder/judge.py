@@ -1,0 +1,53 @@
+"""What happens in the fork that runs one submission's tests."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from autograder import plugin
+from autograder.bundle import Bundle
+from autograder.proxy.runs import SharedRuns
+from autograder.proxy.session import EXHIBIT_SIZE, Session
+from autograder.results import Check
+from autograder.sandbox import Sandbox
+from autograder.sandbox.layers import Layers
+from autograder.submission import Submission
+from autograder.text import decode
+
+MAX_FILES_SHOWN = 20
+_SHOWN = {".py": "code", ".md": "prose", ".txt": "prose"}
+
+
+def warm_up(bundle: Bundle) -> None:
+    """Load, before the fork, what every judge would load."""
+    if "numpy" in bundle.preload:
+        for name in ("numpy", "numpy.random", "numpy.testing"):
+            importlib.import_module(name)
+
+
+def run(
+    bundle: Bundle,
+    submission: Submission,
+    sandbox: Sandbox,
+    layers: Layers,
+    checks: Sequence[Check] | None,
+    emit: Callable[[str, Any], None],
+) -> None:
+    session = Session(bundle, submission, sandbox, layers, emit)
+    if checks is not None:
+        session.cache["runs"] = SharedRuns(session)
+        _show_files(session)
+    plugin.run_tests(session, checks)
+
+
+def _show_files(session: Session) -> None:
+    """The required files first, then any other code of the student's."""
+    folder, bundle = session.submission.folder, session.bundle
+    others = sorted(path.name for path in folder.glob("*.py"))
+    for name in list(dict.fromkeys([*bundle.spec.submit, *others]))[:MAX_FILES_SHOWN]:
+        path = folder / name
+        if path.suffix in _SHOWN and path.is_file() and not (bundle.supplied / name).exists():
+            with path.open("rb") as file:
+                session.exhibit(_SHOWN[path.suffix], name, decode(file.read(2 * EXHIBIT_SIZE)))

@@ -1,0 +1,1 @@
+"""From an assignment's sources to zips that have proved themselves."""

@@ -1,0 +1,243 @@
+"""What a test holds in place of a student's module or object. See docs/reference.md."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import inspect
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from autograder.errors import Fault
+from autograder.proxy import exceptions
+
+if TYPE_CHECKING:
+    from autograder.proxy.place import Place
+    from autograder.proxy.session import Session
+
+MAX_ITERATION = 100_000
+_FORWARDED = ("__name__", "__qualname__", "__annotations__", "__defaults__", "__class_getitem__")
+
+
+@dataclass
+class Target:
+    """What a handle stands for: an object in one worker, or a name that any worker can find."""
+
+    session: Session
+    reference: tuple[str, Any]
+    label: str
+    kind: str = "module"
+    owner: Place | None = None
+    where: tuple[str, int] | None = None
+
+    @property
+    def place(self) -> Place:
+        return self.owner or self.session.place
+
+
+def _ask(handle: Any, operation: str, *operands: Any) -> Any:
+    target = handle._gradepack
+    return target.place.request(operation, *operands, what=target.label)
+
+
+def _attribute(handle: Any, name: str) -> Any:
+    target: Target = handle._gradepack
+    if name.startswith("__") and name not in (*_FORWARDED, "__doc__"):
+        raise AttributeError(name)  # Libraries probe for these.
+    if target.owner or not target.session.collecting:
+        return _labelled(target.place.attribute(handle, name), f"{target.label}.{name}")
+    # At the top of a test file: bind the name and not the object, and let failures wait.
+    try:
+        value = target.place.attribute(handle, name)
+    except (Exception, Fault) as error:
+        if not exceptions.fault_of(error):
+            raise
+        value = Callable(target)
+    if not isinstance(value, Handle):
+        return value
+    reference, found = ("name", (*target.reference[1], name)), value._gradepack
+    label = f"{target.label}.{name}"
+    return type(value)(Target(target.session, reference, label, found.kind, None, found.where))
+
+
+def _labelled(value: Any, label: str) -> Any:
+    if isinstance(value, Handle):
+        value._gradepack.label = label
+    return value
+
+
+class Handle:
+    """Forwards attributes, length, indexing and iteration. It never decides a comparison."""
+
+    _gradepack: Target
+    __array_priority__ = 1000  # So that numpy leaves `array == handle` to the handle.
+
+    def __init__(self, target: Target) -> None:
+        vars(self)["_gradepack"] = target
+
+    __getattr__ = _attribute
+    __doc__ = property(lambda self: _attribute(self, "__doc__"))  # type: ignore[assignment]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        _ask(self, "set", self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        _ask(self, "delete", self, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        iterator = _ask(self, "apply", "iter", self)
+        for _ in range(MAX_ITERATION):
+            try:
+                yield _ask(self, "apply", "next", iterator)
+            except StopIteration:
+                return
+        raise Fault(f"{self._gradepack.label} gave more than {MAX_ITERATION:,} items.")
+
+    def __enter__(self) -> Any:
+        return _ask(self, "get", self, "__enter__")()
+
+    def __exit__(self, *_: object) -> None:
+        _ask(self, "get", self, "__exit__")(None, None, None)  # It cannot swallow a failure.
+
+    def __repr__(self) -> str:
+        with contextlib.suppress(Exception, Fault):  # Failure messages use this.
+            if not self._gradepack.place.closed:
+                return str(_ask(self, "apply", "repr", self))
+        return f"<{self._gradepack.kind} object>"
+
+    def _refuse(self, *_: object) -> NoReturn:
+        raise Fault(
+            f"Your code gave an object of type {self._gradepack.kind} where this check needs a "
+            "plain value, such as a number, a string, a list or an array."
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or self._refuse()
+
+    __hash__ = object.__hash__
+    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+
+def _forward(operation: str, name: str) -> Any:
+    return lambda self, *args: _ask(self, operation, name, self, *args)
+
+
+def _arithmetic(name: str) -> Any:
+    # Against a plain value, `abs(result - expected) < 0.1` would let the object decide.
+    return lambda a, b: _ask(a, "operate", name, a, b) if isinstance(b, Handle) else a._refuse()
+
+
+for _name in ("len", "str", "next", "abs", "int", "float", "round", "format", "dir", "reversed"):
+    setattr(Handle, f"__{_name}__", _forward("apply", _name))
+for _name in ("getitem", "setitem", "delitem", "neg", "pos", "invert"):
+    setattr(Handle, f"__{_name}__", _forward("operate", _name))
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"):
+    setattr(Handle, f"__{_name}__", _arithmetic(f"__{_name}__"))
+    setattr(Handle, f"__r{_name}__", Handle._refuse)
+
+
+class Callable(Handle):
+    """A student's function or class."""
+
+    __doc__ = Handle.__dict__["__doc__"]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._gradepack.place.call(self, args, kwargs)
+
+    def __instancecheck__(self, value: object) -> bool:
+        return _ask(self, "apply", "isinstance", value, self) is True
+
+    def __subclasscheck__(self, value: object) -> bool:
+        return _ask(self, "apply", "issubclass", value, self) is True
+
+    def __mro_entries__(self, bases: object) -> NoReturn:
+        raise TypeError("a test cannot subclass a student's class; use its instances instead")
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """For `inspect.signature`. Annotations arrive as text."""
+        empty = inspect.Signature.empty
+        parameters, result = _ask(self, "signature", self)
+        return inspect.Signature(
+            [
+                inspect.Parameter(
+                    name, kind, default=(*default, empty)[0], annotation=text or empty
+                )
+                for name, kind, default, text in parameters
+            ],
+            return_annotation=result or empty,
+        )
+
+
+class Module(ModuleType):
+    """What `import` gives a test for a module of the submission."""
+
+    _gradepack: Target
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_gradepack":
+            raise AttributeError(name)
+        bundle = self._gradepack.session.bundle
+        if name == "__all__":  # The solution's names, so that no student can replace a test's.
+            names = vars(bundle.reference(self.__name__))
+            own = [n for n, v in names.items() if n[0] != "_" and not inspect.ismodule(v)]
+            made_here = [
+                n for n in own if getattr(names[n], "__module__", None) in (None, self.__name__)
+            ]
+            return names.get("__all__", made_here)
+        if not name.startswith("_") and _exists(self._gradepack.session, f"{self.__name__}.{name}"):
+            return importlib.import_module(f"{self.__name__}.{name}")
+        return _attribute(self, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name.startswith("__") or isinstance(value, Module):
+            vars(self)[name] = value
+        else:
+            _ask(self, "set", self, name, value)
+
+    __delattr__ = Handle.__delattr__  # type: ignore[assignment]
+    __dir__ = _forward("apply", "dir")
+
+
+def module(session: Session, name: str, label: str = "") -> Module:
+    proxy = Module(name)
+    del vars(proxy)["__doc__"]
+    vars(proxy)["_gradepack"] = Target(session, ("name", (name,)), label or name)
+    return proxy
+
+
+def _exists(session: Session, name: str) -> bool:
+    path = session.bundle.solution.joinpath(*name.split("."))
+    return path.is_dir() or path.with_suffix(".py").is_file()
+
+
+class Finder:
+    """Answers `import` for the modules that students submit."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.proxies: set[str] = set()
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
+        if name.partition(".")[0] in self.session.bundle.modules and _exists(self.session, name):
+            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+        return None
+
+    def create_module(self, spec: ModuleSpec) -> Module:
+        self.proxies.add(spec.name)
+        return module(self.session, spec.name)
+
+    def exec_module(self, proxy: Module) -> None:
+        """Inside a test, importing or reloading runs the module then and there."""
+        if not self.session.collecting:
+            again = vars(proxy).get("__imported__")
+            self.session.place.import_now(proxy.__name__, "again" if again else "plain")
+        vars(proxy)["__imported__"] = True
+
+    def forget(self) -> None:
+        for name in self.proxies:
+            sys.modules.pop(name, None)

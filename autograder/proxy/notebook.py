@@ -1,0 +1,166 @@
+"""A student's notebook: run once from top to bottom, then open to the tests."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from autograder.errors import Fault, StaffError
+from autograder.markers import PLACEHOLDER
+from autograder.proxy import exceptions, figures, handles
+from autograder.proxy.place import Place
+from autograder.proxy.session import Session
+from autograder.worker.modules import NOTEBOOK
+
+MAX_CELLS, MAX_CELL_SIZE = 1000, 200_000
+
+
+@dataclass
+class Cell:
+    number: int
+    kind: str
+    id: str
+    source: str
+    fault: Fault | None = None
+
+    def __str__(self) -> str:
+        first = next((line.strip() for line in self.source.splitlines() if line.strip()), "")
+        return f'Cell {self.number} (it starts "{first[:50]}")'
+
+    def binds(self, name: str) -> bool:
+        name = re.escape(name)
+        pattern = rf"^[^#\n]*(\b(def|class|import|as)\b.*\b{name}\b|\b{name}\b[\w, ]*(:.*)?=[^=]|\b{name}\.append)"
+        return any(re.search(pattern, line[:300]) for line in self.source.splitlines())
+
+
+class Notebook:
+    """`notebook["name"]` is the value that the name had when the last cell finished."""
+
+    def __init__(self, session: Session, file: str) -> None:
+        self.session, self.file = session, file
+        self.figures: list[figures.Figure] = []
+        session.submission.need(file)
+        self.place = Place(session)
+        self.names = handles.module(session, NOTEBOOK, "notebook")
+        self.names._gradepack.owner = self.place
+        self.cells = self._read()
+        self.ran = False
+        prose = [cell.source for cell in self.cells if cell.kind != "code"]
+        session.exhibit("prose", file, "\n\n".join(prose))
+        code = [
+            f"# Cell {cell.number}\n{cell.source}" for cell in self.cells if cell.kind == "code"
+        ]
+        session.exhibit("code", file, "\n\n".join(code))
+
+    def _read(self) -> list[Cell]:
+        try:
+            raw = self.place.request("notebook", "read", self.file, what=f"Reading {self.file}")
+        except (ValueError, LookupError, TypeError, RecursionError):
+            raise Fault(
+                f"{self.file} is not a Jupyter notebook, or is damaged. Upload the .ipynb file "
+                "that Jupyter, Colab or VS Code saves, not an export to PDF, HTML or Python."
+            ) from None
+        if len(raw) > MAX_CELLS:
+            raise Fault(f"{self.file} is over the limit of {MAX_CELLS:,} cells.")
+        return [
+            Cell(n, kind, id, text[:MAX_CELL_SIZE]) for n, (kind, id, text) in enumerate(raw, 1)
+        ]
+
+    def run(self) -> Notebook:
+        if not self.ran:
+            self.ran, session = True, self.session
+            limits, time_left = session.limits, session.time_left
+            session.limits = session.bundle.spec.limits
+            self.place.recording = self.place.muted = True
+            for cell in self.cells:
+                if cell.kind == "code" and cell.source.strip():
+                    self._run(cell)
+            self.place.recording = self.place.muted = False
+            self.place.on_note = lambda note: None
+            session.limits, session.time_left = limits, time_left
+            session.exhibit("output", self.file, "".join(self.place.unheard))
+            if failed := [str(cell.number) for cell in self.cells if cell.fault]:
+                session.note(
+                    f"These cells of {self.file} did not finish: {', '.join(failed)}. "
+                    "Cells are counted from the top, text cells included."
+                )
+        return self
+
+    def _run(self, cell: Cell, stop_at: int | None = None) -> None:
+        reached = 0
+
+        def listen(note: Any) -> None:
+            nonlocal reached
+            match note:
+                case ("statement", int(number)):
+                    reached = number
+                case _:
+                    figures.add(self.figures, note)
+
+        self.place.on_note = listen
+        self.session.time_left = self.session.limits.seconds
+        try:
+            label = f"cell {cell.number}"
+            self.place.request("notebook", "run_cell", label, cell.source, stop_at, what=cell)
+        except (Exception, Fault) as error:
+            if not (fault := exceptions.fault_of(error)):
+                raise
+            name = re.search(r"NameError: name '(\w+)'", str(fault))
+            cell.fault = cell.fault or (name and self._blame(name[1])) or fault
+            if not self.place.worker and stop_at is None and reached:
+                self._run(cell, reached)  # Keep what came before the fatal statement.
+
+    def _blame(self, name: str) -> Fault | None:
+        """The failure of the cell that should have set a name."""
+        return next((cell.fault for cell in self.cells if cell.fault and cell.binds(name)), None)
+
+    def __getitem__(self, name: str) -> Any:
+        self.run()
+        fault = self._blame(name)
+        try:
+            value = getattr(self.names, name)
+        except AttributeError:
+            raise fault or Fault(f"No cell of {self.file} sets {name}.") from None
+        if fault and value is None:
+            raise fault
+        if fault:
+            self.session.hint = f"The cell that sets {name} did not finish:\n{fault}"
+        return value
+
+    def answer(self, label: str) -> str:
+        """What the student wrote under the question whose cell contains `label`."""
+        raw = json.loads((self.session.bundle.starter / self.file).read_bytes())["cells"]
+        given = [Cell(n, c["cell_type"], c["id"], "".join(c["source"])) for n, c in enumerate(raw)]
+        question = next((cell for cell in given if label in cell.source), None)
+        blanks = (
+            [c for c in given[question.number :][:2] if PLACEHOLDER in c.source] if question else []
+        )
+        if not question or not blanks:
+            raise StaffError(f"No cell has {label!r} with a marked answer in it or just below it.")
+        parts, under_question = [], False
+        for cell in self.cells:
+            if original := _original(cell, given):
+                under_question = original in (question, blanks[0])
+            comments = all(line.lstrip()[:1] in ("", "#") for line in cell.source.splitlines())
+            if under_question and (cell.kind != "code" or comments or original):
+                text = cell.source
+                for line in (*question.source.splitlines(), *blanks[0].source.splitlines()):
+                    text = text.replace(line.strip(), "", 1)
+                parts.append(text.strip())
+        answer = "\n\n".join(filter(None, parts))
+        self.session.exhibit("answer", question.source.replace(PLACEHOLDER, "").strip(), answer)
+        return answer
+
+
+def _original(cell: Cell, given: list[Cell]) -> Cell | None:
+    """The starter's cell that this one began as. Some editors give cells new ids."""
+
+    def opening(each: Cell) -> str:
+        return " ".join(each.source.split())[:30]
+
+    alike = [each for each in given if opening(each) == opening(cell)]
+    if len(alike) == 1:
+        return alike[0]
+    return next((each for each in given if each.id == cell.id), None)

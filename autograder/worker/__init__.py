@@ -1,0 +1,1 @@
+"""The untrusted side. Student code runs here, and nothing here knows a test or a score."""

@@ -1,0 +1,54 @@
+"""A worker's connection to the grader."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from typing import Any
+
+from autograder import wire
+
+_descriptor = _owner = -1
+
+
+def connect(descriptor: int) -> None:
+    global _descriptor, _owner
+    _descriptor, _owner = descriptor, os.getpid()
+    os.set_inheritable(descriptor, False)
+
+
+def forked() -> bool:
+    """Whether this is a child of student code, which must not answer for the worker."""
+    return os.getpid() != _owner
+
+
+def flush() -> None:
+    for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+        with contextlib.suppress(Exception):
+            stream.flush()  # type: ignore[union-attr]
+
+
+def send(*message: Any) -> None:
+    """What was printed before a message reaches the grader before it."""
+    if forked():
+        return
+    data = wire.dumps(message)
+    flush()
+    view = memoryview(wire.HEADER.pack(len(data)) + data)
+    while view:
+        view = view[os.write(_descriptor, view) :]
+
+
+def receive() -> Any:
+    return wire.loads(_read(wire.HEADER.unpack(_read(wire.HEADER.size))[0]))
+
+
+def _read(size: int) -> bytes:
+    data = bytearray()
+    while len(data) < size:
+        chunk = b"" if forked() else os.read(_descriptor, size - len(data))
+        if not chunk:
+            os._exit(0)
+        data += chunk
+    return bytes(data)

@@ -1,0 +1,102 @@
+"""What a worker gives up before it runs student code. None of it can be taken back."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import resource
+import stat
+import struct
+import sys
+from typing import Any
+
+_LIBC = ctypes.CDLL(None, use_errno=True)
+# From linux/prctl.h and linux/landlock.h. These system calls have one number on every machine.
+_PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
+_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
+_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}  # Later versions know 16.
+SIGNAL_SCOPE_ABI = 6
+_THREADS = 64  # RLIMIT_NPROC counts threads too.
+
+
+def _call(function: Any, *arguments: int | bytes | None) -> int:
+    result: int = function(*(ctypes.c_long(a) if isinstance(a, int) else a for a in arguments))
+    if result < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return result
+
+
+def landlock_abi() -> int:
+    """The kernel's Landlock version, or 0 without it."""
+    if sys.platform != "linux":
+        return 0
+    try:
+        return _call(_LIBC.syscall, _CREATE_RULESET, None, 0, 1)
+    except OSError:
+        return 0
+
+
+def adopt_orphans() -> None:
+    if sys.platform == "linux":
+        _call(_LIBC.prctl, _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def limit(memory: int, file_size: int, processes: int | None) -> None:
+    """`processes` is counted by uid, so it is given only for a uid that is the worker's own."""
+    limits = {
+        resource.RLIMIT_CORE: 0,
+        resource.RLIMIT_FSIZE: file_size,
+        resource.RLIMIT_NOFILE: 256,
+    }
+    if sys.platform == "linux":
+        with open("/proc/self/statm", "rb") as sizes:
+            loaded = int(sizes.read().split()[5]) * resource.getpagesize()
+        limits[resource.RLIMIT_DATA] = loaded + memory
+    if processes:
+        limits[resource.RLIMIT_NPROC] = processes + _THREADS
+    for kind, value in limits.items():
+        hard = resource.getrlimit(kind)[1]
+        value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+        resource.setrlimit(kind, (value, value))
+
+
+def restrict(
+    home: str, uid: int | None, landlock: int, readable: list[str], seccomp: bytes
+) -> None:
+    """Apply each layer that is given. The worker can then write only below `home`."""
+    if sys.platform != "linux":
+        return
+    _call(_LIBC.prctl, _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+    if landlock:
+        _landlock(landlock, home, readable)
+    if uid is not None:
+        os.setgroups([])
+        os.setresgid(uid, uid, uid)
+        os.setresuid(uid, uid, uid)
+    _call(_LIBC.capset, struct.pack("Ii", 0x20080522, 0), bytes(24))
+    _call(_LIBC.prctl, _PR_SET_PDEATHSIG, 9, 0, 0, 0)
+    if seccomp:
+        code = ctypes.create_string_buffer(seccomp)
+        program = struct.pack("HP", len(seccomp) // 8, ctypes.addressof(code))
+        _call(_LIBC.prctl, _PR_SET_SECCOMP, 2, program, 0, 0)
+
+
+def _landlock(abi: int, home: str, readable: list[str]) -> None:
+    everything = (1 << _RIGHTS_BY_ABI.get(abi, 16)) - 1
+    scopes = 3 if abi >= SIGNAL_SCOPE_ABI else 0  # Signals and abstract sockets stay inside.
+    ruleset = _call(
+        _LIBC.syscall, _CREATE_RULESET, struct.pack("QQQ", everything, 0, scopes), 24, 0
+    )
+    rules = dict.fromkeys(readable, _EXECUTE | _READ_FILE | _READ_DIR)
+    rules |= {home: everything, os.devnull: _READ_FILE | _WRITE_FILE | _TRUNCATE}
+    for path, rights in rules.items():
+        target = os.open(path, os.O_PATH)
+        if not stat.S_ISDIR(os.fstat(target).st_mode):
+            rights &= ~_READ_DIR
+        _call(
+            _LIBC.syscall, _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights & everything, target), 0
+        )
+        os.close(target)
+    _call(_LIBC.syscall, _RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)

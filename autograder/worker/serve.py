@@ -1,0 +1,169 @@
+"""A worker's life: confine itself, then answer the grader's requests one by one."""
+
+from __future__ import annotations
+
+import builtins
+import faulthandler
+import functools
+import gc
+import importlib
+import inspect
+import io
+import operator
+import os
+import random
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from autograder import wire
+from autograder.worker import channel, confine, modules, pdf, script, spy, tracebacks
+
+DUMP_SIGNAL = signal.SIGUSR2
+_SHELL = "autograder.worker.notebook"  # Preloaded only where there is a notebook.
+
+
+def main(streams: list[int]) -> NoReturn:
+    connection, out, err, dumps = streams
+    for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (out, 1), (err, 2)):
+        os.dup2(source, target)
+        os.close(source)
+    faulthandler.enable(dumps)
+    faulthandler.register(DUMP_SIGNAL, dumps)
+    channel.connect(connection)
+    settings = channel.receive()
+    try:
+        confine.limit(**settings["limits"])
+        confine.restrict(**settings["layers"])
+        modules.enter(settings["folder"])
+    except OSError as error:
+        channel.send("failed", str(error))
+        os._exit(1)
+    os.environ["HOME"] = os.environ["TMPDIR"] = os.environ["MPLCONFIGDIR"] = settings["temp"]
+    if "tempfile" in sys.modules:
+        sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
+    sys.breakpointhook = _no_debugger
+    random.seed(0)
+    gc.enable()
+    channel.send("ready")
+    server = Server()
+    while True:
+        server.answer(*channel.receive())
+
+
+def _no_debugger(*_: Any, **__: Any) -> NoReturn:
+    raise RuntimeError("breakpoint() was called, and no debugger is attached. Remove the call.")
+
+
+def _signature(function: Any) -> tuple[list[tuple[Any, ...]], str | None]:
+    """Each parameter's name, kind, default (in a tuple) and annotation; then the result's."""
+    signature = inspect.signature(function)
+
+    def text(annotation: Any) -> str | None:
+        return None if annotation is signature.empty else inspect.formatannotation(annotation)
+
+    return [
+        (p.name, int(p.kind), () if p.default is p.empty else (p.default,), text(p.annotation))
+        for p in signature.parameters.values()
+    ], text(signature.return_annotation)
+
+
+class Server:
+    """Holds the objects that the grader has handles to, and acts on them."""
+
+    def __init__(self) -> None:
+        self.serial = self.made = 0
+        self.objects: dict[tuple[int, int], Any] = {}
+        self.keys: dict[int, tuple[int, int]] = {}
+        self.shared = wire.Shared(self.refer, self.resolve)
+        self.operations: dict[str, Callable[..., Any]] = {
+            "import": modules.load,
+            "get": getattr,
+            "set": setattr,
+            "delete": delattr,
+            "call": self.call,
+            "apply": lambda name, *args: getattr(builtins, name)(*args),
+            "operate": lambda name, *args: getattr(operator, name)(*args),
+            "signature": _signature,
+            "spy": spy.start,
+            "spied": spy.stop,
+            "run": script.run,
+            "pdf": pdf.read,
+            "notebook": lambda name, *args: getattr(sys.modules[_SHELL], name)(*args),
+        }
+        builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
+        sys.stdin = _Input(self.ask)
+
+    def answer(self, serial: int, keep: list[int], changes: dict[int, bytes], body: bytes) -> None:
+        self.serial, self.made = serial, 0
+        try:
+            self.shared.keep(keep)
+            self.shared.apply(changes)
+            name, *operands = wire.loads(body, self.resolve)
+            result = self.operations[name](*operands)
+            key = self.shared.key(result, -serial)
+            outcome: Any = ("returned", result) if key is None else ("shared", key)
+        except BaseException as error:
+            outcome = ("raised", tracebacks.describe(error))
+        try:
+            channel.send("done", wire.dumps(outcome, self.refer), self.shared.changes())
+        except (wire.WireError, MemoryError) as error:
+            self.shared.keep([])
+            failed = outcome[0] == "raised"
+            channel.send("done", wire.dumps(outcome if failed else ("unsent", str(error))), {})
+
+    def call(self, function: Any, args: Any, kwargs: Any, swaps: dict[str, Any]) -> Any:
+        with modules.swapped(swaps):
+            return function(*args, **kwargs)
+
+    def ask(self, target: str | int, /, *args: Any, **kwargs: Any) -> Any:
+        """Call one of the grader's functions: `input`, or one that a test handed over."""
+        channel.send("callback", target, wire.dumps((args, kwargs), self.refer))
+        while len(message := channel.receive()) > 2:  # The function is using a handle.
+            interrupted = self.serial, self.made
+            self.answer(*message)
+            self.serial, self.made = interrupted
+        error, body = message
+        value = wire.loads(body, self.resolve)
+        if error:
+            raise getattr(builtins, error)(value)
+        return value
+
+    def refer(self, value: Any) -> Any:
+        if isinstance(value, type) and issubclass(value, Exception):
+            return ("exception", tracebacks.lineage(value))
+        if id(value) not in self.keys:
+            self.made += 1
+            self.keys[id(value)] = (self.serial, self.made)
+            self.objects[self.serial, self.made] = value
+        where = modules.defined_at(value)
+        return ("handle", self.keys[id(value)], type(value).__name__, callable(value), where)
+
+    def resolve(self, reference: Any) -> Any:
+        kind, key = reference
+        if kind == "callback":
+            return functools.partial(self.ask, key)
+        if kind == "name":
+            module = sys.modules.get(key[0]) or importlib.import_module(key[0])
+            return functools.reduce(getattr, key[1:], module)
+        if kind == "path":
+            import pathlib
+
+            return pathlib.Path(key)
+        if kind == "range":
+            return getattr(builtins, key[0])(*key[1:])
+        return (self.shared.values if kind == "shared" else self.objects)[key]
+
+
+class _Input(io.TextIOBase):
+    """Reads from the grader's `sys.stdin`, which a test may have replaced."""
+
+    def __init__(self, ask: Callable[..., str]) -> None:
+        self.ask = ask
+
+    def read(self, size: int | None = -1, /) -> str:
+        return self.ask("read", size)
+
+    def readline(self, size: int = -1, /) -> str:  # type: ignore[override]
+        return self.ask("readline", size)

@@ -1,0 +1,63 @@
+"""Seeing which functions student code calls, under whatever names it has for them."""
+
+from __future__ import annotations
+
+import contextlib
+import inspect
+import os
+import pkgutil
+import sys
+from types import FrameType
+from typing import Any
+
+from autograder import wire
+from autograder.worker import modules
+
+MAX_CALLS = 1000
+_calls: list[tuple[str, tuple[Any, ...]]] = []
+
+
+def start(names: list[str]) -> None:
+    """Watch the named functions. With no names, watch the student's own, and files opened."""
+    watched: dict[Any, str] = {}
+    for name in names:
+        target = inspect.unwrap(pkgutil.resolve_name(name))
+        target = target.__init__ if inspect.isclass(target) else target
+        if not inspect.isroutine(target):
+            raise TypeError(f"{name} is not a function")
+        watched[getattr(target, "__code__", None) or target.__qualname__] = name
+
+    def note(name: str | None, *values: Any) -> None:
+        if name and len(_calls) < MAX_CALLS:
+            _calls.append((name, tuple(map(_snapshot, values))))
+
+    def profile(frame: FrameType, event: str, argument: Any) -> None:
+        code = frame.f_code
+        if event == "c_call":
+            note(watched.get(argument.__qualname__))
+        elif event == "call" and code in watched:
+            note(watched[code], *map(frame.f_locals.get, code.co_varnames[: code.co_argcount]))
+        elif event == "call" and not names and modules.own(code.co_filename):
+            note(code.co_name)
+
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and sys.getprofile() is profile and not isinstance(arguments[0], int):
+            path = modules.own(os.path.abspath(str(arguments[0])))
+            note(path and "open", path)
+
+    _calls.clear()
+    if not names:
+        sys.addaudithook(audit)
+    sys.setprofile(profile)
+
+
+def stop() -> tuple[Any, ...]:
+    sys.setprofile(None)
+    return tuple(_calls)
+
+
+def _snapshot(value: Any) -> Any:
+    with contextlib.suppress(wire.WireError):
+        if len(data := wire.dumps(value)) < 1 << 14:
+            return wire.loads(data)
+    return None

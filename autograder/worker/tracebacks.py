@@ -1,0 +1,42 @@
+"""An exception as plain data."""
+
+from __future__ import annotations
+
+import contextlib
+import linecache
+import traceback
+from typing import Any
+
+from autograder import wire
+from autograder.worker import modules
+
+
+def lineage(kind: type) -> tuple[str, str, list[Any]]:
+    bases = [base for base in kind.__bases__ if issubclass(base, BaseException)]
+    return str(kind.__module__), kind.__qualname__, [lineage(base) for base in bases]
+
+
+def describe(error: BaseException) -> dict[str, Any]:
+    """Only the student's own frames are kept."""
+    frames = [
+        (name, line or 0, frame.f_code.co_name, linecache.getline(path, line or 0).strip())
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if (name := modules.own(path := frame.f_code.co_filename))
+    ]
+    if isinstance(error, MemoryError):
+        traceback.clear_frames(error.__traceback__)  # Let go of what was allocated.
+    message, state = "", {}
+    with contextlib.suppress(Exception):
+        message = str(error)[:2000]
+    if isinstance(error, SyntaxError) and (name := modules.own(error.filename or "")):
+        frames, message = [(name, error.lineno or 0, "", (error.text or "").strip())], error.msg
+    for name, value in {**vars(error), "args": error.args}.items():
+        with contextlib.suppress(wire.WireError):
+            if len(wire.dumps(value)) < 1 << 16:
+                state[name] = value
+    return {
+        "lineage": lineage(type(error)),
+        "message": message,
+        "frames": frames[-8:],
+        "state": state,
+    }
