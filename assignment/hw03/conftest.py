@@ -1,0 +1,1 @@
+import rubric.mistakes  # noqa: F401  The public tests are diagnosed with these too.

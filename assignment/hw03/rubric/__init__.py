@@ -1,0 +1,1 @@
+"""The checks of HW03 beyond the public tests."""
