@@ -179,6 +179,8 @@ def difference(actual: Any, expected: Any, tolerance: float = TOLERANCE) -> str 
         hidden = show(actual) == show(expected) or "..." in show(expected)
         return f"{show(actual)}; expected {show(expected)}." + (detail if hidden else "")
     if isinstance(expected, list | tuple | dict):
+        if isinstance(actual, arrays) and isinstance(expected, list):  # Any sequence will do.
+            actual = actual.tolist()
         keys = expected.keys() if isinstance(expected, dict) else range(len(expected))
         kinds = dict if isinstance(expected, dict) else (list, tuple)
         if not isinstance(actual, kinds) or len(actual) != len(expected):

@@ -29,6 +29,7 @@ def render(source: Source, bundle: Bundle, checks: Sequence[Check]) -> dict[str,
         "points": points_by_tag(checks),
         "autograder_points": total(check.weight or 0 for check in checks if not check.leaderboard),
         "manual_points": total(spec.manual.values()),
+        "own_data": not source.replacements,
         **_facts(source, bundle),
     }
     for name in spec.staff_documents.keys() & {*spec.starter, *spec.documents}:

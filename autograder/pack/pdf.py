@@ -102,7 +102,7 @@ class _Pages:
             lines = _wrap(block.spans, size, WIDTH - MARGIN - left)
         # Keep a block together, a heading with its text, and a question with its answer's room.
         after = ANSWER_POINTS + 20 if following and following.kind == "answer" else 0
-        self.need(min(len(lines), 12) * size * 1.35 + (90 if block.kind in SIZES else after))
+        self.need(min(len(lines), 12) * size * 1.35 + (170 if block.kind in SIZES else after))
         self.y -= GAP if block.kind in SIZES else 0
         for number, line in enumerate(lines):
             self.advance(line, size)
@@ -111,6 +111,8 @@ class _Pages:
             self.draw(
                 line, (WIDTH - _width(line, size)) / 2 if block.kind == "math" else left, size
             )
+        if block.kind == "math":  # Room for what hangs below the line.
+            self.y -= max(_measure(block.spans[0], size)[1] - size, 0) / 2
         self.y -= ANSWER_POINTS if block.kind == "answer" else GAP / 2 if block.bullet else GAP
 
     def advance(self, line: list[Span], size: float) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from autograder.wire import WireError
 
 MAX_POINTS = 1_000_000  # In all the figures that are kept from one run.
 MAX_FIGURES = 30
+MAX_PICTURE_BYTES = 300_000
 
 
 @dataclass(frozen=True)
@@ -35,13 +37,15 @@ class Axes:
 class Figure:
     path: str | None  # None when shown, and empty when saved to an open file.
     axes: list[Axes]
+    picture: str  # In a notebook: a PNG in base64.
 
 
 def add(figures: list[Figure], note: Any) -> None:
     """Add the figure that a worker reported, and drop the oldest when there are too many."""
     match note:
-        case ("figure", None | str() as path, list(axes)):
-            figures.append(Figure(path and path[:500], [_axes(each) for each in axes[:30]]))
+        case ("figure", None | str() as path, list(axes), bytes(png)):
+            picture = base64.b64encode(png).decode() if len(png) < MAX_PICTURE_BYTES else ""
+            figures.append(Figure(path and path[:500], list(map(_axes, axes[:30])), picture))
         case _:
             raise WireError("not a figure")
     while len(figures) > MAX_FIGURES or _points(figures) > MAX_POINTS:

@@ -81,6 +81,8 @@ class Notebook:
             self.place.on_note = lambda note: None
             session.limits, session.time_left = limits, time_left
             session.exhibit("output", self.file, "".join(self.place.unheard))
+            for number, figure in enumerate([f for f in self.figures if f.picture], 1):
+                session.exhibit("image", f"Figure {number}", figure.picture)
             if failed := [str(cell.number) for cell in self.cells if cell.fault]:
                 session.note(
                     f"These cells of {self.file} did not finish: {', '.join(failed)}. "
@@ -128,6 +130,10 @@ class Notebook:
         if fault:
             self.session.hint = f"The cell that sets {name} did not finish:\n{fault}"
         return value
+
+    def show(self, figure: figures.Figure) -> None:
+        """Put one of the notebook's figures in this check's feedback."""
+        self.session.image = figure.picture
 
     def answer(self, label: str) -> str:
         """What the student wrote under the question whose cell contains `label`."""

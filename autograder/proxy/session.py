@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import re
 from collections import deque
@@ -113,10 +114,10 @@ class Session:
 
     def reference(self, name: str) -> Any:
         module, _, attribute = name.rpartition(".")
-        try:
-            return getattr(self.bundle.reference(module), attribute)
-        except (ImportError, AttributeError, ValueError):
-            raise StaffError(f"The solution has no {name}.") from None
+        if module.partition(".")[0] in self.bundle.modules:
+            with contextlib.suppress(ImportError, AttributeError):
+                return getattr(self.bundle.reference(module), attribute)
+        raise StaffError(f"The solution has no function {name}; give the value as equals=.")
 
     def undefined(self, module: str, name: str) -> Fault:
         file = f"{module.replace('.', '/')}.py"

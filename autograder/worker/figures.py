@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import io
 import os
 import sys
 from typing import Any
@@ -11,6 +12,11 @@ from typing import Any
 from autograder.worker import channel
 
 MAX_POINTS = 20_000
+inline = False  # In a notebook, showing a figure also closes it.
+
+
+class _Picture(io.BytesIO):
+    """Where we draw a figure ourselves."""
 
 
 def install() -> None:
@@ -26,15 +32,18 @@ def install() -> None:
     @functools.wraps(print_figure)
     def save(canvas: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
         result = print_figure(canvas, filename, *args, **kwargs)
-        named = isinstance(filename, str | os.PathLike)
-        report(canvas.figure, os.path.relpath(filename) if named else "")
+        if not isinstance(filename, _Picture):
+            named = isinstance(filename, str | os.PathLike)
+            report(canvas.figure, os.path.relpath(filename) if named else "")
         return result
 
     def no_screen(*_: Any, **__: Any) -> None:
         """There is one backend, and nobody to wait for."""
 
     def show(*_: Any, **__: Any) -> None:
-        for figure in open_figures():
+        if inline:
+            return flush()
+        for figure in _open_figures():
             report(figure, None)
 
     FigureCanvasBase.print_figure = save  # type: ignore[method-assign,assignment]
@@ -43,14 +52,25 @@ def install() -> None:
     pyplot.show = show
 
 
-def open_figures() -> list[Any]:
+def _open_figures() -> list[Any]:
     helpers = sys.modules.get("matplotlib._pylab_helpers")
     return [m.canvas.figure for m in helpers.Gcf.get_all_fig_managers()] if helpers else []
 
 
-def report(figure: Any, path: str | None) -> None:
+def flush() -> None:
+    """Draw and close every open figure, as Jupyter does when a cell ends."""
+    for figure in _open_figures():
+        out = _Picture()
+        with contextlib.suppress(Exception):
+            figure.savefig(out, format="png", dpi=560 / max(figure.get_size_inches()))
+        report(figure, None, out.getvalue())
+        sys.modules["matplotlib._pylab_helpers"].Gcf.destroy_fig(figure)
+
+
+def report(figure: Any, path: str | None, picture: bytes = b"") -> None:
     with contextlib.suppress(Exception):  # Looking at a figure must never break the program.
-        channel.send("figure", path, [_axes(axes) for axes in figure.axes if axes.get_visible()])
+        axes = [_axes(axes) for axes in figure.axes if axes.get_visible()]
+        channel.send("figure", path, axes, picture)
 
 
 def _axes(axes: Any) -> dict[str, Any]:

@@ -69,6 +69,7 @@ def _make_shell() -> _Shell:
     shell = _Shell.instance(config=config, user_module=module, compiler_class=_Compiler)
     for name in _IGNORED_MAGICS:
         shell.register_magic_function(lambda _: None, "line", name)
+    figures.inline = True
     return shell
 
 
@@ -88,9 +89,6 @@ def run_cell(label: str, source: str, stop_at: int | None) -> None:
     _shell.started, _shell.stop_at, _shell.error = 0, stop_at, None
     _shell.run_cell(source)
     linecache.cache[f"<{label}>"] = (len(source), None, source.splitlines(True), f"<{label}>")
-    for figure in figures.open_figures():  # As Jupyter does when a cell ends.
-        figures.report(figure, None)
-    if figures.open_figures():
-        sys.modules["matplotlib._pylab_helpers"].Gcf.destroy_all()
+    figures.flush()
     if _shell.error:
         raise _shell.error

@@ -10,7 +10,7 @@ HOUSING = "USA_Housing_cleaned.csv"
 def text(values, places=4):
     """A number, or a vector in parentheses, without needless zeros."""
     parts = [f"{round(float(value), places) + 0:.10g}" for value in np.ravel(values)]
-    return f"({', '.join(parts)})" if np.ndim(values) else parts[0]
+    return f"({', '.join(parts)})".replace("-", "{-}") if np.ndim(values) else parts[0]
 
 
 def facts(solution, data, values):

@@ -1,0 +1,379 @@
+"""The lab's checks. The notebook is run once, and its functions are then called on new inputs."""
+
+import numpy as np
+import pytest
+from gradescope_utils.autograder_utils.decorators import tags, visibility, weight
+from ml_first_principles import LinearRegression, RidgeRegression, standardize
+
+from autograder.checks import Fault, expect, expect_value, mistake, notebook, spy
+
+hidden = visibility("after_published")
+rng = np.random.default_rng(5)
+X = rng.normal([3, -2, 8], [1, 4, 0.5], size=(12, 3)).round(2)
+Y = (X @ [1, 0.5, -2] + 7 + rng.normal(size=12)).round(2)
+SWEEP = [rng.uniform(-1, 1, 25), None, rng.uniform(-1, 1, 40), None]
+SWEEP[1::2] = [np.sin(3 * x) + rng.normal(scale=0.2, size=x.size) for x in SWEEP[::2]]
+LIBRARY = [f"ml_first_principles.{model}.fit" for model in ("RidgeRegression", "LinearRegression")]
+
+
+def ones(X):
+    return np.c_[np.ones(len(X)), X]
+
+
+@weight(1)
+@tags("structure")
+def test_notebook_opens():
+    """exercises.ipynb is a notebook"""
+    notebook()
+
+
+# Exercise 1
+
+A1, Y1 = ones([0.0, 1, 2]), np.array([1.0, 3, 2])
+THETA = np.linalg.solve(A1.T @ A1, A1.T @ Y1)
+BY_HAND = {"X_ex1": A1, "XtX": A1.T @ A1, "Xty": A1.T @ Y1, "theta_hand": THETA}
+BY_HAND["residual"] = A1 @ THETA - Y1
+mistake("residual", "The sign is flipped: take prediction minus y.", "flipped")(
+    lambda: Y1 - A1 @ THETA
+)
+mistake("theta_hand", "The intercept comes first.", "swapped")(lambda: THETA[::-1])
+mistake("X_ex1", "The column of ones comes first.", "ones on the right")(lambda: A1[:, ::-1])
+
+
+@weight(1)
+@tags("normal-equations")
+@pytest.mark.parametrize("name", BY_HAND)
+def test_by_hand(name):
+    """Exercise 1: the hand calculation"""
+    value, expected = notebook()[name], BY_HAND[name]
+    if isinstance(value, np.ndarray) and value.shape == (*expected.shape, 1):
+        value = value[..., 0]  # On paper, a vector is a column.
+    expect_value(name, value, expected)
+
+
+# Exercise 2
+
+
+def ridge(X, y, alpha):
+    model = RidgeRegression(alpha).fit(X, y)
+    return model.coef_, model.intercept_
+
+
+@mistake("notebook.ridge_closed_form", "The intercept is penalized too. Centre the data instead.")
+def intercept_penalized(X, y, alpha):
+    theta = np.linalg.solve(ones(X).T @ ones(X) + alpha * np.eye(X.shape[1] + 1), ones(X).T @ y)
+    return theta[1:], theta[0]
+
+
+@mistake(
+    "notebook.ridge_closed_form", "The intercept is just the mean of y. The means of X matter too."
+)
+def intercept_is_the_mean(X, y, alpha):
+    return ridge(X, y, alpha)[0], y.mean()
+
+
+@mistake("notebook.ridge_closed_form", "The data was not centred before solving.")
+def not_centred(X, y, alpha):
+    w = np.linalg.solve(X.T @ X + alpha * np.eye(X.shape[1]), X.T @ y)
+    return w, y.mean() - X.mean(axis=0) @ w
+
+
+@mistake(
+    "notebook.ridge_closed_form", "alpha is scaled by the number of examples; it should not be."
+)
+def alpha_times_n(X, y, alpha):
+    return ridge(X, y, alpha * len(y))
+
+
+@mistake(
+    "notebook.ridge_closed_form", "alpha was added to every entry. It belongs on the diagonal."
+)
+def alpha_everywhere(X, y, alpha):
+    centred = X - X.mean(axis=0)
+    w = np.linalg.solve(centred.T @ centred + alpha, centred.T @ y)
+    return w, y.mean() - X.mean(axis=0) @ w
+
+
+def ridge_calls(names):
+    """Calls that the student's function makes. One that hands the work over earns nothing."""
+    calls = spy([*names, *LIBRARY], notebook()["ridge_closed_form"], X.copy(), Y.copy(), 2.0)
+    if any(calls[name] for name in LIBRARY):
+        raise Fault("ridge_closed_form calls one of the library's models. Compute it yourself.")
+    return calls
+
+
+def expect_ridge(X, y, alpha):
+    ridge_calls([])
+    expect(notebook()["ridge_closed_form"], X, y, alpha, equals=ridge(X, y, alpha))
+
+
+@weight(3)
+@tags("ridge")
+def test_ridge_small():
+    """Exercise 2: ridge_closed_form on a small dataset"""
+    expect_ridge(np.array([[1.0, 2], [2, 0], [4, 1], [5, 5]]), np.array([1.0, 4, 6, 3]), 1.0)
+
+
+@weight(2)
+@tags("ridge")
+@hidden
+def test_ridge_without_penalty():
+    """Exercise 2: with alpha = 0 it is least squares, and it leaves its arguments alone"""
+    expect_ridge(X, Y, 0.0)
+    features, target = X.copy(), Y.copy()
+    notebook()["ridge_closed_form"](features, target, 0.0)
+    unchanged = np.array_equal(features, X) and np.array_equal(target, Y)
+    assert unchanged, "ridge_closed_form changed an array that it was given."
+
+
+@weight(3)
+@tags("ridge")
+@hidden
+def test_ridge_any_shape():
+    """Exercise 2: any penalty, one feature, or more features than examples"""
+    for features, target, alpha in [
+        (X, Y, 0.3),
+        (X, Y, 50.0),
+        (X[:, :1], Y, 2.0),
+        (X[:2], Y[:2], 1.0),
+    ]:
+        expect_ridge(features, target, alpha)
+
+
+@weight(4)
+@tags("ridge")
+@hidden
+def test_ridge_rules():
+    """Exercise 2: it uses np.linalg.solve, and forms no inverse"""
+    inverses = ["numpy.linalg.inv", "numpy.linalg.pinv"]
+    calls = ridge_calls(["numpy.linalg.solve", *inverses])
+    for name in inverses:
+        assert not calls[name], f"ridge_closed_form calls {name}. Solve the system instead."
+    assert calls["numpy.linalg.solve"], "ridge_closed_form does not call np.linalg.solve."
+    for matrix, right_side in calls["numpy.linalg.solve"]:
+        inverts = np.array_equal(right_side, np.eye(len(matrix)))
+        assert not inverts, "Solving against the identity matrix forms the inverse."
+
+
+# Exercise 3
+
+
+def condition(A, alpha=0.0):
+    return float(np.linalg.cond(A.T @ A + alpha * np.eye(A.shape[1])))
+
+
+@mistake(
+    "notebook.gram_condition", "That is the condition number of A itself, the square root of ours."
+)
+def condition_of_a(A, alpha=0.0):
+    return float(np.linalg.cond(A))
+
+
+@mistake("notebook.gram_condition", "alpha has no effect on the result.")
+def alpha_ignored(A, alpha=0.0):
+    return condition(A)
+
+
+@weight(2)
+@tags("conditioning")
+def test_condition():
+    """Exercise 3: gram_condition of a small design"""
+    expect(notebook()["gram_condition"], A1, equals=condition(A1))
+
+
+@weight(2)
+@tags("conditioning")
+@hidden
+def test_condition_with_ridge():
+    """Exercise 3: gram_condition with a penalty, even on dependent columns"""
+    for design, alpha in [(ones(X), 0.5), (ones(X[:, [0, 0]]), 3.0)]:
+        expect(notebook()["gram_condition"], design, alpha, equals=condition(design, alpha))
+
+
+# Exercise 4
+
+
+def sweep(x_train, y_train, x_test, y_test, degrees):
+    fits = [np.polynomial.Polynomial.fit(x_train, y_train, degree) for degree in degrees]
+    return [
+        [float(np.mean((fit(x) - y) ** 2)) for fit in fits]
+        for x, y in ((x_train, y_train), (x_test, y_test))
+    ]
+
+
+@mistake("notebook.degree_sweep", "Those are root mean squared errors. Leave out the square root.")
+def root_mean_square(*args):
+    return np.sqrt(sweep(*args)).tolist()
+
+
+@mistake("notebook.degree_sweep", "Those are sums of squared errors. Take the mean.")
+def sum_for_mean(*args):
+    return (np.array(sweep(*args)) * [[len(args[0])], [len(args[2])]]).tolist()
+
+
+@mistake(
+    "notebook.degree_sweep",
+    "The model is fitted again to the test set. Fit it only to the training set.",
+)
+def fitted_to_the_test_set(x_train, y_train, x_test, y_test, degrees):
+    return [sweep(x, y, x, y, degrees)[0] for x, y in ((x_train, y_train), (x_test, y_test))]
+
+
+@mistake("notebook.degree_sweep", "The two results are swapped: the training errors come first.")
+def swapped(*args):
+    return sweep(*args)[::-1]
+
+
+def expect_sweep(*args):
+    expect(notebook()["degree_sweep"], *args, equals=sweep(*args), tolerance=1e-5)
+
+
+@weight(2)
+@tags("degree-sweep")
+def test_sweep_small():
+    """Exercise 4: degree_sweep on a small dataset"""
+    x = np.array([-1.0, -0.5, 0, 0.5, 1])
+    expect_sweep(x, np.array([2.0, 0, 1, 1, 4]), x[1:] / 2, np.array([1.0, 0, 2, 1]), range(1, 3))
+
+
+@weight(3)
+@tags("degree-sweep")
+@hidden
+def test_sweep_any_degrees():
+    """Exercise 4: degree_sweep on other data and degrees"""
+    expect_sweep(*SWEEP, range(1, 8))
+    expect_sweep(*SWEEP, [2, 5])
+
+
+def errors():
+    """The student's own curves, so that a mistake in the sweep is paid for only once."""
+    try:
+        curves = np.array([notebook()["train_mse"], notebook()["test_mse"]], dtype=float)
+    except (TypeError, ValueError):
+        curves = np.zeros(0)
+    if curves.shape != (2, 9):
+        raise Fault(
+            "train_mse and test_mse should each have one number for each degree from 1 to 9."
+        )
+    return curves
+
+
+@weight(1)
+@tags("degree-sweep")
+def test_best_degree():
+    """Exercise 4: best_degree has the least test error"""
+    expect_value("best_degree", notebook()["best_degree"], int(errors()[1].argmin()) + 1)
+
+
+def plotted(curve):
+    """Each set of axes that has the curve against the degree, and whether its scale is logarithmic."""
+    found = []
+    for figure in notebook().figures:
+        for axes in figure.axes:
+            for series in (s for s in axes.series if np.array_equal(s.x, range(1, 10))):
+                if np.allclose(series.y, curve, atol=1e-4):
+                    found.append((figure, axes, axes.yscale != "linear"))
+                elif any(np.allclose(series.y, log(curve)) for log in (np.log, np.log10)):
+                    found.append((figure, axes, True))
+    if not found:
+        raise Fault("No plot shows both train_mse and test_mse against the degrees 1 to 9.")
+    return found
+
+
+@weight(2)
+@tags("degree-sweep")
+@hidden
+def test_plot_has_both_curves():
+    """Exercise 4: the plot shows both errors against the degree"""
+    figure, _, _ = [plotted(curve) for curve in errors()][1][-1]
+    notebook().show(figure)
+
+
+@weight(1)
+@tags("degree-sweep")
+@hidden
+def test_plot_axes():
+    """Exercise 4: the plot has labelled axes and a logarithmic error scale"""
+    logarithmic = [axes for _, axes, log in plotted(errors()[1]) if log]
+    assert logarithmic, "The y axis is not logarithmic."
+    assert any(a.xlabel.strip() and a.ylabel.strip() for a in logarithmic), "Label both axes."
+
+
+@weight(1)
+@tags("degree-sweep")
+@hidden
+def test_plot_marks_the_best_degree():
+    """Exercise 4: the plot marks the best degree"""
+    best = [errors()[1].argmin() + 1]
+    if isinstance(theirs := notebook()["best_degree"], int | np.integer):
+        best.append(theirs)
+    axes = [axes for _, axes, _ in plotted(errors()[1])]
+    marks = [m.x for a in axes for m in (*a.series, *a.texts) if len(m.x) and np.ptp(m.x) <= 1]
+    marked = any(abs((x.min() + x.max()) / 2 - degree) <= 0.5 for x in marks for degree in best)
+    assert marked, "Mark the best degree, with a vertical line, a marker or a note at that point."
+
+
+# Exercise 5
+
+
+def stable_rate(X):
+    return len(X) / np.linalg.norm(ones(X), 2) ** 2
+
+
+@mistake("notebook.largest_stable_rate", "The design matrix is missing its column of ones.")
+def no_column_of_ones(X):
+    return len(X) / np.linalg.norm(X, 2) ** 2
+
+
+@mistake("notebook.largest_stable_rate", "That is L itself. The rate is 2 / L.")
+def returns_l(X):
+    return 2 / stable_rate(X)
+
+
+@weight(2)
+@tags("scaling")
+@hidden
+def test_stable_rate():
+    """Exercise 5: largest_stable_rate on other data"""
+    for features in (X / 10, X[:5, :1]):
+        expect(notebook()["largest_stable_rate"], features, equals=stable_rate(features))
+
+
+def expect_scaled(X, y, lr):
+    scaled = standardize(X)[0]
+    model = LinearRegression("gd", lr).fit(scaled, y)
+    expect(
+        notebook()["fit_scaled"],
+        X,
+        y,
+        lr,
+        equals=(model.coef_, model.score(scaled, y)),
+        tolerance=1e-5,
+    )
+
+
+@weight(1)
+@tags("scaling")
+def test_fit_scaled():
+    """Exercise 5: fit_scaled on a small dataset"""
+    expect_scaled(
+        np.array([[0.1, 900], [0.4, 100], [0.7, 500], [0.9, 700]]), np.array([6.0, 4, 7, 8]), 0.1
+    )
+
+
+@weight(2)
+@tags("scaling")
+@hidden
+def test_fit_scaled_uses_the_rate():
+    """Exercise 5: fit_scaled uses gradient descent at the given rate"""
+    expect_scaled(X, Y, 0.0005)
+
+
+@weight(0.5)
+@tags("writeup")
+@pytest.mark.parametrize("question", ["3.1", "3.2", "3.3", "3.4", "5.1", "5.2"])
+def test_answered(question):
+    """Answered, for staff to grade: Question"""
+    answer = notebook().answer(f"Question {question}")
+    words = [word for word in answer.split() if any(map(str.isalnum, word)) and word != "TODO"]
+    assert len(words) >= 2, f"There is no answer under Question {question}."

@@ -1,0 +1,178 @@
+"""Grading a class. Each finished submission leaves a summary, which a later run picks up."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+from autograder import policy, pool
+from autograder.bundle import Bundle
+from autograder.classroom import pages, sheets
+from autograder.classroom.export import Entry, open_export
+from autograder.errors import UserError
+from autograder.grade import Grader
+from autograder.results import Grade, Row, to_gradescope, write_json, write_text
+
+Summary = dict[str, Any]
+_bundle = cache(Bundle)
+
+
+class Batch:
+    def __init__(self, bundle: Bundle, export: Path, out: Path) -> None:
+        if out.is_relative_to(export):
+            raise UserError(f"--out cannot be inside {export}, which is never changed")
+        self.bundle, self.export, self.out = bundle, open_export(export), out
+        self.keys: list[str] = []
+        self.kept = self.failed = 0
+
+    def grade(self, jobs: int | None, secrets: Sequence[Path], trusted: bool) -> Iterator[str]:
+        """Yields a line of progress for each submission."""
+        (self.out / "submissions").mkdir(mode=0o700, parents=True, exist_ok=True)
+        secrets = [*secrets, self.export.path, self.out / "submissions"]
+        work = partial(_work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out)
+        for entry, outcome in pool.each(
+            work, self.export, self.bundle, jobs or pool.cores(), secrets, trusted
+        ):
+            if isinstance(outcome, Exception):
+                rows = [Row(check, message="Not checked.") for check in self.bundle.checks]
+                outcome = (
+                    _save(self.bundle, self.out, entry, Grade(rows, fault=str(outcome)), ""),
+                    False,
+                )
+            summary, kept = outcome
+            self.keys.append(entry.key)
+            self.kept += kept
+            self.failed += bool(summary["fault"])
+            result = (
+                f"no grade: {summary['fault']}" if summary["fault"] else f"{summary['score']:g}"
+            )
+            count = max(len(self.export.names), len(self.keys))
+            yield (
+                f"[{len(self.keys)}/{count}] {folder_name(entry.key)}: {result}"
+                + " (unchanged)" * kept
+            )
+
+    def summaries(self) -> Iterator[Summary]:
+        for key in sorted(self.keys):
+            yield json.loads(
+                (self.out / "submissions" / folder_name(key) / "summary.json").read_bytes()
+            )
+
+    def report(self) -> str:
+        """Write what covers the whole class."""
+        by_digest: dict[str, list[str]] = {}
+        for summary in self.summaries():
+            by_digest.setdefault(summary["digest"] or summary["key"], []).append(summary["key"])
+        twins = [keys for keys in by_digest.values() if len(keys) > 1]
+        sheets.write(self.out, self.bundle.checks, self.summaries(), twins)
+        write_text(self.out / "index.html", pages.whole_class(self.bundle, self.summaries(), twins))
+        graded = len(self.keys) - self.kept - self.failed
+        failed = f", {self.failed} without a grade" if self.failed else ""
+        return f"{graded} graded, {self.kept} unchanged{failed}. See index.html and grades.csv in {self.out}"
+
+
+def folder_name(key: str) -> str:
+    """Safe in a path and in a link, and different for names that differ only in case."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,80}", key):
+        return key
+    digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', key)[:60]}-{digest}"
+
+
+def _work(
+    root: Path, fingerprint: str, path: Path, out: Path, grader: Callable[[], Grader], entry: Entry
+) -> tuple[Summary, bool]:
+    """The submission's summary, and whether an earlier run had made it."""
+    bundle, export = _bundle(root), open_export(path)
+    state = hashlib.sha256(
+        ascii((fingerprint, export.digest(entry.key), entry)).encode()
+    ).hexdigest()
+    folder = out / "submissions" / folder_name(entry.key)
+    with contextlib.suppress(OSError, ValueError):
+        summary = json.loads((folder / "summary.json").read_bytes())
+        whole = all((folder / name).exists() for name in ("results.json", "report.html"))
+        if summary["state"] == state and whole and not summary["fault"]:
+            return summary, True
+    if upload := export.upload(entry.key):
+        grade = grader().grade(upload)
+    else:
+        rows = [Row(check, message="Not checked.") for check in bundle.checks]
+        grade = Grade(rows, refusal="The export lists this submission, but has no files for it.")
+    return _save(bundle, out, entry, grade, state), False
+
+
+def _save(bundle: Bundle, out: Path, entry: Entry, grade: Grade, state: str) -> Summary:
+    results = policy.capped(bundle.spec, entry.attempt)
+    results = results or policy.apply(bundle.spec, entry.attempt, to_gradescope(grade))
+    applied = policy.extra(results)
+    notes = [grade.refusal] if grade.refusal else []
+    notes += ["over the daily cap: the previous score stands"] if applied.get("capped") else []
+    notes += [f"late: {applied['late_percent']:g}% off"] if "late_percent" in applied else []
+    fault = grade.fault or next(
+        (f"{r.check.name}: {r.trace}" for r in grade.rows if r.grader_fault), ""
+    )
+    summary = {
+        "key": entry.key,
+        "state": state,
+        "page": f"submissions/{folder_name(entry.key)}/report.html",
+        "students": list(map(asdict, entry.students)),
+        "score": results["score"],
+        "max_score": grade.max_score,
+        "scores": [
+            row.score if row.check.weight is not None else int(row.passed) for row in grade.scored
+        ],
+        "failed": [row.check.id for row in grade.scored if not row.passed],
+        "mistakes": sorted({row.mistake for row in grade.rows if row.mistake and not row.passed}),
+        "digest": grade.digest,
+        "fault": fault,
+        "notes": notes,
+        "before": entry.score,
+        "why": _differences(entry, results) if entry.score is not None else [],
+    }
+    folder = out / "submissions" / folder_name(entry.key)
+    folder.mkdir(exist_ok=True)
+    (folder / "summary.json").unlink(missing_ok=True)
+    title = f"{bundle.spec.title}: {', '.join(student.name for student in entry.students)}"
+    write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
+    write_text(folder / "report.html", pages.submission(title, results, grade))
+    write_json(folder / "summary.json", summary)  # Last, so that it vouches for the others.
+    return summary
+
+
+def _differences(entry: Entry, results: policy.Results) -> list[str]:
+    """Why the score is not the export's."""
+    if abs(results["score"] - (entry.score or 0)) < 0.005:
+        return []
+    old = [test for test in entry.results.get("tests") or [] if isinstance(test, dict)]
+    before = {str(test.get("name")): test.get("score") or 0 for test in old}
+    now = {test["name"]: test.get("score") or 0 for test in results["tests"]}
+    why = [
+        f"{name}: was {before[name]}, now {score:g}"
+        for name, score in now.items()
+        if before.get(name, score) != score
+    ]
+    why += [
+        f"{name}: a new check, now {score:g}"
+        for name, score in now.items()
+        if before and score and name not in before
+    ]
+    why += [
+        f"{name}: was {score}, and is no longer a check"
+        for name, score in before.items()
+        if score and name not in now
+    ]
+    late = [policy.extra(each).get("late_percent", 0) for each in (entry.results, results)]
+    why += [f"Late penalty: was {late[0]}%, now {late[1]}%"] if late[0] != late[1] else []
+    why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
+    if not before:
+        why.append(
+            "The export has no results for single checks; its run may have failed or timed out"
+        )
+    return why or ["Every check agrees, so the export's total was changed in some other way"]

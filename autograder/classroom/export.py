@@ -1,0 +1,244 @@
+"""A class's submissions: Gradescope's export, zipped or not, or a plain folder of them."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import io
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+from typing import IO, Any
+
+import yaml
+
+from autograder import policy
+from autograder.errors import UserError
+from autograder.submission import MAX_BYTES, Packed
+
+METADATA = "submission_metadata.yml"
+
+
+@dataclass(frozen=True)
+class Student:
+    name: str
+    sid: str = ""
+    email: str = ""
+
+
+@dataclass
+class Entry:
+    """One submission, and what the export says about it."""
+
+    key: str  # The name of its folder or file.
+    students: list[Student]
+    attempt: policy.Attempt | None = None
+    score: float | None = None
+    results: policy.Results = field(default_factory=dict)
+
+
+class Export:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.archive: zipfile.ZipFile | None = None
+        if not path.is_dir():
+            try:
+                self.archive = zipfile.ZipFile(path)
+            except zipfile.BadZipFile:
+                raise UserError(f"{path} is neither a folder nor a zip file") from None
+        self.top = self._top()
+        if not self.names:
+            raise UserError(f"{path} holds no submissions")
+
+    def _top(self) -> str:
+        """The folder that holds the submissions, as a prefix of their paths."""
+        if self.archive:
+            paths = [name for name in self.archive.namelist() if not name.startswith("__MACOSX")]
+            found = [p for p in paths if p.count("/") < 3 and p.rpartition("/")[2] == METADATA]
+            shared = os.path.commonprefix(paths).partition("/")
+            return (
+                min(found, key=len).removesuffix(METADATA)
+                if found
+                else shared[1] and shared[0] + "/"
+            )
+        folders = [entry for entry in self.path.iterdir() if not _hidden(entry.name)]
+        inner = [f"{f.name}/" for f in folders if f.name.endswith("_export") or len(folders) == 1]
+        return next((top for top in ("", *inner) if (self.path / top / METADATA).is_file()), "")
+
+    @cached_property
+    def _members(self) -> dict[str, list[tuple[str, zipfile.ZipInfo]]]:
+        members: dict[str, list[tuple[str, zipfile.ZipInfo]]] = {}
+        for member in self.archive.infolist() if self.archive else ():
+            key, _, inner = member.filename.removeprefix(self.top).partition("/")
+            if key and member.filename.startswith(self.top):
+                members.setdefault(key, []).append((inner or key, member))
+        return members
+
+    @cached_property
+    def names(self) -> set[str]:
+        found = self._members if self.archive else os.listdir(self.path / self.top)
+        return {n for n in found if not _hidden(n) and not n.startswith("submission_metadata.")}
+
+    def upload(self, key: str) -> Path | Packed | None:
+        if key not in self.names:
+            return None
+        return (
+            Packed(self.archive, self._members[key]) if self.archive else self.path / self.top / key
+        )
+
+    def digest(self, key: str) -> str:
+        """Changes when the submission does."""
+        upload, digest = self.upload(key), hashlib.sha256()
+        if isinstance(upload, Packed):
+            digest.update(
+                ascii([(name, m.CRC, m.file_size) for name, m in upload.members]).encode()
+            )
+        elif upload:
+            inside = (Path(top, name) for top, _, names in os.walk(upload) for name in names)
+            budget = MAX_BYTES
+            for path in sorted(inside) if upload.is_dir() else [upload]:
+                size = path.lstat().st_size
+                digest.update(ascii((str(path.relative_to(upload)), size)).encode())
+                if path.is_file() and not path.is_symlink() and size <= budget:
+                    budget -= size
+                    with contextlib.suppress(PermissionError), path.open("rb") as file:
+                        while chunk := file.read(1 << 20):
+                            digest.update(chunk)
+        return digest.hexdigest()
+
+    def __iter__(self) -> Iterator[Entry]:
+        """One at a time: the metadata can be far larger than is good to hold."""
+        seen = set()
+        for key, record in self._records():
+            if key not in seen:
+                seen.add(key)
+                yield _entry(key, record)
+        for key in sorted(self.names - seen):
+            yield Entry(key, [Student(re.sub(r"(?i)\.(zip|py|ipynb)$", "", key))])
+
+    def _records(self) -> Iterator[tuple[str, Any]]:
+        try:
+            name = self.top + METADATA
+            file: IO[bytes] = (
+                self.archive.open(name) if self.archive else (self.path / name).open("rb")
+            )  # noqa: SIM115
+        except (KeyError, FileNotFoundError):
+            return
+        with file:
+            try:
+                yield from _Loader(_OneDocument(file)).pairs()
+            except (yaml.YAMLError, ValueError) as error:
+                raise UserError(f"{self.path / name}: {' '.join(str(error).split())}") from None
+
+
+open_export = cache(Export)
+
+
+def _hidden(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+
+
+class _OneDocument:
+    """A YAML file without its document markers, which exports have had between submissions."""
+
+    name = METADATA
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.lines = io.TextIOWrapper(file, "utf-8-sig", "replace")
+
+    def read(self, size: int) -> str:
+        lines = self.lines.readlines(size)
+        return "".join("\n" if line.rstrip() in ("---", "...") else line for line in lines)
+
+
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
+    """libyaml's parser, with a composer that can be asked for one node at a time."""
+
+    def __init__(self, stream: Any) -> None:
+        yaml.CSafeLoader.__init__(self, stream)
+        yaml.composer.Composer.__init__(self)
+
+    def pairs(self) -> Iterator[tuple[str, Any]]:
+        loader: Any = self
+        while loader.check_event(yaml.StreamStartEvent, yaml.DocumentStartEvent):
+            loader.get_event()
+        if not isinstance(loader.get_event(), yaml.MappingStartEvent | yaml.StreamEndEvent):
+            raise ValueError("it should map each submission's folder to a record")
+        while loader.peek_event() and not loader.check_event(yaml.MappingEndEvent):
+            key, record = (loader.construct_document(loader.compose_node(None, None)) for _ in "kv")
+            yield str(key), record
+
+
+def _whole_number(loader: Any, node: Any) -> Any:
+    """An id such as 00123 is text, not an octal number."""
+    return int(node.value) if re.fullmatch(r"-?(0|[1-9]\d{0,17})", node.value) else node.value
+
+
+def _untagged(loader: Any, tag: str, node: Any) -> Any:
+    """Ruby's own tags mean nothing here, except the one for text in base64."""
+    if isinstance(node, yaml.ScalarNode):
+        return loader.construct_yaml_binary(node) if tag == "binary" else node.value
+    build = (
+        loader.construct_mapping
+        if isinstance(node, yaml.MappingNode)
+        else loader.construct_sequence
+    )
+    return build(node, deep=True)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
+_Loader.add_multi_constructor("!", _untagged)  # type: ignore[no-untyped-call]
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    """Keys are Ruby symbols, which arrive with a colon in front."""
+    return {str(k).lstrip(":"): v for k, v in record.items()} if isinstance(record, Mapping) else {}
+
+
+def _text(value: Any) -> str:
+    return (
+        value.decode(errors="replace")
+        if isinstance(value, bytes)
+        else ""
+        if value is None
+        else str(value)
+    )
+
+
+def _score(value: Any) -> float | None:
+    with contextlib.suppress(TypeError, ValueError):
+        return float(value) if float(value) - float(value) == 0 else None
+    return None
+
+
+def _entry(key: str, record: Any) -> Entry:
+    fields = _fields(record)
+    people = map(_fields, fields.get("submitters") or [])
+    students = [Student(*(_text(p.get(name)) for name in ("name", "sid", "email"))) for p in people]
+    entry = Entry(
+        key,
+        students or [Student(key)],
+        None,
+        _score(fields.get("score")),
+        _fields(fields.get("results")),
+    )
+    if fields.get("created_at"):
+        earlier = [
+            policy.Earlier(
+                policy.moment(each["created_at"]),
+                _score(each.get("score")) or 0,
+                each.get("status") not in (None, "processed"),
+                _fields(each.get("results")),
+            )
+            for each in map(_fields, fields.get("history") or [])
+            if each.get("created_at")
+        ]
+        # The export has no due dates, but our own results on Gradescope recorded the student's.
+        dues = [policy.extra(r).get("due") for r in (entry.results, *(e.results for e in earlier))]
+        due = next((policy.moment(due) for due in dues if due), None)
+        entry.attempt = policy.Attempt(policy.moment(fields["created_at"]), due, earlier)
+    return entry
