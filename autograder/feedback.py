@@ -106,8 +106,15 @@ class _Brief(reprlib.Repr):
     def repr1(self, x: Any, level: int) -> str:
         numpy = sys.modules.get("numpy")
         if numpy and isinstance(x, numpy.ndarray):
-            text = numpy.array2string(x, precision=6, threshold=20, edgeitems=2, separator=", ")
-            return " ".join(text.split())[:400].replace("[ ", "[")
+            text = numpy.array2string(
+                x, precision=6, threshold=20, edgeitems=2, separator=", ", suppress_small=True
+            )
+            return (
+                " ".join(text.split())[:400]
+                .replace("[ ", "[")
+                .replace(" ,", ",")
+                .replace(" ]", "]")
+            )
         if numpy and isinstance(x, numpy.generic):
             x = x.item()
         if isinstance(x, int) and x.bit_length() > 1000:

@@ -210,9 +210,10 @@ class Plugin:
         if not row.passed and check.weight != 0:
             if culprit:
                 self.broken.setdefault(culprit, check)
-            elif self.session.used_run and not row.cause and self.broken:
+            elif self.session.used_run and self.broken and not row.cause:
                 name, first = next(iter(self.broken.items()))
-                row.message += f'\n\nThis may follow from {name.rpartition(".")[2]}, which failed "{first.name}".'
+                name = name.rpartition(".")[2]
+                row.message += f'\n\nThis may follow from {name}, which failed "{first.name}".'
         return row
 
     def attempt(

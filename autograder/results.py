@@ -17,6 +17,7 @@ from autograder.text import printable, trim
 # Gradescope cuts each output at 100,000 characters, which would break an embedded image.
 OUTPUT_CAP = 100_000
 MESSAGE_CAP = 6_000
+ALL_PASSED = "Every check that students can see before grades are published has passed."
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
 
@@ -123,7 +124,7 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
     if not summary and (first := grade.fix_first()):
         summary.append(GRADER_FAULT if first.grader_fault else f"Fix first: {first.check.name}")
     elif not summary:
-        summary.append("Every check that is shown now has passed.")
+        summary.append(ALL_PASSED)
     summary += grade.notes
     results = {
         "score": grade.score,

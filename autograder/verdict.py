@@ -42,7 +42,7 @@ def judge(check: Check, errors: Sequence[BaseException], session: Session) -> tu
 
 def _explain(row: Row, error: BaseException, session: Session) -> str:
     row.trace = staff_line(error, session.bundle.assignment)
-    last = session.calls[-1] if session.calls else None
+    last = session.calls[-1] if session.calls and not session.used_run else None
     if fault := fault_of(error):
         row.message, row.cause = str(fault), fault.cause
     elif isinstance(error, _SKIPS):
@@ -52,7 +52,7 @@ def _explain(row: Row, error: BaseException, session: Session) -> str:
         row.message, row.grader_fault = GRADER_FAULT, True
         row.trace += f"\n{summary(error)}"
         return ""
-    elif isinstance(error, Mismatch) or (diagnosed := diagnose(session)):
+    elif isinstance(error, Mismatch) or (diagnosed := last and diagnose(session)):
         mismatch = error if isinstance(error, Mismatch) else diagnosed
         assert mismatch
         row.message, row.mistake, last = str(mismatch), mismatch.mistake, mismatch.call

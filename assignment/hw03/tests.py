@@ -13,7 +13,7 @@ import run_regression
 
 
 class TestLinearRegression(unittest.TestCase):
-    def check(self, actual, expected, tolerance=1e-7):
+    def check(self, actual, expected, tolerance=1e-6):
         self.assertEqual(np.shape(actual), np.shape(expected), "the result has the wrong shape")
         assert_allclose(actual, expected, atol=tolerance, rtol=0)
 

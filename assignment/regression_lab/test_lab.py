@@ -48,7 +48,7 @@ def test_by_hand(name):
     value, expected = notebook()[name], BY_HAND[name]
     if isinstance(value, np.ndarray) and value.shape == (*expected.shape, 1):
         value = value[..., 0]  # On paper, a vector is a column.
-    expect_value(name, value, expected)
+    expect_value(name, value, expected, reveal=False)
 
 
 # Exercise 2
@@ -94,16 +94,16 @@ def alpha_everywhere(X, y, alpha):
     return w, y.mean() - X.mean(axis=0) @ w
 
 
-def ridge_calls(names):
+def ridge_calls(names, X, y, alpha):
     """Calls that the student's function makes. One that hands the work over earns nothing."""
-    calls = spy([*names, *LIBRARY], notebook()["ridge_closed_form"], X.copy(), Y.copy(), 2.0)
+    calls = spy([*names, *LIBRARY], notebook()["ridge_closed_form"], X.copy(), y.copy(), alpha)
     if any(calls[name] for name in LIBRARY):
         raise Fault("ridge_closed_form calls one of the library's models. Compute it yourself.")
     return calls
 
 
 def expect_ridge(X, y, alpha):
-    ridge_calls([])
+    ridge_calls([], X, y, alpha)
     expect(notebook()["ridge_closed_form"], X, y, alpha, equals=ridge(X, y, alpha))
 
 
@@ -146,7 +146,7 @@ def test_ridge_any_shape():
 def test_ridge_rules():
     """Exercise 2: it uses np.linalg.solve, and forms no inverse"""
     inverses = ["numpy.linalg.inv", "numpy.linalg.pinv"]
-    calls = ridge_calls(["numpy.linalg.solve", *inverses])
+    calls = ridge_calls(["numpy.linalg.solve", *inverses], X, Y, 2.0)
     for name in inverses:
         assert not calls[name], f"ridge_closed_form calls {name}. Solve the system instead."
     assert calls["numpy.linalg.solve"], "ridge_closed_form does not call np.linalg.solve."
@@ -262,7 +262,8 @@ def errors():
 @tags("degree-sweep")
 def test_best_degree():
     """Exercise 4: best_degree has the least test error"""
-    expect_value("best_degree", notebook()["best_degree"], int(errors()[1].argmin()) + 1)
+    best = int(errors()[1].argmin()) + 1
+    expect_value("best_degree", notebook()["best_degree"], best, reveal=False)
 
 
 def plotted(curve):
@@ -276,7 +277,8 @@ def plotted(curve):
                 elif any(np.allclose(series.y, log(curve)) for log in (np.log, np.log10)):
                     found.append((figure, axes, True))
     if not found:
-        raise Fault("No plot shows both train_mse and test_mse against the degrees 1 to 9.")
+        missing = Fault("No plot shows both train_mse and test_mse against the degrees 1 to 9.")
+        raise notebook().failure(r"\bplt\.") or missing
     return found
 
 

@@ -54,13 +54,16 @@ def expect(
     return result
 
 
-def expect_value(name: str, actual: Any, expected: Any, tolerance: float = TOLERANCE) -> None:
-    """Compare a variable. A list or tuple of numbers may stand for an array."""
+def expect_value(
+    name: str, actual: Any, expected: Any, tolerance: float = TOLERANCE, reveal: bool = True
+) -> None:
+    """Compare a variable. Without `reveal`, the message does not give the expected value."""
     numpy = sys.modules.get("numpy")
     if numpy and isinstance(expected, numpy.ndarray) and isinstance(actual, list | tuple):
         with contextlib.suppress(ValueError, TypeError):
             actual = numpy.array(actual, dtype=float)
     if problem := difference(actual, expected, tolerance):
+        problem = problem if reveal else f"{describe(actual)}, which is not right."
         known = _known_mistake(current(), name, (), {}, actual, tolerance)
         raise Mismatch(f"{name} is {problem}\n{known[1]}".strip(), None, known[0])
 
@@ -113,7 +116,7 @@ def diagnose(session: Session) -> Mismatch | None:
         if call.returned and name in session.mistakes:
             with contextlib.suppress(Exception, StaffError):
                 expected = _try(session.reference(name), call.args, call.kwargs)
-                if mismatch := _mismatch(session, call, expected, 100 * TOLERANCE):
+                if mismatch := _mismatch(session, call, expected, TOLERANCE):
                     return mismatch
     return None
 

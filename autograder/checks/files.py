@@ -26,6 +26,7 @@ MAX_TEXT_BYTES = 4_000_000
 MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
 # Two typesetters spell the same page with a few different characters, such as page numbers.
 TYPESETTING_SLACK = 12
+_NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILINE | re.IGNORECASE)
 
 
 def submitted(name: str) -> Path:
@@ -123,8 +124,9 @@ def check_filled_in(name: str) -> None:
             "Replace each with your answer."
         )
     given = decode(blank.read_bytes()).replace(PLACEHOLDER, "") if blank.is_file() else ""
-    if not Counter(re.findall(r"\w+", text)) - Counter(re.findall(r"\w+", given)):
-        raise AssertionError(f"{name} has the starter's questions, but no answers.")
+    prose = _NOT_AN_ANSWER.sub("", text)
+    if not Counter(re.findall(r"\w+", prose)) - Counter(re.findall(r"\w+", given)):
+        raise AssertionError(f"{name} has headings or questions, but no answers.")
 
 
 def _check_pdf(name: str, blank: Path) -> None:

@@ -157,6 +157,7 @@ class _Search:
             return
         if isinstance(node, ast.Raise):
             return
+        outside = inside
         for over in _iterates(node):
             if not isinstance(over, ast.Tuple | ast.List):
                 inside = Loop(file, getattr(node, "lineno", 0), name, inside)
@@ -167,7 +168,8 @@ class _Search:
                 for found in _lookup(file, dotted, set()):
                     self.enter(*found, inside)
         for child in ast.iter_child_nodes(node):
-            self.visit(file, child, name, local, inside)
+            before = isinstance(node, ast.For) and child is node.iter
+            self.visit(file, child, name, local, outside if before else inside)
 
 
 def _iterates(node: ast.AST) -> list[ast.expr]:

@@ -11,7 +11,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from autograder.text import printable
@@ -27,8 +27,15 @@ _NUMBER = re.compile(
 _WRAPPERS = re.compile(r"\b(?:np|numpy)\.\w+(?=\()|\barray(?=\()|,? *dtype=\w+")
 _POWER_OF_TEN = re.compile(r"(?:(?<=\d) ?[x×*] ?10|(?<![\d.])10)(?:\^|\*\*)\(?([-+]?\d+)\)?")
 _SUPERSCRIPT = re.compile("(?<=10)(?=[⁻⁰¹²³⁴⁵⁶⁷⁸⁹])")
+# The numbers of list items and of headings, as in "2. Income" and "Part 3".
+_ORDINAL = re.compile(
+    r"^[ #(\[*-]{0,20}\d\d?[.)\]](?= +[^\W\d])"
+    r"|(?i:\b(?:part|section|question|problem|exercise|task|homework|hw) \d\d?\b(?!\.\d))",
+    re.MULTILINE,
+)
 _SEPARATORS = re.compile(r"[\s,;\[\]()]*")
 _CELL = re.compile(r"[^\s|│┃]+(?: [^\s|│┃]+)*")
+_PARENTHESES = re.compile(r"(?<=\d) *\([^()]*\)")  # A remark on a figure starts no new topic.
 _ASIDE = re.compile(r"\s*\([^()\d]*\)")
 _MINUS_TERM = re.compile(r"[\s*·×]*\w{0,12}\s*-\s+")
 
@@ -37,6 +44,7 @@ _MINUS_TERM = re.compile(r"[\s*·×]*\w{0,12}\s*-\s+")
 class Number:
     value: float
     slack: float  # Half a unit in the last place that was printed.
+    unpadded: float  # The same for the last place that is not a trailing zero.
     text: str
 
     def fits(self, expected: float, tolerance: float = 1e-6) -> bool:
@@ -101,9 +109,12 @@ class Printed:
         expected = list(map(float, expected))
 
         def fit(numbers: list[Number], start: int) -> bool:
-            # A bare 0 or 1 may be an index, so a whole number has to be close.
+            # NumPy pads a rounded -0.09 to -9.000e-02, so trailing zeros promise nothing. But a
+            # bare 0 or 1 may be an index, so every number has to be close.
+            rounding = min(number.unpadded for number in numbers) * 1.001
             return all(
-                n.fits(e) and abs(n.value - e) <= max(0.05, abs(e) / 100)
+                (n.fits(e) or abs(n.value - e) <= rounding)
+                and abs(n.value - e) <= max(0.05, abs(e) / 100)
                 for n, e in zip(numbers, expected[start:], strict=False)
             )
 
@@ -148,9 +159,8 @@ class Printed:
                 and "." in previous.numbers[-1].text
                 and _MINUS_TERM.fullmatch(gap)
             ):
-                number = Number(
-                    -number.value, number.slack, f"-{number.text}"
-                )  # As in y = 3.1 - 2x.
+                # As in y = 3.1 - 2x.
+                number = replace(number, value=-number.value, text=f"-{number.text}")
             if _SEPARATORS.fullmatch(gap) and not columns[index]:
                 if previous:
                     previous.numbers.append(number)
@@ -188,7 +198,7 @@ class Printed:
             entry.labels = entry.labels or closing_labels | context.labels
             entry.topics = entry.topics or closing_topics | context.section | context.topics
         context.labels = entries[0].labels | entries[-1].labels
-        context.topics = self._topics(line) or context.topics
+        context.topics = self._topics(_PARENTHESES.sub("", line)) or context.topics
         continues = _SEPARATORS.fullmatch(gaps[-1]) and not re.search(r"[\])]", gaps[-1])
         unlabelled = _SEPARATORS.fullmatch(gaps[0]) or "[" in line or gaps[-1].strip() == ","
         context.open_entry = entries[-1] if continues and unlabelled and not any(columns) else None
@@ -197,6 +207,7 @@ class Printed:
 def _clean(text: str) -> str:
     text = unicodedata.normalize("NFKC", _SUPERSCRIPT.sub("^", printable(text)))
     text = _WRAPPERS.sub("", text.replace("−", "-").expandtabs(8))
+    text = _ORDINAL.sub(lambda ordinal: " " * len(ordinal[0]), text)
     text = re.sub(r"\.{2,}", lambda dots: " " * len(dots[0]), text)  # As in cost.....3.1
     return _POWER_OF_TEN.sub(lambda m: ("1e" if m[0].startswith("10") else "e") + m[1], text)
 
@@ -219,10 +230,11 @@ def _finder(vocabulary: Mapping[str, str]) -> Callable[[str], frozenset[str]]:
 
 def _number(match: re.Match[str]) -> Number:
     text = match[0].rstrip(".")
-    places = len(match["decimals"] or match["bare"] or "")
-    value = float(text.replace(",", "").replace("_", "").replace(".e", "e"))
-    slack = float(f"0.5e{int(match['power'] or 0) - places}")
-    return Number(value, slack if math.isfinite(value + slack) else 0, text)
+    decimals, power = match["decimals"] or match["bare"] or "", int(match["power"] or 0)
+    value = float(text.replace(",", "").replace("_", ""))
+    slack, unpadded = (float(f"0.5e{power - len(d)}") for d in (decimals, decimals.rstrip("0")))
+    finite = math.isfinite(value + unpadded)
+    return Number(value, slack if finite else 0, unpadded if finite else 0, text)
 
 
 def _columns(line: str, matches: list[re.Match[str]], header: list[re.Match[str]]) -> list[str]:

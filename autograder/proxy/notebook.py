@@ -131,6 +131,13 @@ class Notebook:
             self.session.hint = f"The cell that sets {name} did not finish:\n{fault}"
         return value
 
+    def failure(self, pattern: str) -> Fault | None:
+        """Why the first unfinished cell whose source matches a regular expression stopped."""
+        failed = (
+            cell for cell in self.run().cells if cell.fault and re.search(pattern, cell.source)
+        )
+        return next((cell.fault for cell in failed), None)
+
     def show(self, figure: figures.Figure) -> None:
         """Put one of the notebook's figures in this check's feedback."""
         self.session.image = figure.picture

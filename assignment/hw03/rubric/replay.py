@@ -7,11 +7,13 @@ from functools import cache
 
 import numpy as np
 
+import LinearRegression
 import run_regression
 from autograder import checks
 from rubric import output
 from rubric.mistakes import normalized, right
 
+FIRST_ROW = "These results leave out the first row of the file. The data files have no header."
 MAX_EPOCHS = 1 << 16
 ROUNDING = 5e-13  # How far floating point can move the change in a cost near 200.
 
@@ -19,7 +21,8 @@ ROUNDING = 5e-13  # How far floating point can move the change in a cost near 20
 class Problem:
     """Least squares on normalized data."""
 
-    def __init__(self, X, y):
+    def __init__(self, X, y, slip=""):
+        self.slip = slip
         self.X, self.y, self.design = X, y, right.add_ones(X)
         self.best = right.fit(X, y)
         self.least = right.cost(X, y, self.best)
@@ -50,19 +53,33 @@ def true_problem():
 
 @cache
 def problem():
-    """The true problem, or the student's if only a slip in normalize sets the two apart."""
+    """The true problem, or the student's if only a known slip, paid for once, sets them apart."""
     true, printed = true_problem(), output.read(output.run_on("housing"))
     costs = printed.numbers("cost", "analytic")
     near = any(abs(number.value / true.least - 1) < 0.01 for number in costs)
     if near and not any(number.fits(true.least) for number in costs):
-        with contextlib.suppress(Exception, checks.Fault):
-            data = run_regression.normalize(np.c_[output.load("housing")])[0]
-            theirs = Problem(data[:, :-1], data[:, -1])
-            if np.allclose(theirs.design, true.design, 1e-3, 1e-3) and printed.has_number(
-                "cost", theirs.least, "analytic"
-            ):
-                return theirs
+        data = np.c_[output.load("housing")]
+        for slip, variant in [
+            (FIRST_ROW, lambda: normalized(data[1:])),
+            ("", lambda: run_regression.normalize(data)),
+        ]:
+            with contextlib.suppress(Exception, checks.Fault):
+                scaled = variant()[0]
+                theirs = Problem(scaled[:, :-1], scaled[:, -1], slip)
+                close = slip or np.allclose(theirs.design, true.design, 1e-3, 1e-3)
+                if close and printed.has_number("cost", theirs.least, "analytic"):
+                    return theirs
     return true
+
+
+@cache
+def their_sgd_is_right():
+    """If not, the function tests have charged for it, and the run need only be true to itself."""
+    X, y = np.array([[-1.0], [0.5], [2.0]]), np.array([30.0, 10.0, -20.0])
+    with contextlib.suppress(Exception, checks.Fault):
+        cases = [(X, y, 0.05, 1e-3, 500), (X, y, 0.05, 1e-10, 2)]
+        return all(np.allclose(LinearRegression.fit_SGD(*c), right.fit_SGD(*c)) for c in cases)
+    return False
 
 
 @dataclass

@@ -76,38 +76,68 @@ def test_cost():
     expect_untouched(lr.cost, X, Y, W)
 
 
+# Each rule of SGD is judged apart from the others, so that one slip costs one test.
+
+
+def after(epochs, features=X, y=Y, alpha=0.004, sgd=None):
+    """The weights after some epochs, with no early stop."""
+    sgd = lr.fit_SGD if sgd is None else sgd
+    weights = sgd(features.copy(), y.copy(), alpha, 1e-10, epochs)
+    return np.array(weights, dtype=float) if isinstance(weights, np.ndarray) else np.zeros(0)
+
+
+def same(a, b):
+    return np.shape(a) == np.shape(b) and np.allclose(a, b, rtol=1e-7, atol=1e-7)
+
+
+def takes_the_right_steps(*data):
+    """Whether the result lies on the true path, even if at the wrong epoch."""
+    theirs = after(3, *data)
+    return any(same(theirs, after(epochs, *data, sgd=right.fit_SGD)) for epochs in (2, 3, 4))
+
+
 @hidden(3)
-def test_sgd_one_epoch():
+def test_sgd_update():
     """SGD starts from zero, and updates after each example in order"""
-    expect(lr.fit_SGD, X, Y, 0.02, tmax=1)
-    expect(lr.fit_SGD, X[:3, :1], Y[:3], 0.1, tmax=1)
+    for data in [(X, Y, 0.02), (X[:3, :1], Y[:3], 0.1)]:
+        if not takes_the_right_steps(*data):
+            expect(lr.fit_SGD, *data, tmax=1)
+            expect(lr.fit_SGD, *data, tmax=3)
     expect_untouched(lr.fit_SGD, X, Y, alpha=0.02, tmax=1)
 
 
 @hidden(2)
 def test_sgd_stops_at_tmax():
     """SGD stops after exactly tmax epochs"""
-    expect(lr.fit_SGD, X, Y, 0.02, tmax=3)
-    expect(lr.fit_SGD, X[:2], Y[:2], 0.0005, tmax=120)
+    slow = X[:2], Y[:2], 0.0005
+    if takes_the_right_steps(*slow) or same(after(1, *slow), after(2, *slow)):
+        for tmax in (1, 3, 120):
+            expect(lr.fit_SGD, *slow, tmax=tmax)
+    else:
+        remark("The steps themselves are wrong, so this only checked that tmax has an effect.")
 
 
 @hidden(2)
 def test_sgd_stops_on_eps():
     """SGD stops when the cost changes by less than eps from one epoch to the next"""
-    changes = np.abs(np.diff(right.fit_SGD_with_history(X, Y, 0.004, 0, 30)[1]))
-    for epoch in (2, 9, 25):  # Past the first epoch, which any solution may treat as it likes.
-        expect(lr.fit_SGD, X, Y, 0.004, eps=float(changes[epoch - 1 : epoch + 1].mean()), tmax=60)
-    eps = float(changes[0] + changes[0] / 20)  # And as early as the second.
-    expect(lr.fit_SGD, X, Y, 0.004, eps=eps, tmax=60)
+    source = right.fit_SGD if takes_the_right_steps() or same(after(1), after(2)) else lr.fit_SGD
+    path = [after(epochs, sgd=source) for epochs in range(1, 13)]
+    if not all(weights.shape == W.shape and np.isfinite(weights).all() for weights in path):
+        expect(lr.fit_SGD, X, Y, 0.004, tmax=1)
+    changes = np.abs(np.diff([right.cost(X, Y, weights) for weights in path]))
+    # The first epoch has nothing to be compared with, so the earliest stop is after the second.
+    second = [1.05 * changes[0]] if source is right.fit_SGD else []
+    for eps in (1.02 * changes[2], 0.98 * changes[2], 1.02 * changes[10], *second):
+        stop = int(np.argmax(changes < eps)) + 1
+        expect(lr.fit_SGD, X, Y, 0.004, eps=float(eps), tmax=60, equals=path[stop])
 
 
 @hidden(1)
 def test_sgd_when_the_cost_rises():
     """A rise in the cost does not stop SGD, since the change is absolute"""
-    features, y = np.array([[1.0], [-2.0], [3.0]]), np.array([2.0, 1.0, -3.0])
-    costs = right.fit_SGD_with_history(features, y, 0.19, 0, 6)[1]
-    assert np.diff(costs[:-1]).max() > 0, "the test's data should make the cost rise"
-    expect(lr.fit_SGD, features, y, 0.19, tmax=6)
+    data = np.array([[1.0], [-2.0], [3.0]]), np.array([2.0, 1.0, -3.0]), 0.19  # Epoch 3 rises.
+    if same(after(5, *data), after(6, *data)):
+        expect(lr.fit_SGD, *data, tmax=6)
 
 
 @hidden(3)

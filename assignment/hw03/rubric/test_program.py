@@ -12,10 +12,7 @@ from rubric.mistakes import normalized, right
 from rubric.output import not_found, read, run_on, shown
 
 VALUES = checks.settings().values
-NOT_FROM_SGD = (
-    "SGD with the printed alpha, eps and tmax does not give the printed result. Print the settings "
-    "that you pass to SGD, and the cost and weights that it returns."
-)
+NOT_FROM_SGD = "SGD with the printed alpha, eps and tmax does not give the printed result."
 
 
 def text(weights):
@@ -41,6 +38,9 @@ def test_part_2_weights(dataset, set_score=None):
             "These are the weights for normalized data, so they cannot be compared with HW02's. "
             "Normalize only the housing data."
         )
+    if printed.has_array("weights", right.fit(X[1:], y[1:])):
+        set_score(1)
+        raise checks.Fault(replay.FIRST_ROW)
     if numbers := printed.numbers("weights"):
         pytest.fail(
             f"{run.command} prints the weights {shown(numbers)}; expected {text(expected)}."
@@ -56,24 +56,24 @@ def test_housing_run_finishes():
     assert read(run).entries, f"{run.command} prints no results."
 
 
-def analytic_cost():
-    """Fails unless the printed analytic cost is the true one."""
-    run, least = run_on("housing"), replay.problem().least
-    numbers = read(run).numbers("cost", "analytic")
-    if numbers and not any(number.fits(least) for number in numbers):
-        raise checks.Fault(
-            f"The analytic cost is printed as {shown(numbers[:3])}, but on the normalized housing data "
-            f"it is {least:.4f}. Check cost and fit, and that both X and y are normalized."
-        )
-    return numbers
+def wrong_analytic_cost(numbers):
+    return (
+        f"The analytic cost is printed as {shown(numbers[:3])}, but on the normalized housing data "
+        f"it is {replay.problem().least:.4f}. Check cost and fit, and that X and y are normalized."
+    )
 
 
 @weight(1)
 @tags("output")
 def test_analytic_cost_printed():
     """The housing run prints the analytic cost"""
-    if not analytic_cost():
-        not_found(run_on("housing"), "the analytic cost", "Analytic cost: 123.4567")
+    run, problem = run_on("housing"), replay.problem()
+    numbers = read(run).numbers("cost", "analytic")
+    if not numbers:
+        not_found(run, "the analytic cost", "Analytic cost: 123.4567")
+    if problem.slip:
+        raise checks.Fault(problem.slip)
+    assert any(number.fits(problem.least) for number in numbers), wrong_analytic_cost(numbers)
 
 
 @weight(1)
@@ -150,9 +150,9 @@ def test_epochs_printed():
     counts = replay.epochs_printed(read(run))
     if not counts:
         not_found(run, "the number of epochs", "SGD epochs: 12")
-    if sgd.genuine:
+    if sgd.genuine and not counts & sgd.stops and replay.their_sgd_is_right():
         wrong = f"The run prints {max(counts)} epochs, but with your settings SGD takes {min(sgd.stops) + 1}."
-        assert counts & sgd.stops, wrong
+        pytest.fail(wrong)
 
 
 @weight(1)
@@ -167,7 +167,10 @@ def test_other_data():
     np.savetxt(Path("data/regression_train.csv"), np.c_[X, y], delimiter=",")
     run = checks.run(*usual.command.split()[1:]).check()
     expected = right.fit(X, y)
-    follows = any(read(run).has_array("weights", w) for w in (expected, *scalings(X, y)))
+    follows = any(
+        read(run).has_array("weights", w)
+        for w in (expected, right.fit(X[1:], y[1:]), *scalings(X, y))
+    )
     assert follows, f"With other numbers in the file, the weights should be {text(expected)}."
 
 
@@ -176,9 +179,14 @@ def test_other_data():
 def test_analytic_cost_is_low():
     """The analytic cost on the housing data is below the threshold"""
     run, problem = run_on("housing"), replay.problem()
-    if not analytic_cost() and not read(run).has_array("weights", problem.best, "analytic"):
-        not_found(run, "the analytic cost", "Analytic cost: 123.4567")
-    limit = VALUES["analytic_cost_below"]
+    numbers, limit = read(run).numbers("cost", "analytic"), VALUES["analytic_cost_below"]
+    if not any(number.fits(problem.least) for number in numbers):
+        # The right weights prove the cost too, unless what is printed beside them is impossible.
+        proved = read(run).has_array("weights", problem.best, "analytic")
+        if not numbers and not proved:
+            not_found(run, "the analytic cost", "Analytic cost: 123.4567")
+        possible = not numbers or any(problem.least < n.value < limit for n in numbers)
+        assert proved and possible, wrong_analytic_cost(numbers)
     assert problem.least < limit, f"The analytic cost is {problem.least:.4f}, not below {limit}."
 
 
@@ -195,7 +203,9 @@ def test_sgd_cost_is_close():
         assert np.isfinite(numbers[-1].value), (
             f"The SGD cost is {numbers[-1].text}: SGD diverged. Try a smaller alpha."
         )
-        pytest.fail(NOT_FROM_SGD)
+        if replay.their_sgd_is_right():
+            pytest.fail(f"{NOT_FROM_SGD} Print the settings that you use, and what SGD returns.")
+        pytest.fail(f"{NOT_FROM_SGD} Compare your update and stopping rule with the handout's.")
     gap = min(sgd.costs[k] for k in sgd.genuine) - replay.problem().least
     settled = abs(sgd.costs[-1] - sgd.costs[max(sgd.genuine)]) < gap / 2
     advice = "Try a smaller alpha." if settled else "SGD stopped too soon: lower eps or raise tmax."

@@ -35,7 +35,7 @@ def test_import_does_nothing(module):
     """Importing runs, prints and writes nothing"""
     checks.check_started()
     effects = checks.import_effects(module, MODULES[: MODULES.index(module)], remove=["figures"])
-    advice = 'Put the experiment in main(), and call it under `if __name__ == "__main__":`.'
+    advice = 'Move that into main(), and call it under `if __name__ == "__main__":`.'
     if "usage:" in effects.printed or (effects.fault and "SystemExit" in effects.fault.cause):
         pytest.fail(f"Importing {module} runs the program, which then exits. {advice}")
     if effects.fault:

@@ -78,18 +78,15 @@ def is_cost_curve(series):
     x, y, sgd = series.x, series.y, replay.replay()
     if not len(x) or not np.allclose(x, np.round(x)) or (np.diff(x) <= 0).any() or x[-1] > 1e9:
         return False
-    if ends := sgd.genuine or (sgd.cost_at & sgd.weights_at):
-        ends = sgd.stops if sgd.genuine else ends
-        for first in (0, 1, -1):  # The history may start with J(0), and be counted from 0 or 1.
-            epochs = np.round(x).astype(int) + first
-            enough = len(x) >= min(min(ends), 5) and epochs[-1] >= min(ends)
-            if enough and epochs[0] >= 0 and epochs[-1] < len(sgd.costs):
-                real = epochs > 0  # The value before the first epoch may be a dummy.
-                if np.allclose(y[real], sgd.costs[epochs[real]], rtol=1e-4):
-                    return True
-        if sgd.cost_at:
-            return False
-    # Their SGD or their cost is wrong, which has its own price. The plot has to show their run.
+    for first in (0, 1, -1):  # The history may start with J(0), and be counted from 0 or 1.
+        epochs, end = np.round(x).astype(int) + first, min(sgd.stops, default=np.inf)
+        if len(x) >= min(end, 5) and epochs[0] >= 0 and end <= epochs[-1] < len(sgd.costs):
+            real = epochs > 0  # The value before the first epoch may be a dummy.
+            if np.allclose(y[real], sgd.costs[epochs[real]], rtol=1e-4):
+                return True
+    if sgd.genuine and replay.their_sgd_is_right():
+        return False
+    # Their SGD, cost or settings are wrong, which has its own price. The plot has to show their run.
     printed = read(run_on("housing"))
     costs, counts = printed.numbers("cost", "sgd"), replay.epochs_printed(printed)
     ends_there = not costs or not np.isfinite(y[-1]) or any(n.fits(y[-1], 1e-4) for n in costs)
