@@ -172,13 +172,16 @@ def _target(options: argparse.Namespace) -> tuple[Bundle, list[Path]]:
 
 
 def _grade(options: argparse.Namespace) -> int:
+    from autograder.sandbox import Sandbox
+
+    sandbox = Sandbox()  # It starts up while this process does.
     from autograder import results
     from autograder.grade import Grader
 
     options.submission.stat()
     bundle, secrets = _target(options)
     checks = _chosen(bundle.checks, options.only) if options.only else bundle.checks
-    with Grader(bundle, secrets, options.no_sandbox) as grader:
+    with Grader(bundle, secrets, options.no_sandbox, sandbox) as grader:
         grade = grader.grade(options.submission.absolute(), checks)
     outcome = results.to_gradescope(grade)
     for path in filter(None, (options.json, options.html)):

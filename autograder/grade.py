@@ -39,11 +39,12 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
         bundle: Bundle,
         secrets: Sequence[Path] = (),
         trusted: bool = False,
-        fork: bool = sys.platform == "linux",
+        sandbox: Sandbox | None = None,
     ) -> None:
         """Refuses if student code could read `secrets` or is otherwise loose, unless `trusted`."""
         self.bundle = bundle
-        self.sandbox = Sandbox(bundle.preload, cache_folder(), fork)
+        self.sandbox = sandbox or Sandbox()
+        self.sandbox.load(bundle.preload, cache_folder())
         from autograder.sandbox import layers  # Everything from here overlaps the parent's start.
 
         os.environ.update(SINGLE_THREADED)
@@ -116,6 +117,8 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
             if kind == "row":
                 index = waiting.pop(value["check"]["id"])
                 grade.rows[index] = Row(**value | {"check": grade.rows[index].check})
+                if not waiting:
+                    return
                 on_progress(grade)
             elif kind == "note" and value not in grade.notes:
                 grade.notes.append(value)

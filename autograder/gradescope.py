@@ -1,4 +1,4 @@
-"""What `run_autograder` starts, and with --prove, what `setup.sh` ends with."""
+"""Grading under Gradescope's folder layout."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from pathlib import Path
 from autograder.bundle import Bundle
 from autograder.grade import Grader
 from autograder.results import Grade, Row, to_gradescope, write_json
+from autograder.sandbox import Sandbox
 
 MARGIN_SECONDS = 45  # Between our deadline and Gradescope's, at which it would record a zero.
 
 
-def run(root: Path) -> None:
+def run(root: Path, sandbox: Sandbox) -> None:
     output, metadata = root / "results/results.json", root / "submission_metadata.json"
     closed = [root / "source", root / "results", root / "submission", metadata]
     closed = [path for path in closed if path.exists()]
@@ -24,7 +25,7 @@ def run(root: Path) -> None:
     try:
         bundle = Bundle(root / "source")
         rows = [Row(check, message="Not checked.") for check in bundle.checks]
-        with Grader(bundle, closed) as grader:
+        with Grader(bundle, closed, sandbox=sandbox) as grader:
             from autograder import policy
 
             spec, attempt = bundle.spec, None
@@ -53,9 +54,9 @@ def _deadline(seconds: float) -> float:
     return min(seconds, max(int(hint) - MARGIN_SECONDS, int(hint) * 0.6))
 
 
-def prove(root: Path) -> None:
+def prove(root: Path, sandbox: Sandbox) -> None:
     bundle = Bundle(root / "source")
-    with Grader(bundle, trusted=True) as grader:
+    with Grader(bundle, trusted=True, sandbox=sandbox) as grader:
         grade = grader.grade(bundle.solution)
     for row in grade.rows:
         if not row.passed:
@@ -63,8 +64,3 @@ def prove(root: Path) -> None:
                 f"The solution fails {row.check.id} in this image:\n{row.message}\n{row.trace}"
             )
     print(f"The solution earns {grade.score:g} of {grade.max_score:g} in this image.", flush=True)
-
-
-if __name__ == "__main__":
-    (prove if "--prove" in sys.argv else run)(Path(sys.argv[1]))
-    os._exit(0)  # Everything is written, and unloading the libraries would only take time.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,8 +23,10 @@ _SHOWN = {".py": "code", ".md": "prose", ".txt": "prose"}
 
 def warm_up(bundle: Bundle) -> None:
     """Load, before the fork, what every judge would load."""
-    if "numpy" in bundle.preload:
-        for name in ("numpy", "numpy.random", "numpy.testing"):
+    names = ["_pytest.helpconfig", "_pytest.skipping", "_pytest.unittest", "_pytest._argcomplete"]
+    names += ["numpy.random", "numpy.testing"] if "numpy" in bundle.preload else []
+    for name in names:
+        with contextlib.suppress(ImportError):
             importlib.import_module(name)
 
 

@@ -49,6 +49,7 @@ def run_tests(session: Session, checks: Sequence[Check] | None) -> None:
         files = sorted({str(folder / check.id.partition("::")[0]) for check in checks})
     options = ["-s", "-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder}"]
     options += ["--continue-on-collection-errors", *(f"-pno:{n}" for n in _UNUSED_PLUGINS.split())]
+    os.chdir(folder)
     plugin = Plugin(session, checks)
     with plugin.quiet() as printed:
         status = pytest.main([*options, *files], [plugin]) if files else None
@@ -80,7 +81,7 @@ class Plugin:
             str, Check
         ] = {}  # Student functions, and the first check that each failed.
         self.finished, self.crash = False, ""
-        self.enter(Place(session))
+        session.place = Place(session)
 
     @contextlib.contextmanager
     def quiet(self) -> Iterator[io.StringIO]:

@@ -56,8 +56,7 @@ def dumps(value: Any, refer: Refer = _refuse) -> bytes:
     def sized(tag: bytes, size: int, body: bytes = b"") -> None:
         if len(out) + size > MAX_BYTES:
             raise WireError(f"it is larger than {MAX_BYTES >> 20} MB")
-        out.extend(tag + HEADER.pack(size))
-        out.extend(body)
+        out.extend(tag + HEADER.pack(size) + body)
 
     def parts(tag: bytes, items: Any, depth: int) -> None:
         sized(tag, len(items))
@@ -68,7 +67,9 @@ def dumps(value: Any, refer: Refer = _refuse) -> bytes:
         kind = type(value)
         if depth > MAX_DEPTH:
             raise WireError(f"it is nested more than {MAX_DEPTH} deep")
-        if value is None or kind is bool:
+        if kind is tuple:
+            parts(b"t", value, depth)
+        elif value is None or kind is bool:
             out.extend(b"N" if value is None else b"T" if value else b"F")
         elif kind is float:
             out.extend(b"f" + _FLOAT.pack(value))
@@ -231,10 +232,10 @@ class Shared:
         self.sent = {key: data for key, data in self.sent.items() if key in keys}
 
     def changes(self) -> dict[int, bytes]:
-        now = {key: dumps(value, self.refer) for key, value in self.values.items()}
-        changed = {key: data for key, data in now.items() if data != self.sent.get(key)}
+        now = {key: self._state(value) for key, value in self.values.items()}
+        changed = [key for key, state in now.items() if state != self.sent.get(key)]
         self.sent = now
-        return changed
+        return {key: dumps(self.values[key], self.refer) for key in changed}
 
     def apply(self, changes: dict[int, bytes]) -> None:
         for key, data in changes.items():
@@ -242,7 +243,12 @@ class Shared:
             target = self.values.setdefault(key, value)
             if target is not value:
                 _overwrite(target, value)
-            self.sent[key] = dumps(target, self.refer)
+            self.sent[key] = self._state(target)
+
+    def _state(self, value: Any) -> bytes:
+        if type(value).__name__ == "ndarray" and value.nbytes < MAX_BYTES:  # Far quicker.
+            return b"%a%b" % (value.shape, value.tobytes())
+        return dumps(value, self.refer)
 
 
 def _overwrite(target: Any, value: Any) -> None:

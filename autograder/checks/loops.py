@@ -109,6 +109,22 @@ def _imports(tree: ast.AST) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
+@cache
+def _locals(function: ast.AST) -> set[str]:
+    return {
+        node.arg if isinstance(node, ast.arg) else node.id
+        for node in ast.walk(function)
+        if isinstance(node, ast.arg) or (isinstance(node, ast.Name) and type(node.ctx) is ast.Store)
+    }
+
+
+def _dotted(node: ast.AST) -> str:
+    """A name such as `module.helper`, or nothing for any other expression."""
+    if isinstance(node, ast.Attribute):
+        return (owner := _dotted(node.value)) and f"{owner}.{node.attr}"
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 def _called(node: ast.AST) -> str:
     function = getattr(node, "func", None)
     return getattr(function, "id", None) or getattr(function, "attr", "")
@@ -141,11 +157,7 @@ class _Search:
             return
         self.entered.add((node, inside))
         self.active.append(node)
-        local = {n.arg for n in ast.walk(node) if isinstance(n, ast.arg)}
-        local |= {
-            n.id for n in ast.walk(node) if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-        }
-        self.visit(file, node, getattr(node, "name", "a lambda"), local, inside)
+        self.visit(file, node, getattr(node, "name", "a lambda"), _locals(node), inside)
         self.active.pop()
 
     def visit(
@@ -163,8 +175,7 @@ class _Search:
                 inside = Loop(file, getattr(node, "lineno", 0), name, inside)
                 self.found.append(inside)
         if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-            dotted = ast.unparse(node)
-            if dotted.partition(".")[0] not in local and dotted.replace(".", "").isidentifier():
+            if (dotted := _dotted(node)) and dotted.partition(".")[0] not in local:
                 for found in _lookup(file, dotted, set()):
                     self.enter(*found, inside)
         for child in ast.iter_child_nodes(node):
@@ -180,6 +191,6 @@ def _iterates(node: ast.AST) -> list[ast.expr]:
         return [node.test]
     if isinstance(node, _COMPREHENSIONS):
         return [generator.iter for generator in node.generators]
-    if isinstance(node, ast.Call) and ast.unparse(node.func) == "map":
+    if isinstance(node, ast.Call) and _dotted(node.func) == "map":
         return node.args[1:2]
     return []

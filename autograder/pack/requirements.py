@@ -46,6 +46,7 @@ def resolve(
     )
     preload = [module for name, module in _PRELOADS.items() if name in used]
     preload += ["IPython"] if spec.notebook else []
+    preload += ["pypdfium2"] if any(name.lower().endswith(".pdf") for name in spec.submit) else []
     packages = dict.fromkeys(["numpy", "matplotlib", *(each.name for each in wanted)])
     return [f"{name}=={pins[name]}" for name in sorted(pins)], preload, list(packages)
 

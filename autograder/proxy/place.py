@@ -49,7 +49,7 @@ class _SharedValue:
 class Place:
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.folder = session.folders.take()
+        self.folder = session.supply.folder()
         self.worker: Worker | None = None
         self.closed = self.muted = False
         self.unheard: list[str] = []  # What was printed while muted.
@@ -64,9 +64,8 @@ class Place:
         self.on_note: Callable[[Any], None] = lambda note: None
 
     def close(self) -> None:
-        self.stop()
         self.closed = True
-        self.session.folders.give_back(self.folder)
+        self.session.supply.give_back(self.folder, self.worker)
 
     def stop(self) -> None:
         if self.worker:
@@ -166,7 +165,8 @@ class Place:
         try:
             body = wire.dumps((operation, *operands), self._refer)
             message = (self.serial, list(self.shared.values), self.shared.changes(), body)
-            wire.dumps(message)
+            if len(body) + sum(map(len, message[2].values())) > wire.MAX_BYTES - 1000:
+                raise wire.WireError(f"together they are larger than {wire.MAX_BYTES >> 20} MB")
         except wire.WireError as error:
             raise StaffError(f"These arguments cannot reach a worker: {error}.") from None
         outcome, value = self._exchange(worker, message, what)
@@ -179,7 +179,8 @@ class Place:
 
     def _start(self) -> Worker:
         if not self.worker:
-            self.worker = self.session.start_worker(self.folder, self.session.limits)
+            self.worker = self.session.supply.worker(self.folder, self.session.limits)
+            self.session.supply.prepare()
             self.worker.wait_until_ready()
             self.shared.sent = dict.fromkeys(self.shared.sent, b"")
             muted, time_left, self.muted = self.muted, self.session.time_left, True

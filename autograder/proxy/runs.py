@@ -48,7 +48,7 @@ class Run:
     def _run(
         self, session: Session, command: Sequence[str], stdin: str, limits: Limits, early: bool
     ) -> None:
-        worker = session.start_worker(self.folder, limits, early)
+        worker = session.supply.worker(self.folder, limits, early)
         try:
             worker.wait_until_ready()
             deadline = time.monotonic() + limits.seconds
@@ -115,7 +115,7 @@ class SharedRuns:
                 self.finished[name].set()
 
     def _run(self, settings: RunSpec, early: bool) -> Run:
-        limits, folder = self.session.bundle.spec.limits, self.session.folders.take()
+        limits, folder = self.session.bundle.spec.limits, self.session.supply.new_folder()
         folder.delete(settings.remove)
         limits = replace(limits, seconds=settings.seconds or limits.seconds)
         command = shlex.split(settings.command)

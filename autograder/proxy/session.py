@@ -15,9 +15,8 @@ from autograder.errors import Fault, StaffError
 from autograder.proxy.place import Call, Place
 from autograder.results import Exhibit
 from autograder.sandbox import Sandbox
-from autograder.sandbox.folders import Folder, Folders
 from autograder.sandbox.layers import Layers
-from autograder.sandbox.process import Worker
+from autograder.sandbox.supply import Supply
 from autograder.spec import Limits, suggest
 from autograder.submission import Submission
 from autograder.text import trim
@@ -46,8 +45,8 @@ class Session:
         global _current
         _current = self
         self.bundle, self.submission, self.sandbox = bundle, submission, sandbox
-        self.layers, self.emit = layers, emit
-        self.folders = Folders(submission.folder, submission.folder.parent, layers)
+        self.emit = emit
+        self.supply = Supply(sandbox, layers, submission.folder, bundle.spec.limits)
         self.stdin = io.StringIO()  # A test that supplies input replaces sys.stdin or input.
         self.collecting = self.visible = True
         self.before_request: Callable[[Place, str], None] = lambda place, operation: None
@@ -70,9 +69,6 @@ class Session:
         self.hint = ""  # Added to the message if the test fails.
         self.remark = ""  # Shown in any case.
         self.image = ""
-
-    def start_worker(self, folder: Folder, limits: Limits, early: bool = False) -> Worker:
-        return Worker(self.sandbox, self.layers, folder, limits, early)
 
     def note(self, text: str) -> None:
         if self.visible:

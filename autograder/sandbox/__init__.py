@@ -6,7 +6,6 @@ import os
 import socket
 import subprocess
 import sys
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,13 +32,15 @@ def site_folders() -> list[str]:
 class Sandbox:
     """A warm parent and a scratch folder. One serves any number of submissions, one at a time."""
 
-    def __init__(self, preload: Sequence[str], home: Path, fork: bool) -> None:
-        """`home` keeps the libraries' caches. Without `fork`, each worker is a new interpreter."""
+    scratch: Path
+
+    def __init__(self, fork: bool = sys.platform == "linux") -> None:
+        """Make one as early as possible. Without `fork`, each worker is a new interpreter."""
         self.control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         boot = _BOOT.format(root=str(Path(__file__).parents[2]), sites=site_folders())
         environment = {
             "PATH": f"{Path(sys.executable).parent}:/usr/local/bin:/usr/bin:/bin",
-            "HOME": str(home),
+            "PYTHONNOUSERSITE": "1",
             "LANG": "C.UTF-8",
             "PYTHONUTF8": "1",
             "PYTHONHASHSEED": "0",
@@ -50,7 +51,7 @@ class Sandbox:
         role = "fork" if fork else "exec"
         with theirs:
             self.parent = subprocess.Popen(
-                [sys.executable, "-c", boot, role, str(theirs.fileno()), *preload],
+                [sys.executable, "-c", boot, role, str(theirs.fileno())],
                 stdin=subprocess.PIPE,  # It ends its workers, and then itself, when this closes.
                 stdout=subprocess.DEVNULL,
                 env=environment,
@@ -58,6 +59,12 @@ class Sandbox:
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
             )
+
+    def load(self, libraries: Sequence[str], home: Path) -> None:
+        """Say what to load ahead of time. `home` keeps the libraries' caches."""
+        self.control.send(os.fsencode("\0".join([str(home), *libraries])))
+        import tempfile
+
         self.scratch = Path(tempfile.mkdtemp(prefix="gradepack-")).resolve()
         self.scratch.chmod(0o711)
 

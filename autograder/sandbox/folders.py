@@ -79,23 +79,6 @@ class Folder:
             while path := self.find(name):
                 remove(path) if path.is_dir() else path.unlink()
 
-
-class Folders:
-    """Hands out copies. One that comes back untouched is as good as new, and is used again."""
-
-    def __init__(self, source: Path, scratch: Path, layers: Layers) -> None:
-        self.source, self.scratch, self.layers = source, scratch, layers
-        self.spare: list[Folder] = []
-
-    def take(self) -> Folder:
-        try:
-            return self.spare.pop()
-        except IndexError:
-            return Folder(self.source, self.scratch, self.layers)
-
-    def give_back(self, folder: Folder) -> None:
-        if folder.changed():
-            remove(folder.home)
-            folder.uid.__exit__()
-        else:
-            self.spare.append(folder)
+    def discard(self) -> None:
+        remove(self.home)
+        self.uid.__exit__()

@@ -172,13 +172,17 @@ class Worker:
             if path.startswith((prefix, "<cell "))
         ]
 
+    def dismiss(self) -> None:
+        with contextlib.suppress(OSError):
+            self.lifeline.shutdown(socket.SHUT_WR)
+
     def close(self) -> None:
         """Return once the worker and everything that it started are gone."""
         if self.lifeline.fileno() < 0:
             return
         if not self.ending:
+            self.dismiss()
             with contextlib.suppress(OSError):
-                self.lifeline.shutdown(socket.SHUT_WR)
                 self.lifeline.recv(100)
             self.ending = "stopped"
         self._pump(0, channel=False)

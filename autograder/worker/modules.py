@@ -10,17 +10,19 @@ import signal
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from itertools import islice
 from types import ModuleType
 from typing import Any, NoReturn
 
 NOTEBOOK = "__notebook__"  # The module that holds a notebook's names.
 STATEMENT_SECONDS = 0.25
 _folder = ""
+_preloaded = 0  # How many modules were there before student code ran.
 
 
 def enter(folder: str) -> None:
     """Work in the submission's folder, whose files come before any library of the same name."""
-    global _folder
+    global _folder, _preloaded
     _folder = folder + os.sep
     os.chdir(folder)
     sys.path.insert(0, folder)
@@ -28,6 +30,15 @@ def enter(folder: str) -> None:
     for entry in os.listdir():
         if entry.endswith(".py") or os.path.exists(f"{entry}/__init__.py"):
             sys.modules.pop(entry.removesuffix(".py"), None)
+    _preloaded = len(sys.modules)
+
+
+def namespaces() -> list[dict[str, Any]]:
+    """Those of the student's modules. To look at the preloaded ones would copy their pages."""
+    recent = islice(reversed(sys.modules.values()), max(len(sys.modules) - _preloaded, 0))
+    found = [getattr(module, "__dict__", {}) for module in (sys.modules["__main__"], *recent)]
+    notebook = [vars(sys.modules[NOTEBOOK])] if NOTEBOOK in sys.modules else []
+    return [names for names in found if own(names.get("__file__") or "")] + notebook
 
 
 def own(path: str) -> str | None:
@@ -98,12 +109,10 @@ def swapped(swaps: dict[str, Any]) -> Iterator[None]:
     for dotted, replacement in swaps.items():
         module, _, name = dotted.rpartition(".")
         original = getattr(sys.modules.get(module), name, None)
-        for key, each in list(sys.modules.items()):
-            names = getattr(each, "__dict__", {})
-            if original and (key == NOTEBOOK or own(names.get("__file__") or "")):
-                for alias in [alias for alias, value in names.items() if value is original]:
-                    undo.append((names, alias, original))
-                    names[alias] = replacement
+        for names in namespaces() if original else ():
+            for alias in [alias for alias, value in names.items() if value is original]:
+                undo.append((names, alias, original))
+                names[alias] = replacement
     try:
         yield
     finally:

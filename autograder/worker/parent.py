@@ -24,10 +24,15 @@ from autograder.worker import confine, preload, serve, watch
 def main(role: str, descriptors: str, *libraries: str) -> NoReturn:
     """`role` is "fork" or "exec" for a parent, and "worker" for the child of an "exec" parent."""
     gc.disable()
+    streams = [int(number) for number in descriptors.split(",")]
+    if role != "worker":
+        if 0 in select.select([0, *streams], [], [])[0]:
+            os._exit(0)
+        os.environ["HOME"], *names = os.fsdecode(os.read(streams[0], 1 << 16)).split("\0")
+        libraries = tuple(names)
     if role != "exec":
         preload.load(libraries)
     gc.freeze()  # A collection in a fork would copy every page.
-    streams = [int(number) for number in descriptors.split(",")]
     if role == "worker":
         serve.main(streams)
     Parent(socket.socket(fileno=streams[0]), role, libraries).run()

@@ -68,9 +68,7 @@ def _shut_down() -> None:
         with contextlib.suppress(BaseException):
             stream.flush()  # type: ignore[union-attr]
     del streams, stream
-    for module in list(sys.modules.values()):
-        names = getattr(module, "__dict__", {})
-        if modules.own(names.get("__file__") or ""):
-            for name in reversed(list(names)):  # Finalizers run, and open archives close.
-                names.pop(name, None)
+    for names in modules.namespaces():
+        for name in reversed(list(names)):  # Finalizers run, and open archives close.
+            names.pop(name, None)
     channel.flush()

@@ -1,7 +1,9 @@
 """The files, their interfaces, the loop rule and the write-up."""
 
+import contextlib
 import inspect
 import re
+from functools import cache
 
 import pytest
 from gradescope_utils.autograder_utils.decorators import tags, weight
@@ -50,13 +52,23 @@ def test_import_does_nothing(module):
         assert not what, f"Importing {module} {verb}: {what}\n{advice}"
 
 
+@cache
+def signatures():
+    """One worker reads them all. A function that it cannot read is tried again by its own test."""
+    found = {}
+    for module, name in [*((LinearRegression, name) for name in REQUIRED), (run_regression, "normalize")]:
+        with contextlib.suppress(Exception, checks.Fault):
+            found[name] = inspect.signature(getattr(module, name))
+    return found
+
+
 @weight(1)
 @tags("interface")
 @pytest.mark.parametrize("name", REQUIRED)
 def test_signature(name):
     """The name, parameters, defaults and annotations are the handout's"""
     checks.check_started()
-    theirs = inspect.signature(getattr(LinearRegression, name))
+    theirs = signatures().get(name) or inspect.signature(getattr(LinearRegression, name))
     ours = inspect.signature(getattr(checks.solution("LinearRegression"), name))
 
     def plain(signature):
@@ -85,8 +97,8 @@ def test_signature(name):
 def test_normalize_signature():
     """run_regression.py has normalize, which takes one array"""
     checks.check_started()
-    parameters = inspect.signature(run_regression.normalize).parameters.values()
-    required = [p.name for p in parameters if p.default is p.empty]
+    theirs = signatures().get("normalize") or inspect.signature(run_regression.normalize)
+    required = [p.name for p in theirs.parameters.values() if p.default is p.empty]
     assert len(required) == 1, (
         f"You have normalize({', '.join(required)}); expected normalize(values)."
     )
