@@ -50,6 +50,11 @@ def _attribute(handle: Any, name: str) -> Any:
         raise AttributeError(name)  # Libraries probe for these.
     if target.owner or not target.session.collecting:
         return _labelled(target.place.attribute(handle, name), f"{target.label}.{name}")
+    frame = sys._getframe()
+    while frame.f_globals is globals() and frame.f_back:
+        frame = frame.f_back
+    if frame.f_globals["__name__"].startswith("_pytest."):
+        raise AttributeError(name)  # It is only looking for fixtures and tests.
     # At the top of a test file: bind the name and not the object, and let failures wait.
     try:
         value = target.place.attribute(handle, name)
