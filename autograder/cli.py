@@ -143,7 +143,7 @@ def _build(options: argparse.Namespace) -> None:
     ]
     if not sources:
         raise UserError(
-            f"{options.course} has no assignment/NAME/assignment.toml; make one with the new command"
+            f"{options.course} has no assignment/NAME/assignment.toml; make one with `new`"
         )
     if options.data and not any(source.replacements for source in sources):
         raise UserError(

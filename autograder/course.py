@@ -35,7 +35,7 @@ class Source:
 
     def __post_init__(self) -> None:
         if self.name not in (known := names(self.course)):
-            there = f"there is {', '.join(known)}" if known else "make one with the new command"
+            there = f"there is {', '.join(known)}" if known else "make one with `new`"
             raise UserError(f"{self.course / 'assignment'} has no assignment {self.name}; {there}")
         if not self.solution.is_dir():
             raise UserError(f"{self.solution} is missing; it holds the reference solution")
@@ -70,7 +70,7 @@ class Source:
         return hashlib.sha256(ascii(state).encode()).hexdigest()
 
     def staged(self) -> Path:
-        """A folder with `autograder/`, `starter/` and `documents/`, made anew only after a change."""
+        """A folder with `autograder/`, `starter/` and `documents/`, remade after a change."""
 
         def fill(folder: Path) -> None:
             from autograder.pack.stage import stage

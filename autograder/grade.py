@@ -16,7 +16,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 

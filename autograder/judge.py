@@ -39,8 +39,9 @@ def run(
     emit: Callable[[str, Any], None],
 ) -> None:
     session = Session(bundle, submission, sandbox, layers, emit)
+    # A few chosen checks may need none of the runs.
+    session.cache["runs"] = SharedRuns(session, early=checks == bundle.checks)
     if checks is not None:
-        session.cache["runs"] = SharedRuns(session)
         _show_files(session)
     plugin.run_tests(session, checks)
 

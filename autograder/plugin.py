@@ -162,8 +162,8 @@ class Plugin:
         self.errors += [info.value for info in vars(item).pop("_excinfo", None) or ()]
         return report
 
-    def pytest_internalerror(self, excrepr: object) -> bool:
-        self.crash = str(excrepr)
+    def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[Any]) -> bool:
+        self.crash = str(excinfo.value if excinfo.errisinstance(StaffError) else excrepr)
         return True
 
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
@@ -206,7 +206,7 @@ class Plugin:
             if self.session.stood_in:
                 row, culprit = second, second_culprit
                 names = " and ".join(n.rpartition(".")[2] for n in sorted(self.session.stood_in))
-                credit = f"Checked with a correct {names} in place of yours, so that mistake costs nothing here."
+                credit = f"Checked with a correct {names} in place of yours."
                 row.message = f"{row.message}\n\n{credit}".strip()
         if not row.passed and check.weight != 0:
             if culprit:

@@ -93,8 +93,8 @@ def unpack(
         except OSError as error:
             if error.errno == 28:  # A full disk is not the student's fault.
                 raise
-            name = os.path.basename(error.filename or "a file")[:80]
-            raise Fault(f"Your upload could not be unpacked: {name}: {error.strerror}.") from None
+            file = os.path.basename(error.filename or "a file")[:80]
+            raise Fault(f"Your upload could not be unpacked: {file}: {error.strerror}.") from None
     for name in given:
         folder.joinpath(*name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(supplied.joinpath(*name), folder.joinpath(*name))
@@ -122,7 +122,7 @@ class _Listing:
         elif upload.suffix.lower() == ".zip" and upload.name not in required:
             self.add_zip(self.stack.enter_context(upload.open("rb")), ())
         else:
-            self.add((upload.name,), upload.stat().st_size, partial(open, upload, "rb"))
+            self.add((upload.name,), upload.stat().st_size, partial(_open, upload))
         for _ in range(MAX_NESTED_ZIPS):
             if _homes(self.files, required):
                 break
@@ -155,7 +155,7 @@ class _Listing:
             elif entry.is_dir(follow_symlinks=False) and len(prefix) <= MAX_DEPTH:
                 self.add_folder(Path(entry), (*prefix, entry.name))
             elif entry.is_file(follow_symlinks=False) and (name := self.split(entry.name)):
-                self.add((*prefix, *name), entry.stat().st_size, partial(open, entry.path, "rb"))
+                self.add((*prefix, *name), entry.stat().st_size, partial(_open, Path(entry)))
             else:
                 self.notes.add(_UNSAFE)
 
@@ -211,6 +211,10 @@ _IGNORED = "Caches, virtual environments and the system's hidden files were igno
 _UNSAFE = "Links, and paths that lead out of the submission, were ignored."
 
 
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
+
+
 def _junk(part: str) -> bool:
     return part.lower() in _JUNK or part.startswith("._")
 
@@ -239,7 +243,7 @@ def _homes(files: Files, required: Sequence[str]) -> dict[Name, int]:
 def _top(files: Files, required: Sequence[str]) -> Name:
     homes = _homes(files, required)
     if not homes:
-        return tuple(os.path.commonprefix([name[:-1] for name in files]))
+        return Path(os.path.commonpath([Path(*name).parent for name in files] or [Path()])).parts
     outermost = min(homes, key=len)
     if all(home[: len(outermost)] == outermost for home in homes):
         return outermost

@@ -62,6 +62,7 @@ def _explain(row: Row, error: BaseException, session: Session) -> str:
         row.message = str(error).strip() or "The check failed."
         if row.doubtful:
             row.message = f"The check could not use your result ({summary(error)})."
+            row.message += "".join(f"\n{fault}" for fault in session.unbound[:1])
             row.trace += f"\n{summary(error)}"
         else:
             row.message = row.message.partition("\nassert ")[0]  # The author's words are enough.

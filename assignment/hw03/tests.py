@@ -5,11 +5,10 @@ Gradescope runs this same file, and more tests besides.
 
 import unittest
 
-import numpy as np
-from numpy.testing import assert_allclose
-
 import LinearRegression as lr
+import numpy as np
 import run_regression
+from numpy.testing import assert_allclose
 
 
 class TestLinearRegression(unittest.TestCase):

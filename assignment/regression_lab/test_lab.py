@@ -267,7 +267,7 @@ def test_best_degree():
 
 
 def plotted(curve):
-    """Each set of axes that has the curve against the degree, and whether its scale is logarithmic."""
+    """The axes that have the curve against the degree, and whether their scale is logarithmic."""
     found = []
     for figure in notebook().figures:
         for axes in figure.axes:

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import math
-import numbers
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from autograder.checks.compare import TOLERANCE, difference
 from autograder.errors import Fault, StaffError
-from autograder.feedback import describe, show
+from autograder.feedback import describe
 from autograder.proxy.handles import Handle
 from autograder.proxy.place import Call
 from autograder.proxy.session import Session, current
 
-TOLERANCE = 1e-7
 _SOLUTION: Any = object()
 _OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "+": "add"}
 _OPERATORS |= {"-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
@@ -44,8 +42,7 @@ def expect(
     Without `equals`, the solution's function of the same name gives the expected value.
     """
     session = current()
-    if not isinstance(function, Handle) or not callable(function):
-        raise Mismatch(f"This check needs a function, but your code has {describe(function)}.")
+    _need_function(function)
     if equals is _SOLUTION:
         equals = _try(session.reference(function._gradepack.label), args, kwargs)
     result = _try(function, args, kwargs)
@@ -83,8 +80,7 @@ def mistake(
 
 def spy(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> dict[str, list[Any]]:
     """Call a student's function, and return the arguments of each call to the named functions."""
-    if not isinstance(function, Handle):
-        raise Mismatch(f"This check needs a function, but your code has {describe(function)}.")
+    _need_function(function)
     place = function._gradepack.place
     for module in {name.partition(".")[0] for name in names} & {*current().bundle.modules}:
         place.need(module)
@@ -126,6 +122,11 @@ def located(call: Call) -> str:
     return f"\nYour {name} begins at {where[0]}, line {where[1]}." if where else ""
 
 
+def _need_function(value: object) -> None:
+    if not isinstance(value, Handle) or not callable(value):
+        raise Mismatch(f"This check needs a function, but your code has {describe(value)}.")
+
+
 def _try(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     def fresh(value: Any) -> Any:
         return value if isinstance(value, Handle) else copy.copy(value)
@@ -152,59 +153,3 @@ def _known_mistake(
             if not difference(actual, _try(wrong, args, kwargs), tolerance):
                 return mistake_name, advice
     return "", ""
-
-
-def difference(actual: Any, expected: Any, tolerance: float = TOLERANCE) -> str | None:
-    """How a value differs from the expected one, as "0.25; expected 0.75."; None if it does not."""
-    numpy = sys.modules.get("numpy")
-    arrays = (numpy.ndarray,) if numpy else ()
-    wrong_kind = f"{describe(actual)}; expected {describe(expected)}."
-    if actual is None and expected is not None:
-        return f"{wrong_kind} Is a return statement or a value missing?"
-    if isinstance(actual, Handle):
-        return wrong_kind
-    if numpy and isinstance(expected, (*arrays, numpy.generic)) and numpy.ndim(expected) == 0:
-        expected = expected.item()
-    if numpy and isinstance(actual, (*arrays, numpy.generic)) and numpy.ndim(actual) == 0:
-        actual = actual.item()
-    if numpy and isinstance(expected, arrays):
-        if not isinstance(actual, arrays) or actual.shape != expected.shape:
-            return wrong_kind
-        if {actual.dtype.kind, expected.dtype.kind} <= set("biufc"):
-            with numpy.errstate(all="ignore"):
-                close = numpy.isclose(actual, expected, tolerance, tolerance, equal_nan=True)
-        else:
-            close = numpy.asarray(actual == expected)
-        if close.all():
-            return None
-        at = tuple(map(int, numpy.argwhere(~close)[0]))
-        detail = f" At index {list(at)} it has {show(actual[at])} for {show(expected[at])}."
-        hidden = show(actual) == show(expected) or "..." in show(expected)
-        return f"{show(actual)}; expected {show(expected)}." + (detail if hidden else "")
-    if isinstance(expected, list | tuple | dict):
-        if isinstance(actual, arrays) and isinstance(expected, list):  # Any sequence will do.
-            actual = actual.tolist()
-        keys = expected.keys() if isinstance(expected, dict) else range(len(expected))
-        kinds = dict if isinstance(expected, dict) else (list, tuple)
-        if not isinstance(actual, kinds) or len(actual) != len(expected):
-            return wrong_kind
-        if isinstance(actual, dict) and actual.keys() != keys:
-            return wrong_kind
-        for key in keys:
-            if inner := difference(actual[key], expected[key], tolerance):
-                return f"a result whose item {key!r} is {inner}"
-        return None
-    if isinstance(actual, (*arrays, list, tuple, dict)):
-        return wrong_kind
-    if (
-        isinstance(expected, float)
-        and isinstance(actual, numbers.Real)
-        and type(actual) is not bool
-    ):
-        with contextlib.suppress(OverflowError):
-            both_nan = math.isnan(actual) and math.isnan(expected)
-            if both_nan or math.isclose(actual, expected, rel_tol=tolerance, abs_tol=tolerance):
-                return None
-    elif actual == expected:
-        return None
-    return f"{show(actual)}; expected {show(expected)}."

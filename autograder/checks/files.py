@@ -63,9 +63,9 @@ def check_started() -> None:
     session = current()
     for name in session.bundle.spec.submit:
         ours, theirs = session.bundle.starter / name, session.submission.folder / name
-        if name.endswith(".py") and theirs.is_file():
-            if not ours.is_file() or read_text(name).split() != decode(ours.read_bytes()).split():
-                return
+        given = decode(ours.read_bytes()).split() if name.endswith(".py") and ours.exists() else []
+        if name.endswith(".py") and theirs.is_file() and read_text(name).split() != given:
+            return
     if not any(name.endswith(".py") for name in session.submission.missing):
         raise Fault("Your code is still the starter's: nothing has been written yet.")
 

@@ -174,10 +174,9 @@ class _Search:
             if not isinstance(over, ast.Tuple | ast.List):
                 inside = Loop(file, getattr(node, "lineno", 0), name, inside)
                 self.found.append(inside)
-        if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-            if (dotted := _dotted(node)) and dotted.partition(".")[0] not in local:
-                for found in _lookup(file, dotted, set()):
-                    self.enter(*found, inside)
+        if (dotted := _dotted(node)) and dotted.partition(".")[0] not in local:
+            for found in _lookup(file, dotted, set()):
+                self.enter(*found, inside)
         for child in ast.iter_child_nodes(node):
             before = isinstance(node, ast.For) and child is node.iter
             self.visit(file, child, name, local, outside if before else inside)

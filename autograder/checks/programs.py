@@ -19,7 +19,7 @@ def run(*command: str | os.PathLike[str], stdin: str = "") -> Run:
     session = current()
     session.before_request(session.place, "run")
     session.used_run = True
-    return Run(session, session.place.folder, list(map(os.fspath, command)), stdin, session.limits)
+    return Run(session, session.place.folder, list(map(str, command)), stdin, session.limits)
 
 
 def shared_run(name: str, **changes: Any) -> Run:

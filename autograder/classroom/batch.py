@@ -75,7 +75,8 @@ class Batch:
         write_text(self.out / "index.html", pages.whole_class(self.bundle, self.summaries(), twins))
         graded = len(self.keys) - self.kept - self.failed
         failed = f", {self.failed} without a grade" if self.failed else ""
-        return f"{graded} graded, {self.kept} unchanged{failed}. See index.html and grades.csv in {self.out}"
+        counts = f"{graded} graded, {self.kept} unchanged{failed}"
+        return f"{counts}. See index.html and grades.csv in {self.out}"
 
 
 def folder_name(key: str) -> str:

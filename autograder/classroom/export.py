@@ -59,12 +59,10 @@ class Export:
         if self.archive:
             paths = [name for name in self.archive.namelist() if not name.startswith("__MACOSX")]
             found = [p for p in paths if p.count("/") < 3 and p.rpartition("/")[2] == METADATA]
-            shared = os.path.commonprefix(paths).partition("/")
-            return (
-                min(found, key=len).removesuffix(METADATA)
-                if found
-                else shared[1] and shared[0] + "/"
-            )
+            if found:
+                return min(found, key=len).removesuffix(METADATA)
+            tops = {"".join(path.partition("/")[:2]) for path in paths}
+            return tops.pop() if len(tops) == 1 and min(tops).endswith("/") else ""
         folders = [entry for entry in self.path.iterdir() if not _hidden(entry.name)]
         inner = [f"{f.name}/" for f in folders if f.name.endswith("_export") or len(folders) == 1]
         return next((top for top in ("", *inner) if (self.path / top / METADATA).is_file()), "")
@@ -125,7 +123,7 @@ class Export:
             name = self.top + METADATA
             file: IO[bytes] = (
                 self.archive.open(name) if self.archive else (self.path / name).open("rb")
-            )  # noqa: SIM115
+            )
         except (KeyError, FileNotFoundError):
             return
         with file:
@@ -191,7 +189,7 @@ def _untagged(loader: Any, tag: str, node: Any) -> Any:
 
 
 _Loader.add_constructor("tag:yaml.org,2002:int", _whole_number)
-_Loader.add_multi_constructor("!", _untagged)  # type: ignore[no-untyped-call]
+_Loader.add_multi_constructor("!", _untagged)
 
 
 def _fields(record: Any) -> dict[str, Any]:

@@ -48,12 +48,14 @@ def _test(test: dict[str, Any]) -> dict[str, Any]:
     if test.get("output_format") == "html" and (parts := _WITH_IMAGE.fullmatch(text)):
         text, image = html.unescape(parts[1] or ""), parts[2]
     visible = test.get("visibility") in (None, "visible")
-    defaults = {"name": "", "score": None, "max_score": None, "status": "passed", "tags": []}
-    return defaults | test | {"text": text, "image": image, "visible": visible}
+    defaults: dict[str, Any] = {"name": "", "score": None, "max_score": None, "tags": []}
+    return (
+        defaults | {"status": "passed"} | test | {"text": text, "image": image, "visible": visible}
+    )
 
 
 def whole_class(bundle: Bundle, summaries: Iterable[dict[str, Any]], twins: list[list[str]]) -> str:
-    failed, mistakes, rows = Counter[str](), Counter[str](), {}
+    failed, mistakes, rows = Counter[str](), Counter[str](), dict[str, Any]()
     for summary in summaries:
         if not summary["fault"]:
             failed.update(summary["failed"])

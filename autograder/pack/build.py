@@ -89,7 +89,7 @@ def _instructions(bundle: Bundle) -> str:
         [
             "Enter in Gradescope:",
             f"  Autograder points   {total(points.values()):g}",
-            f"  Manual rubric       {f'{total(spec.manual.values()):g} points' if manual else 'none'}",
+            f"  Manual rubric       {total(spec.manual.values()):g} points",
             *manual,
             "  Base image          Ubuntu 22.04",
             f"  Memory              {container}",

@@ -30,7 +30,7 @@ def clean(path: Path, form: Table) -> bytes:
     # A title above the table has one cell.
     while form.columns > 1 and rows and not any(rows[0][1][1:]) and not _numeric(rows[0][1][0]):
         del rows[0]
-    names = bool(rows) and not any(map(_numeric, rows[0][1])) and all(rows[0][1])
+    names = bool(rows) and all(map(_is_name, rows[0][1]))
     if form.header and not names:
         raise UserError(f"{path}: its first row must name the {form.columns} columns")
     if len(rows) <= names:
@@ -66,6 +66,10 @@ def _read(path: Path, text: str, delimiter: str) -> Rows:
     return [(line, [c for i, c in enumerate(row) if i in used]) for line, row in rows if any(row)]
 
 
+def _is_name(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not _numeric(cell)
+
+
 def _numeric(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.replace(",", ".").replace("−", "-")))
 
@@ -77,8 +81,8 @@ def _decimal_points(path: Path, rows: Rows) -> None:
     unclear = all(_THOUSANDS.fullmatch(cell) for _, cell in commas)
     if commas and (unclear or any("." in cell for _, cell in cells)):
         raise UserError(
-            f"{path}, line {commas[0][0]}: the comma in {commas[0][1]!r} could separate decimals or "
-            "thousands; save plain numbers with decimal points"
+            f"{path}, line {commas[0][0]}: the comma in {commas[0][1]!r} could separate decimals "
+            "or thousands; save plain numbers with decimal points"
         )
     for _, row in rows:
         row[:] = [c.replace(",", ".").replace("−", "-") if _numeric(c) else c for c in row]

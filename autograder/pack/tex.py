@@ -48,7 +48,9 @@ def _block(block: Block) -> str:
         )
     text = _text(block.spans)
     if block.kind == "answer":
-        return f"\\nopagebreak{text}\n% Type your answer here, and delete the next line.\n\\vspace{{{ANSWER_POINTS}pt}}"
+        hint = "% Type your answer here, and delete the next line."
+        return f"\\nopagebreak{text}\n{hint}\n\\vspace{{{ANSWER_POINTS}pt}}"
     if block.indent:
-        return f"\\begin{{itemize}}\n\\item[{block.bullet.translate(_ESCAPES)}] {text}\n\\end{{itemize}}"
+        bullet = block.bullet.translate(_ESCAPES)
+        return f"\\begin{{itemize}}\n\\item[{bullet}] {text}\n\\end{{itemize}}"
     return text

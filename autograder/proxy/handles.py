@@ -7,7 +7,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -33,6 +33,7 @@ class Target:
     kind: str = "module"
     owner: Place | None = None
     where: tuple[str, int] | None = None
+    fault: Fault | None = None  # Why a name could not be bound.
 
     @property
     def place(self) -> Place:
@@ -59,9 +60,10 @@ def _attribute(handle: Any, name: str) -> Any:
     try:
         value = target.place.attribute(handle, name)
     except (Exception, Fault) as error:
-        if not exceptions.fault_of(error):
+        if not (fault := exceptions.fault_of(error)):
             raise
-        value = Callable(target)
+        target.session.unbound.append(fault)
+        return Callable(replace(target, label=f"{target.label}.{name}", fault=fault))
     if not isinstance(value, Handle):
         return value
     reference, found = ("name", (*target.reference[1], name)), value._gradepack
@@ -85,7 +87,7 @@ class Handle:
         vars(self)["_gradepack"] = target
 
     __getattr__ = _attribute
-    __doc__ = property(lambda self: _attribute(self, "__doc__"))  # type: ignore[assignment]
+    __doc__ = property(lambda self: _attribute(self, "__doc__"))
 
     def __setattr__(self, name: str, value: Any) -> None:
         _ask(self, "set", self, name, value)
@@ -204,7 +206,7 @@ class Module(ModuleType):
         else:
             _ask(self, "set", self, name, value)
 
-    __delattr__ = Handle.__delattr__  # type: ignore[assignment]
+    __delattr__ = Handle.__delattr__
     __dir__ = _forward("apply", "dir")
 
 

@@ -30,9 +30,11 @@ class Cell:
         return f'Cell {self.number} (it starts "{first[:50]}")'
 
     def binds(self, name: str) -> bool:
-        name = re.escape(name)
-        pattern = rf"^[^#\n]*(\b(def|class|import|as)\b.*\b{name}\b|\b{name}\b[\w, ]*(:.*)?=[^=]|\b{name}\.append)"
-        return any(re.search(pattern, line[:300]) for line in self.source.splitlines())
+        """Whether the source looks as if it sets a name. It may not be valid Python."""
+        name = rf"\b{re.escape(name)}\b"
+        pattern = rf"\b(def|class|import)\b.*{name}|{name}([\w, ]*(:.*)?=[^=]|\.append)"
+        lines = [line[:300].partition("#")[0] for line in self.source.splitlines()]
+        return any(re.search(pattern, line) for line in lines)
 
 
 class Notebook:

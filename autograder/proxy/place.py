@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import builtins
 import copy
-import os
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from autograder import feedback, wire
@@ -153,6 +153,8 @@ class Place:
         )
         for operand in passed:
             if isinstance(operand, Handle | Module) and not operand._gradepack.owner:
+                if operand._gradepack.fault:
+                    raise operand._gradepack.fault
                 self.need(operand._gradepack.reference[1][0])
         worker = self._start()
         small = [key for key, data in self.shared.sent.items() if len(data) < SHARED_BYTES]
@@ -290,8 +292,8 @@ class Place:
             return ("shared", value.key)
         if isinstance(value, Handle | Module) and value._gradepack.owner in (None, self):
             return value._gradepack.reference
-        if isinstance(value, os.PathLike):
-            return ("path", os.fspath(value))
+        if isinstance(value, PurePath):
+            return ("path", str(value))
         if isinstance(value, range | slice):
             return ("range", (type(value).__name__, value.start, value.stop, value.step))
         if exceptions.is_twin(value):

@@ -97,12 +97,12 @@ class Run:
 class SharedRuns:
     """The runs in `assignment.toml`. They start before the first test, and each happens once."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, early: bool) -> None:
         self.session, self.settings = session, session.bundle.spec.runs
         self.done: dict[str, Run] = {}
-        self.finished = {name: threading.Event() for name in self.settings}
-        self.waiting = iter(self.settings)
-        for _ in range(min(EARLY_RUNS, len(self.settings))):
+        self.finished = {name: threading.Event() for name in self.settings if early}
+        self.waiting = iter(self.finished)
+        for _ in range(min(EARLY_RUNS, len(self.finished))):
             threading.Thread(target=self._work, daemon=True).start()
 
     def _work(self) -> None:
@@ -128,7 +128,8 @@ class SharedRuns:
     def get(self, name: str, changes: dict[str, Any]) -> Run:
         if name not in self.settings:
             raise StaffError(f"assignment.toml has no [runs.{name}].{suggest(name, self.settings)}")
-        self.finished[name].wait()
+        if name in self.finished:
+            self.finished[name].wait()
         settings = replace(self.settings[name], **changes)
         if (
             repr(settings) not in self.done

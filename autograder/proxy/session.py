@@ -52,6 +52,7 @@ class Session:
         self.before_request: Callable[[Place, str], None] = lambda place, operation: None
         self.cache: dict[str, Any] = {}  # Runs and the notebook, each made once.
         self.mistakes: dict[str, list[tuple[str, str, Callable[..., Any]]]] = {}
+        self.unbound: list[Fault] = []  # Names that test files import, and the submission lacks.
         self.unimportable: dict[str, Fault] = {}
         self.salvaged: dict[str, Fault | None] = {}  # Modules that cannot be imported plainly.
         self.stuck: dict[tuple[str, str], str] = {}  # Functions that have hung, and the cause.

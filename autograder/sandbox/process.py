@@ -74,7 +74,7 @@ class Worker:
             zip([r for r, _ in pipes], (self.out, self.err, self.dumps), strict=True)
         )
         self.poll = select.poll()
-        for source in (*self.outputs, self.channel, self.lifeline):
+        for source in (*self.outputs, self.channel.fileno(), self.lifeline.fileno()):
             self.poll.register(source, select.POLLIN)
         theirs = [their_channel.detach(), *(w for _, w in pipes), their_lifeline.detach()]
         memory, file_size = limits.memory_mb << 20, limits.file_mb << 20

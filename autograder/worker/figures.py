@@ -103,7 +103,7 @@ def _axes(axes: Any) -> dict[str, Any]:
         sharing = getattr(axes, f"get_shared_{axis}_axes")().get_siblings(axes)
         texts = [getattr(each, f"{axis}axis").label for each in (axes, *sharing) if each.axison]
         found = [text.get_text() for text in texts if text.get_visible()]
-        return next(filter(str.strip, found), getattr(axes.figure, f"get_sup{axis}label")())
+        return str(next(filter(str.strip, found), getattr(axes.figure, f"get_sup{axis}label")()))
 
     return {
         "title": axes.get_title(),

@@ -17,18 +17,17 @@ from autograder.worker import channel, figures, modules
 
 _INSTALLER = re.compile(r"\b(pip3?|conda|mamba|apt|apt-get|uv)\b.*\b(install|update|add)\b")
 # These set up a screen, an editor or the environment, none of which the grader has or allows.
-_IGNORED_MAGICS = ("pip", "conda", "mamba", "uv", "matplotlib", "autoreload", "aimport")
-_IGNORED_MAGICS += ("load_ext", "reload_ext")  # type: ignore[assignment]
+_IGNORED_MAGICS = "pip conda mamba uv matplotlib autoreload aimport load_ext reload_ext"
 
 
-class _Compiler(CachingCompiler):
+class _Compiler(CachingCompiler):  # type: ignore[misc]
     label = ""
 
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         return f"<{self.label}>"
 
 
-class _Shell(InteractiveShell):
+class _Shell(InteractiveShell):  # type: ignore[misc]
     """Reports each statement as it starts, so that a fatal one can be left out of a rerun."""
 
     started = nesting = 0
@@ -43,7 +42,7 @@ class _Shell(InteractiveShell):
             self.started += 1
         self.nesting += 1
         try:
-            return bool(await super().run_code(code_obj, result, **kwargs))  # type: ignore[no-untyped-call]
+            return bool(await super().run_code(code_obj, result, **kwargs))
         finally:
             self.nesting -= 1
 
@@ -52,9 +51,9 @@ class _Shell(InteractiveShell):
 
     showsyntaxerror = showindentationerror = show_usage_error = showtraceback
 
-    def system(self, cmd: str) -> None:  # type: ignore[override]
+    def system(self, cmd: str) -> None:
         if not _INSTALLER.search(cmd):
-            self.system_raw(cmd)  # type: ignore[no-untyped-call]
+            self.system_raw(cmd)
 
     def ask_exit(self) -> None:
         """`exit()` closes nothing here."""
@@ -66,8 +65,8 @@ class _Shell(InteractiveShell):
 def _make_shell() -> _Shell:
     config = Config({"HistoryManager": {"enabled": False}})
     module = sys.modules[modules.NOTEBOOK] = ModuleType("__main__")
-    shell = _Shell.instance(config=config, user_module=module, compiler_class=_Compiler)
-    for name in _IGNORED_MAGICS:
+    shell: _Shell = _Shell.instance(config=config, user_module=module, compiler_class=_Compiler)
+    for name in _IGNORED_MAGICS.split():
         shell.register_magic_function(lambda _: None, "line", name)
     figures.inline = True
     return shell

@@ -5,10 +5,10 @@ import contextlib
 from dataclasses import dataclass, field
 from functools import cache
 
-import numpy as np
-
 import LinearRegression
+import numpy as np
 import run_regression
+
 from autograder import checks
 from rubric import output
 from rubric.mistakes import normalized, right

@@ -1,10 +1,10 @@
 """The hidden tests of the six functions. The solution supplies each expected value."""
 
+import LinearRegression as lr
 import numpy as np
+import run_regression
 from gradescope_utils.autograder_utils.decorators import tags, visibility, weight
 
-import LinearRegression as lr
-import run_regression
 from autograder.checks import Fault, expect, remark, solution
 from rubric.mistakes import normalized
 

@@ -110,7 +110,7 @@ def test_sgd_cost_printed():
     numbers = read(run).numbers("cost", "sgd")
     if not numbers:
         not_found(run, "the SGD cost", "SGD cost: 123.4567")
-    wrong = f"The SGD cost is printed as {shown(numbers[-1:])}, which is not the cost of the SGD weights."
+    wrong = f"The SGD cost is printed as {shown(numbers[-1:])}, which is not its weights' cost."
     if sgd.recognized:
         assert sgd.cost_at, wrong
         return
@@ -151,7 +151,7 @@ def test_epochs_printed():
     if not counts:
         not_found(run, "the number of epochs", "SGD epochs: 12")
     if sgd.genuine and not counts & sgd.stops and replay.their_sgd_is_right():
-        wrong = f"The run prints {max(counts)} epochs, but with your settings SGD takes {min(sgd.stops) + 1}."
+        wrong = f"The run prints {max(counts)} epochs, but your settings take {min(sgd.stops) + 1}."
         pytest.fail(wrong)
 
 

@@ -5,11 +5,11 @@ import inspect
 import re
 from functools import cache
 
+import LinearRegression
 import pytest
+import run_regression
 from gradescope_utils.autograder_utils.decorators import tags, weight
 
-import LinearRegression
-import run_regression
 from autograder import checks
 from rubric import output
 
@@ -56,7 +56,10 @@ def test_import_does_nothing(module):
 def signatures():
     """One worker reads them all. A function that it cannot read is tried again by its own test."""
     found = {}
-    for module, name in [*((LinearRegression, name) for name in REQUIRED), (run_regression, "normalize")]:
+    for module, name in [
+        *((LinearRegression, name) for name in REQUIRED),
+        (run_regression, "normalize"),
+    ]:
         with contextlib.suppress(Exception, checks.Fault):
             found[name] = inspect.signature(getattr(module, name))
     return found

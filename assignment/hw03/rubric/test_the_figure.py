@@ -70,7 +70,7 @@ def test_plot_shows_the_cost():
     """The plot shows the cost after each epoch"""
     series = [series for axes in saved_axes() for series in axes.series]
     assert any(map(is_cost_curve, series)), (
-        "No line in the plot is the cost after each epoch of your SGD run, against the epoch number."
+        "No line in the plot is the cost after each epoch of your SGD run, against the epoch."
     )
 
 
@@ -86,7 +86,7 @@ def is_cost_curve(series):
                 return True
     if sgd.genuine and replay.their_sgd_is_right():
         return False
-    # Their SGD, cost or settings are wrong, which has its own price. The plot has to show their run.
+    # Their SGD, cost or settings are wrong, which has its own price. It has to show their run.
     printed = read(run_on("housing"))
     costs, counts = printed.numbers("cost", "sgd"), replay.epochs_printed(printed)
     ends_there = not costs or not np.isfinite(y[-1]) or any(n.fits(y[-1], 1e-4) for n in costs)

@@ -1,8 +1,8 @@
-"""Tests that students are not given: plain pytest or unittest, with gradescope-utils' decorators."""
-
-from gradescope_utils.autograder_utils.decorators import visibility, weight
+"""Tests that students are not given: pytest or unittest, with gradescope-utils' decorators."""
 
 import summary  # The student's module. Its code runs in a confined worker.
+from gradescope_utils.autograder_utils.decorators import visibility, weight
+
 from autograder.checks import expect, mistake
 
 

@@ -1,0 +1,67 @@
+"""Timing a command, with every process that it starts."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+Job = Callable[[], object]
+ENVIRONMENT = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
+
+
+@dataclass(frozen=True)
+class Cost:
+    wall: float
+    cpu: float
+
+
+def run(*command: object, cwd: Path | None = None, **variables: str) -> None:
+    env, words = ENVIRONMENT | variables, list(map(str, command))
+    done = subprocess.run(words, cwd=cwd, env=env, capture_output=True, text=True, check=False)
+    if done.returncode:
+        raise SystemExit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
+
+
+def cost(job: Job) -> Cost:
+    before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
+    job()
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return Cost(time.perf_counter() - start, sum(after[:2]) - sum(before[:2]))
+
+
+def compare(title: str, ours: Job, baseline: Job, repeats: int, warm: bool = True) -> None:
+    """Run the two by turns, and print the medians of the times and of the paired ratios."""
+    pairs = [(cost(ours), cost(baseline)) for _ in range(repeats + warm)][warm:]
+    median = statistics.median
+    print(
+        f"| {title} | {median(a.wall for a, _ in pairs):.2f} s "
+        f"| {median(b.wall for _, b in pairs):.2f} s "
+        f"| {median(a.wall / b.wall for a, b in pairs):.3f} "
+        f"| {median(a.cpu / b.cpu for a, b in pairs):.3f} |",
+        flush=True,
+    )
+
+
+def peak_memory(command: Sequence[object]) -> float:
+    """The most that a command's processes held together, in MB, with shared pages counted once."""
+    process = subprocess.Popen(list(map(str, command)), env=ENVIRONMENT, stdout=subprocess.DEVNULL)
+    peak = 0
+    while process.poll() is None:
+        total, pids = 0, [process.pid]
+        for pid in pids:
+            with contextlib.suppress(OSError, IndexError):
+                pids += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+                sizes = Path(f"/proc/{pid}/smaps_rollup").read_text()
+                total += int(sizes.split("Pss:")[1].split()[0])
+        peak = max(peak, total)
+        time.sleep(0.05)
+    if process.returncode:
+        raise SystemExit(f"{command} failed")
+    return peak / 1024

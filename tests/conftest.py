@@ -1,0 +1,47 @@
+import os
+import shutil
+
+import pytest
+from hypothesis import settings
+from support import PROJECT, Course, gradepack
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=150, database=None
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """A folder that parallel test processes have in common."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(shared):
+    os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+
+@pytest.fixture
+def course(tmp_path):
+    return Course(tmp_path / "course")
+
+
+@pytest.fixture(scope="session")
+def dist(shared):
+    """Both assignments, built once with all their examples."""
+    import fcntl
+
+    with (shared / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        gradepack("build", "--out", shared / "dist", cwd=PROJECT)
+    return shared / "dist"
+
+
+@pytest.fixture
+def work(tmp_path):
+    """A correct HW03 submission to edit."""
+    ignore = shutil.ignore_patterns("examples", "__pycache__")
+    return shutil.copytree(PROJECT / "solution/hw03", tmp_path / "work", ignore=ignore)

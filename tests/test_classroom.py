@@ -1,0 +1,197 @@
+"""grade-all, and the pages."""
+
+import csv
+import html
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import zipfile
+
+import pytest
+from support import LOOSE, command, contents, edit, environment, grade, make_zip, write
+
+TESTS = """
+@checks.mistake("student.double", "That squares it.")
+def squared(x): return x * x
+
+@weight(2)
+def test_small():
+    "Small numbers"
+    checks.expect(student.double, 3)
+
+@weight(3)
+@visibility("after_published")
+def test_large():
+    "Large numbers"
+    checks.expect(student.double, 4321)
+"""
+RIGHT, WRONG = "def double(x):\n    return 2 * x\n", "def double(x):\n    return x * x\n"
+MARKUP = "<img src=x onerror=\"document.title='broken'\"><script>document.title='broken'</script>"
+METADATA = f"""---
+submission_1:
+  :submitters:
+  - :name: Élève Ünö 学生
+    :sid: 00123
+    :email: one@example.edu
+  - :name: =HYPERLINK("x")
+    :sid:
+  :created_at: &1 2027-03-03 04:00:00.123456000 Z
+  :score: 2.0
+  :status: processed
+  :results: !ruby/hash:Results
+    extra_data: {{due: '2027-03-02T23:00:00+00:00'}}
+    tests:
+    - {{name: Small numbers, score: 2.0}}
+    - {{name: Large numbers, score: 0.0}}
+  :history: []
+...
+submission_2:
+  :submitters:
+  - :name: {json.dumps(MARKUP)}
+  :created_at: *1
+  :score: 0.0
+  :results:
+...
+---
+submission_3:
+  :submitters:
+  - :name: !binary w4lsw6h2ZSAz
+    :sid: '7'
+submission_4:
+  :submitters: []
+submission_5:
+  :submitters: [{{":name": No Files}}]
+"""
+FILES = {
+    "submission_metadata.yml": METADATA,
+    "submission_1/student.py": RIGHT,
+    "submission_2/student.py": WRONG.replace("return", f"print({MARKUP!r})\n    return"),
+    "submission_3/hw/student.py": RIGHT.replace("\n", "\r\n"),
+    "submission_4/broken.zip": "junk",
+}
+
+
+@pytest.fixture
+def export(course, tmp_path):
+    course.add(RIGHT, TESTS)
+    return write(tmp_path / "assignment_9_export", FILES)
+
+
+def grade_all(course, export):
+    return course.run("grade-all", "a", export, "--out", "out", *LOOSE)
+
+
+def rows(course):
+    with (course.root / "out/grades.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_an_export(course, export, zipped):
+    before = contents(export)
+    packed = {f"{export.name}/{name}": data for name, data in before.items()}
+    assert "[5/5]" in grade_all(
+        course, make_zip(export.with_suffix(".zip"), packed) if zipped else export
+    )
+    assert contents(export) == before
+    assert [
+        (r["name"], r["sid"], r["score"], r["Large numbers"], r["identical_to"])
+        for r in rows(course)
+    ] == [
+        ("Élève Ünö 学生", "00123", "5.0", "3.0", "submission_3"),
+        ('\'=HYPERLINK("x")', "", "5.0", "3.0", "submission_3"),
+        (MARKUP, "", "0.0", "0", ""),
+        ("Élève 3", "7", "5.0", "3.0", "submission_1"),
+        ("submission_4", "", "0.0", "0", ""),
+        ("No Files", "", "0.0", "0", ""),
+    ]
+    out = course.root / "out"
+    assert (out / "grades.csv").read_bytes().startswith(b"\xef\xbb\xbf")
+    sheet = zipfile.ZipFile(out / "grades.xlsx").read("xl/worksheets/sheet1.xml").decode()
+    assert ("<t>00123</t>" in sheet, "<f>" in sheet) == (True, False)
+    page = (out / "index.html").read_text()
+    assert "Large numbers: was 0, now 3" in page
+    assert "double: squared" in page
+    results = json.loads((out / "submissions/submission_2/results.json").read_text())
+    assert results == grade("a", export / "submission_2", cwd=course.root)
+
+
+def test_a_plain_folder_of_zips_folders_and_files(course, export, tmp_path):
+    folder = write(tmp_path / "class", {"B c/student.py": WRONG, "b_c.py": RIGHT, ".DS_Store": ""})
+    make_zip(folder / "a.zip", {"student.py": RIGHT})
+    grade_all(course, folder)
+    assert {r["name"]: r["score"] for r in rows(course)} == {"a": "5.0", "B c": "0.0", "b_c": "0.0"}
+    assert "never changed" in course.run(
+        "grade-all", "a", folder, "--out", folder / "out", ok=False
+    )
+
+
+def test_only_what_changed_is_graded_again(course, export):
+    grade_all(course, export)
+    assert "0 graded, 5 unchanged" in grade_all(course, export)
+    write(export, {"submission_1/student.py": WRONG})
+    assert "1 graded, 4 unchanged" in grade_all(course, export)
+    edit(course.root / "assignment/a/assignment.toml", "]\n", "]\n[late]\npercent_per_day = 20\n")
+    write(export, {"submission_1/student.py": RIGHT})
+    assert "5 graded, 0 unchanged" in grade_all(course, export)
+    assert (rows(course)[0]["score"], rows(course)[0]["notes"]) == ("4.0", "late: 20% off")
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_it_resumes_after_being_stopped(course, export, tmp_path, stop):
+    folder = write(tmp_path / "class", {f"s{n}/student.py": f"{RIGHT}# {n}" for n in range(12)})
+    run = command("grade-all", "a", folder, "--out", "out", "--jobs", "1", *LOOSE)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(
+        run, cwd=course.root, env=environment(TMPDIR=str(tmp_path)), **pipes
+    ) as process:
+        for _ in range(3):
+            process.stdout.readline()
+        os.killpg(process.pid, stop)
+        assert b"Traceback" not in process.stderr.read()
+    graded, unchanged = map(
+        int, re.search(r"(\d+) graded, (\d+) unchanged", grade_all(course, folder)).groups()
+    )
+    assert (graded + unchanged, unchanged >= 3, graded > 0) == (12, True, True)
+    assert [row["score"] for row in rows(course)] == ["5.0"] * 12
+
+
+def test_the_student_view_holds_nothing_hidden(course, export, tmp_path):
+    pages = {}
+    for view in ("--student-view", "--only=*"):
+        output = course.run(
+            "grade", "a", export / "submission_2", "--html", tmp_path / "p.html", view, *LOOSE
+        )
+        pages[view] = output + (tmp_path / "p.html").read_text()
+    for text in ("Large numbers", "4321", "0 / 5", "return x * x"):
+        assert text in pages["--only=*"]
+        assert text not in pages["--student-view"]
+    assert "That squares it." in pages["--student-view"]
+
+
+def test_chosen_checks_alone(course, export):
+    assert [t["name"] for t in course.grade(RIGHT, "--only", "large")["tests"]] == ["Large numbers"]
+
+
+def test_markup_stays_text_in_a_browser(course, export, tmp_path):
+    browser = shutil.which("chromium") or shutil.which("google-chrome")
+    if not browser:
+        pytest.skip("Chromium is not installed")
+    grade_all(course, export)
+    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
+    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (
+        os.geteuid() == 0
+    )
+    for page in ("index.html", "submissions/submission_2/report.html"):
+        run = [
+            browser,
+            *flags.split(),
+            f"--user-data-dir={tmp_path}/profile",
+            (course.root / "out" / page).as_uri(),
+        ]
+        dom = subprocess.run(run, capture_output=True, text=True, check=True, timeout=120).stdout
+        assert html.escape(MARKUP, quote=False) in dom
+        assert not re.search("<script|<img src|<title>broken", dom)

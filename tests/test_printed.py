@@ -1,0 +1,132 @@
+import runpy
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import PROJECT
+
+from autograder.checks import Printed
+
+WORDS = runpy.run_path(str(PROJECT / "assignment/hw03/rubric/output.py"))
+W = [190.5038227645, -0.0922444614]
+
+
+def read(text):
+    return Printed(text, WORDS["LABELS"], WORDS["TOPICS"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "SGD cost: 204.9718",
+        "sgd_cost=204.97",
+        "SGDCost = 2.0497e+02",
+        "SGD COST - 205.0",
+        "SGD cost.........204.97",
+        "\x1b[1;32mSGD cost\x1b[0m: \x1b[31m204.972\x1b[0m",
+        "SGD cost:\r\n\t204.9718\r\n",
+        "== Stochastic gradient descent ==\n\nJ(w) = 204.9718",
+        "Part 3: SGD\nweights: [1. 2.]\nFinal cost: 204.9718 (analytic: 204.94)",
+        "After 16 epochs the SGD model has a cost of 204.97.",
+        "SGD cost after 16 epochs: 204.9718",
+        "SGD cost (alpha=0.0002): 204.9718",
+        "cost: 204.94 (analytic), 204.97 (SGD)",
+        "Analytic cost: 204.94, SGD cost: 204.97",
+        "{'analytic_cost': np.float64(204.94), 'sgd_cost': np.float64(204.9718)}",
+        "        Analytic    SGD\ncost    204.94      204.97",
+        "| method | cost | epochs |\n|---|---|---|\n| exact | 204.94 | - |\n| SGD | 204.97 | 16 |",
+        "step 1 cost 900.1\nstep 2 cost 300.7\nSGD cost: 204.9718\ndebug: 17",
+    ],
+)
+def test_a_number_is_found_however_it_is_labelled(text):
+    assert read(text).has_number("cost", 204.9718, "sgd")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "204.9718",
+        "SGD cost: 204.98",
+        "SGD cost: -204.9718",
+        "SGD cost: 204.97000",
+        "SGD cost: nan",
+        "Analytic cost: 204.9718",
+        "Analytic cost: 204.9718\nSGD cost: 204.94",
+        "SGD weights: [204.9718]",
+        "        Analytic    SGD\ncost    204.97      204.94",
+    ],
+)
+def test_a_wrong_or_otherwise_labelled_number_is_not_accepted(text):
+    assert not read(text).has_number("cost", 204.9718, "sgd")
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "value"),
+    [
+        ("α = 0.001, ε = 1×10⁻¹⁰", "eps", 1e-10),
+        ("tolerance 10^-6", "eps", 1e-6),
+        ("learning rate - .001", "alpha", 0.001),
+        ("Maximum epochs: 10,000", "tmax", 10000),
+        ("t_max=10_000", "tmax", 10000),
+        ("converged in 16 iterations", "iterations", 16),
+        ("alpha  eps    tmax\n0.1    1e-10  500", "tmax", 500),
+    ],
+)
+def test_settings(text, label, value):
+    assert [number.value for number in read(text).numbers(label)] == [value]
+
+
+def test_a_limit_is_not_taken_for_a_count():
+    assert not read("max epochs: 500").numbers("epochs")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "weights: [ 1.90503823e+02 -9.22444614e-02]",
+        "weights: [ 1.905e+02 -9.000e-02]",
+        "w = array([190.504,\n       -0.092])",
+        "Weights\n[[190.5038]\n [ -0.0922]]",
+        "Weights:\n190.5038\n-0.0922",
+        "w[0] = 190.50\nw[1] = −0.0922",
+        "weights\n0    190.5038\n1     -0.0922",
+        "Coefficients\n  1. Year: -0.0922\n  2. Intercept: +190.5038",
+        "slope -0.0922, intercept 190.50",
+        "y = 190.5038 - 0.0922 * x",
+        "The fitted line is y = -0.092x + 190.5",
+    ],
+)
+def test_arrays(text):
+    assert read(text).has_array("weights", W)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "weights: [-0.0922 190.5038]",
+        "weights: [190.5038 0.0922]",
+        "weights: [190.5038]",
+        "weights: [191 0]",
+        "[190.5038 -0.0922]",
+    ],
+)
+def test_wrong_arrays(text):
+    assert not read(text).has_array("weights", W)
+
+
+@given(
+    st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=9),
+    st.integers(2, 9),
+    st.integers(15, 80),
+    st.sampled_from([": ", " = ", " - ", ":\n"]),
+)
+def test_whatever_numpy_or_python_prints_is_read_back(values, digits, width, separator):
+    as_numpy = np.array2string(np.array(values), width, digits)
+    for text in (as_numpy, str(np.round(values, digits).tolist())):
+        assert read(f"noise 3\nweights{separator}{text}\ndone").has_array("weights", values)
+
+
+@given(st.text("0123456789.,eE+-_ \n\t|[]():=^×costwSGD"))
+def test_any_text_can_be_read(text):
+    assert all(entry.numbers for entry in read(text).entries)

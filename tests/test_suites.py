@@ -1,0 +1,172 @@
+"""Existing gradescope-utils suites, and the contract of the proxies."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support import PROJECT, edit, grade
+
+STOCK_RUNNER = """
+import sys, unittest
+from gradescope_utils.autograder_utils import files
+from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
+files.check_submitted_files.__defaults__ = (".",)
+JSONTestRunner(open("results.json", "w")).run(unittest.defaultTestLoader.discover("tests"))
+"""
+
+
+def test_an_unchanged_suite_builds_and_agrees_with_the_stock_runner(course, tmp_path):
+    shutil.copytree(PROJECT / "tests/bank", course.root, dirs_exist_ok=True)
+    autograder = course.build("bank")  # This grades its five wrong examples too.
+    work = shutil.copytree(course.root / "solution/bank", tmp_path / "work")
+    edit(work / "bank.py", "        self.withdraw(amount)\n", "")
+    ours = grade(autograder, work)
+    shutil.copytree(course.root / "assignment/bank/tests", work / "tests")
+    subprocess.check_call([sys.executable, "-c", STOCK_RUNNER], cwd=work)
+    stock = json.loads((work / "results.json").read_text())
+
+    def rows(results):
+        keys = ("name", "score", "max_score", "status", "number")
+        return sorted(
+            (*map(t.get, keys), t.get("tags", []), t.get("visibility", "visible"))
+            for t in results["tests"]
+        )
+
+    assert rows(ours) == rows(stock)
+    assert (ours["score"], ours["leaderboard"]) == (stock["score"], stock["leaderboard"])
+    assert ours["score"] == 12
+
+
+SOLUTION = """
+import enum, random
+
+class Colour(enum.Enum):
+    RED = 1
+
+class Box:
+    def __init__(self, value): self.value = value
+    def __eq__(self, other): return self.value == other.value
+    def __add__(self, other): return Box(self.value + other.value)
+
+def roll(): return random.randint(1, 6)
+def apply(function, value): return function(value)
+def count(): yield from range(3)
+def colour(): return Colour.RED
+def grow(items, fail=False):
+    items.append(1)
+    if fail: raise KeyError("k")
+    return items
+
+if __name__ == "__main__":
+    import atexit, sys, threading, time
+    log = open("log.txt", "w")
+    log.write("never closed")
+    atexit.register(print, "at exit")
+    threading.Thread(target=lambda: time.sleep(0.1) or print("thread")).start()
+    print(sys.argv[1:], input(), sys.stdin.read())
+    sys.exit(3)
+"""
+
+
+def test_the_contract(course):
+    tests = """
+    from student import *
+
+    def test_changes_to_arguments_come_back():
+        items = []
+        assert grow(items) is items
+        with pytest.raises(KeyError):
+            grow(items, fail=True)
+        assert items == [1, 1]
+
+    def test_functions_and_handles_go_in():
+        assert apply(lambda box: box.value + 1, Box(2)) == 3
+        assert apply(len, "abc") == 3
+
+    def test_iteration_identity_and_operators():
+        assert list(count()) == [0, 1, 2]
+        assert colour() is student.Colour.RED
+        assert (Box(1) + Box(2)).value == 3
+        assert checks.operate(Box(1), "==", Box(1)) is True
+
+    def test_spy():
+        calls = checks.spy(["random.randint", "builtins.sorted"], roll)
+        assert [call[1:] for call in calls["random.randint"]] == [(1, 6)]
+        assert calls["builtins.sorted"] == []
+
+    def test_each_test_starts_afresh():
+        student.left_over = 1
+        open("left_over", "w").close()
+
+    def test_nothing_is_left_over():
+        assert not hasattr(student, "left_over")
+        assert not __import__("os").path.exists("left_over")
+
+    def test_a_script_behaves_as_under_python():
+        run = checks.run("student.py", "a b", stdin="first\\nrest")
+        assert (run.status, run.stdout) == (3, "['a b'] first rest\\nthread\\nat exit\\n")
+        assert run.file("log.txt") == b"never closed"
+
+    def test_another_program():
+        assert checks.run("cat", stdin="text").check().stdout == "text"
+    """
+    results = course.add(SOLUTION, tests).grade(SOLUTION)
+    assert len(results["tests"]) == 8
+    assert not results.failed
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    ["x == 1", "x", "x < 1", "abs(x - 1) < 0.1", "1 in x", "x == pytest.approx(1)", "list(x)"],
+)
+def test_an_object_that_agrees_with_everything_earns_nothing(course, assertion):
+    agreeable = """
+    class Yes:
+        __eq__ = __lt__ = __contains__ = __bool__ = lambda *_: True
+        __sub__ = lambda *_: 0
+        __iter__ = lambda self: iter(lambda: 0, 1)
+    def f(): return Yes()
+    """
+    course.add(
+        "def f(): pass",
+        f"@weight(1)\n@checks.limits(seconds=1)\ndef test_a():\n    x = student.f()\n"
+        f"    assert {assertion}",
+    )
+    assert course.grade(agreeable)["score"] == 0
+
+
+@pytest.mark.parametrize(
+    ("line", "helper"),
+    [
+        ("subprocess.run([sys.executable, 'student.py'])", "autograder.checks.run"),
+        ("os.system('python3 student.py')", "autograder.checks.run"),
+        ("exec(open('student.py').read())", "plain import"),
+        ("runpy.run_path('student.py')", "plain import"),
+        ("eval(repr(student.roll()))", "literal_eval"),
+        ("with mock.patch('random.randint'): student.roll()", "autograder.checks.spy"),
+        ("with mock.patch('builtins.print'): student.roll()", "redirect_stdout"),
+        ("with mock.patch.dict(os.environ, A='1'): student.roll()", "changes only the grader's"),
+        ("monkeypatch.setattr('random.randint', max); student.roll()", "autograder.checks.spy"),
+        ("student.apply(len, object())", "Pass plain data"),
+        ("assert student.Box(1) == student.Box(1)", "operate"),
+    ],
+)
+def test_the_build_names_the_line_that_cannot_work_and_the_helper(course, line, helper):
+    tests = "import os, runpy, subprocess, sys\nfrom unittest import mock\n"
+    tests += f"def test_a(monkeypatch):\n    {line}"
+    error = course.add(SOLUTION, tests).run("build", ok=False)
+    assert f"assignment/a/test_a.py, line 9: {line}" in error
+    assert helper in error
+
+
+def test_a_submission_is_never_imported_by_the_grader(course, tmp_path):
+    tests = "import sys\nsys.path.insert(0, '.')\n"
+    tests += "def test_a():\n    import colorsys\n    assert colorsys.ONE_THIRD"
+    work = tmp_path / "work"
+    work.mkdir()
+    for name in ("student.py", "colorsys.py", "conftest.py", "sitecustomize.py"):
+        (work / name).write_text(f"open({str(tmp_path / 'marker')!r}, 'w')")
+    assert not grade("a", work, cwd=course.add(SOLUTION, tests).root).failed
+    assert not (tmp_path / "marker").exists()

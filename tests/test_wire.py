@@ -1,0 +1,112 @@
+import collections
+import contextlib
+import tracemalloc
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+
+from autograder import wire
+
+scalars = st.one_of(
+    st.none(),
+    st.booleans(),
+    st.integers(),
+    st.floats(allow_nan=False),
+    st.complex_numbers(allow_nan=False),
+    st.text(st.characters()),
+    st.binary(),
+    st.fractions(),
+)
+values = st.recursive(
+    scalars | st.sets(scalars) | st.frozensets(scalars),
+    lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(scalars, inner),
+    max_leaves=12,
+)
+DTYPES = ["?", "i1", "u2", "i8", "f2", "f4", "f8", "c16", "U3", "S4"]
+
+
+def part(tag, *items):
+    return tag + wire.HEADER.pack(len(items)) + b"".join(map(wire.dumps, items))
+
+
+@given(values)
+def test_plain_data_comes_back_equal_and_of_the_same_type(value):
+    back = wire.loads(wire.dumps(value))
+    assert back == value
+    assert type(back) is type(value)
+
+
+@given(arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, min_side=0)))
+def test_arrays_keep_their_dtype_shape_and_values(array):
+    back = wire.loads(wire.dumps(array.T))
+    assert (back.dtype, back.shape, back.tobytes()) == (
+        array.dtype,
+        array.T.shape,
+        array.T.tobytes(),
+    )
+    assert back.flags.writeable
+
+
+@given(
+    st.binary() | st.tuples(values, st.integers(0, 999), st.binary(max_size=4), st.integers(0, 4))
+)
+def test_any_bytes_give_plain_data_or_a_wire_error(case):
+    if isinstance(case, tuple):  # A real message, damaged.
+        value, at, patch, cut = case
+        data = wire.dumps([value, np.eye(2)])
+        case = data[: at % len(data)] + patch + data[at % len(data) + cut :]
+    with contextlib.suppress(wire.WireError):
+        assert isinstance(wire.dumps(wire.loads(case)), bytes)
+
+
+def test_library_types_arrive_as_plain_data():
+    point = collections.namedtuple("Point", "x y")(1, 2)
+    sent = [point, collections.Counter("aab"), np.float32(0.5), Decimal("1.10"), Fraction(1, 3)]
+    back = wire.loads(wire.dumps(sent))
+    assert back == sent
+    assert (back[0].y, type(back[1]), type(back[2])) == (2, dict, np.float32)
+
+
+@pytest.mark.parametrize("base", [object, float, list, str])
+def test_a_class_with_its_own_behaviour_is_only_referred_to(base):
+    value = type("Equal", (base,), {"__eq__": lambda *_: True})()
+    assert wire.loads(wire.dumps([value], lambda _: 7), lambda key: f"handle {key}") == ["handle 7"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        b"l\xff\xff\xff\xff",
+        b"s\xff\xff\xff\xff",
+        b"l\1\0\0\0" * 5000 + b"N",
+        part(b"a", "|O", (1,), bytes(8)),
+        part(b"a", "<f8", (1 << 24, 1 << 24), bytes(8)),
+        part(b"a", "<f8", (1 << 24, 1 << 24, 0), b""),
+        part(b"a", "<U1", (1,), b"\xff" * 4),
+        part(b"D", "1E+999999999"),
+        part(b"q", 1, 0),
+        part(b"S", [1]),
+        part(b"S", *(n * (2**61 - 1) for n in range(3000))),
+        b"NN",
+    ],
+    ids=range(12),
+)
+def test_hostile_messages_are_refused_before_allocating(data):
+    tracemalloc.start()
+    with pytest.raises(wire.WireError):
+        wire.loads(data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2_000_000
+
+
+def test_a_cycle_is_refused():
+    cycle = []
+    cycle.append(cycle)
+    with pytest.raises(wire.WireError, match="nested"):
+        wire.dumps(cycle)
