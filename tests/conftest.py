@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 from hypothesis import settings
+
 from support import PROJECT, Course, gradepack
 
 settings.register_profile(

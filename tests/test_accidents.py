@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
+
 from support import Course, command, edit, environment, grade, linux_only, read_results
 
 FIT = "    design = add_ones(X)\n    return np.linalg"

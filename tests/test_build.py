@@ -6,6 +6,7 @@ import zipfile
 from importlib import metadata
 
 import pytest
+
 from support import PROJECT, contents, edit, grade, unzip, write
 
 

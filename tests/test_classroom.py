@@ -11,6 +11,7 @@ import subprocess
 import zipfile
 
 import pytest
+
 from support import LOOSE, command, contents, edit, environment, grade, make_zip, write
 
 TESTS = """

@@ -13,6 +13,9 @@ import numpy as np
 import pypdfium2
 import pytest
 import tomli
+
+from autograder import markers
+
 from support import (
     PROJECT,
     REAL_DATA,
@@ -27,8 +30,6 @@ from support import (
     unzip,
     write,
 )
-
-from autograder import markers
 
 OWN_DATA = PROJECT / "assignment/hw03/data"
 lr = runpy.run_path(str(PROJECT / "solution/hw03/LinearRegression.py"))

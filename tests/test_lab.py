@@ -7,6 +7,7 @@ import sys
 
 import nbformat
 import pytest
+
 from support import PROJECT, Course, contents, edit, grade, unzip, write
 
 MASTER = PROJECT / "solution/regression_lab/exercises.ipynb"

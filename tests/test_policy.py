@@ -2,10 +2,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
-from support import gradescope, linux_only, run_autograder
 
 from autograder import policy
 from autograder.spec import Cap, Late, Spec
+
+from support import gradescope, linux_only, run_autograder
 
 DUE = datetime.fromisoformat("2027-03-01T23:59:00-05:00")
 SPEC = Spec("T", ["a.py"], late=Late(10, grace_minutes=15, max_percent=30), cap=Cap(2))

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PROJECT
 
 from autograder.checks import Printed
+
+from support import PROJECT
 
 WORDS = runpy.run_path(str(PROJECT / "assignment/hw03/rubric/output.py"))
 W = [190.5038227645, -0.0922444614]

@@ -1,6 +1,7 @@
 """How each thing that a test can do turns into a row."""
 
 import pytest
+
 from support import gradescope, linux_only, make_zip, run_autograder, write
 
 SOLUTION = "def f(x=0):\n    return x + 1\n"

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import PROJECT
 
 from autograder import markers, spec
 from autograder.errors import UserError
 from autograder.pack import tables
+
+from support import PROJECT
 
 BASE = 'title = "T"\nsubmit = ["a.py"]\n'
 

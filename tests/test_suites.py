@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+
 from support import PROJECT, edit, grade
 
 STOCK_RUNNER = """

@@ -3,10 +3,11 @@ import struct
 import zipfile
 
 import pytest
-from support import contents, grade, make_zip, write
 
 from autograder import submission
 from autograder.errors import Fault
+
+from support import contents, grade, make_zip, write
 
 REQUIRED = ["a.py", "b.py", "README.md", "figures/f.pdf"]
 CLEAN = {name: name.encode() for name in REQUIRED}

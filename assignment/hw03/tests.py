@@ -5,10 +5,11 @@ Gradescope runs this same file, and more tests besides.
 
 import unittest
 
-import LinearRegression as lr
 import numpy as np
-import run_regression
 from numpy.testing import assert_allclose
+
+import LinearRegression as lr
+import run_regression
 
 
 class TestLinearRegression(unittest.TestCase):

@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-import LinearRegression as lr
 import matplotlib.pyplot as plt
 import numpy as np
+
+import LinearRegression as lr
 from LinearRegression import FloatArray
 
 # BEGIN SOLUTION: tune these, as Part 3 describes

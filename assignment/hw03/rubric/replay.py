@@ -5,11 +5,12 @@ import contextlib
 from dataclasses import dataclass, field
 from functools import cache
 
-import LinearRegression
 import numpy as np
-import run_regression
 
 from autograder import checks
+
+import LinearRegression
+import run_regression
 from rubric import output
 from rubric.mistakes import normalized, right
 

@@ -1,11 +1,12 @@
 """The hidden tests of the six functions. The solution supplies each expected value."""
 
-import LinearRegression as lr
 import numpy as np
-import run_regression
 from gradescope_utils.autograder_utils.decorators import tags, visibility, weight
 
 from autograder.checks import Fault, expect, remark, solution
+
+import LinearRegression as lr
+import run_regression
 from rubric.mistakes import normalized
 
 right = solution("LinearRegression")

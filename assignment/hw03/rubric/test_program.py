@@ -7,6 +7,7 @@ import pytest
 from gradescope_utils.autograder_utils.decorators import partial_credit, tags, visibility, weight
 
 from autograder import checks
+
 from rubric import output, replay
 from rubric.mistakes import normalized, right
 from rubric.output import not_found, read, run_on, shown

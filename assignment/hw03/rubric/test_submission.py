@@ -5,12 +5,13 @@ import inspect
 import re
 from functools import cache
 
-import LinearRegression
 import pytest
-import run_regression
 from gradescope_utils.autograder_utils.decorators import tags, weight
 
 from autograder import checks
+
+import LinearRegression
+import run_regression
 from rubric import output
 
 VECTORIZED = [f"LinearRegression.{name}" for name in ("add_ones", "fit", "predict", "cost")]

@@ -6,6 +6,7 @@ import numpy as np
 from gradescope_utils.autograder_utils.decorators import tags, weight
 
 from autograder import checks
+
 from rubric import replay
 from rubric.output import read, run_on
 

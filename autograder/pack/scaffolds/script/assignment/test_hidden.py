@@ -1,9 +1,10 @@
 """Tests that students are not given: pytest or unittest, with gradescope-utils' decorators."""
 
-import summary  # The student's module. Its code runs in a confined worker.
 from gradescope_utils.autograder_utils.decorators import visibility, weight
 
 from autograder.checks import expect, mistake
+
+import summary  # The student's module. Its code runs in a confined worker.
 
 
 @mistake("summary.median", "With an even count there are two middle values. Use both.")
