@@ -27,6 +27,7 @@ from autograder.sandbox import SINGLE_THREADED, Sandbox, remove
 if TYPE_CHECKING:
     from autograder.submission import Packed, Submission
 
+PAUSE_SECONDS = 0.2
 NOT_REACHED = "Not checked: grading stopped before it reached this check."
 
 
@@ -77,7 +78,7 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
         seconds: float | None = None,
         on_progress: Callable[[Grade], object] = lambda grade: None,
     ) -> Grade:
-        """Run all checks, or the given ones. `on_progress` gets a whole grade after each."""
+        """Run all checks, or the given ones. `on_progress` gets the grade so far, at pauses."""
         checks = self.bundle.checks if checks is None else checks
         seconds = seconds or self.bundle.spec.limits.deadline
         deadline = time.monotonic() + seconds
@@ -118,6 +119,7 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
                 grade.rows[index] = Row(**value | {"check": grade.rows[index].check})
                 if not waiting:
                     return
+            elif kind == "pause":
                 on_progress(grade)
             elif kind == "note" and value not in grade.notes:
                 grade.notes.append(value)
@@ -145,7 +147,8 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
     def _judge(
         self, submission: Submission, checks: Sequence[Check] | None, seconds: float
     ) -> Iterator[tuple[str, Any]]:
-        deadline, (theirs, ours) = time.monotonic() + seconds, os.pipe()[::-1]
+        deadline = time.monotonic() + seconds
+        ours, theirs = os.pipe()
         pid = os.fork()
         if pid == 0:
             os.close(ours)
@@ -153,7 +156,10 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
         os.close(theirs)
         try:
             unread = b""
-            while select.select([ours], [], [], max(deadline - time.monotonic(), 0))[0]:
+            while (left := deadline - time.monotonic()) > 0:
+                if not select.select([ours], [], [], min(left, PAUSE_SECONDS))[0]:
+                    yield "pause", None
+                    continue
                 if not (data := os.read(ours, 1 << 20)):
                     yield "fault", "The process that runs the tests stopped."
                     return

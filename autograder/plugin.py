@@ -237,6 +237,11 @@ class Plugin:
             row.message, row.cause = "" if row.passed else str(hide), ""
         return row, culprit
 
+    @pytest.fixture(scope="class")
+    def one_worker(self) -> None:
+        """The tests of a class share a worker."""
+        self.session.place.worth_keeping = True
+
     @pytest.fixture
     def tmp_path(self) -> Path:
         """A folder that the worker can reach too."""

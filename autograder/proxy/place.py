@@ -174,7 +174,8 @@ class Place:
         outcome, value = self._exchange(worker, message, what)
         if self.recording:
             self.history.append(message)
-            self.worth_keeping |= operation not in ("import", "get")
+            # At the top of a test file, looking a name up binds only the name.
+            self.worth_keeping |= operation not in ("import", "get") or not self.session.collecting
         if outcome == "raised":
             raise value
         return value

@@ -82,6 +82,8 @@ class Parent:
 
     def start(self, settings: dict[str, Any], streams: list[int]) -> None:
         lifeline = streams.pop()
+        if self.role == "fork" and not settings["early"]:
+            preload.finish()
         pid = os.fork()
         if pid == 0:
             try:

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from autograder.worker import figures
 
 _PYPLOT = "matplotlib.pyplot"
+_GRADERS_OWN = ("pypdfium2",)
+_later: list[str] = []
 
 
-def load(libraries: Iterable[str]) -> None:
-    for name in libraries:
+def load(libraries: Sequence[str]) -> None:
+    _later.extend(name for name in libraries if name in _GRADERS_OWN)
+    for name in [name for name in libraries if name not in _later]:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
@@ -26,6 +30,13 @@ def load(libraries: Iterable[str]) -> None:
         sys.meta_path.insert(0, _Hidden(_PYPLOT))
     if "IPython" in sys.modules:
         importlib.import_module("autograder.worker.notebook")
+
+
+def finish() -> None:
+    """Load what the runs that start early have no use for, and so should not wait for."""
+    while _later:
+        importlib.import_module(_later.pop())
+        gc.freeze()
 
 
 class _Hidden:

@@ -1,9 +1,7 @@
 """The files, their interfaces, the loop rule and the write-up."""
 
-import contextlib
 import inspect
 import re
-from functools import cache
 
 import pytest
 from gradescope_utils.autograder_utils.decorators import tags, weight
@@ -53,59 +51,48 @@ def test_import_does_nothing(module):
         assert not what, f"Importing {module} {verb}: {what}\n{advice}"
 
 
-@cache
-def signatures():
-    """One worker reads them all. A function that it cannot read is tried again by its own test."""
-    found = {}
-    for module, name in [
-        *((LinearRegression, name) for name in REQUIRED),
-        (run_regression, "normalize"),
-    ]:
-        with contextlib.suppress(Exception, checks.Fault):
-            found[name] = inspect.signature(getattr(module, name))
-    return found
+@pytest.mark.usefixtures("one_worker")
+class TestSignatures:
+    @weight(1)
+    @tags("interface")
+    @pytest.mark.parametrize("name", REQUIRED)
+    def test_signature(self, name):
+        """The name, parameters, defaults and annotations are the handout's"""
+        checks.check_started()
+        theirs = inspect.signature(getattr(LinearRegression, name))
+        ours = inspect.signature(getattr(checks.solution("LinearRegression"), name))
 
+        def plain(signature):
+            parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+            return inspect.Signature(parameters)
 
-@weight(1)
-@tags("interface")
-@pytest.mark.parametrize("name", REQUIRED)
-def test_signature(name):
-    """The name, parameters, defaults and annotations are the handout's"""
-    checks.check_started()
-    theirs = signatures().get(name) or inspect.signature(getattr(LinearRegression, name))
-    ours = inspect.signature(getattr(checks.solution("LinearRegression"), name))
-
-    def plain(signature):
-        parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-        return inspect.Signature(parameters)
-
-    assert plain(theirs) == plain(ours), (
-        f"You have {name}{plain(theirs)}; expected {name}{plain(ours)}."
-    )
-    annotations = {
-        key: (p.annotation, ours.parameters[key].annotation) for key, p in theirs.parameters.items()
-    }
-    annotations["the result"] = theirs.return_annotation, ours.return_annotation
-    for what, (given, expected) in annotations.items():
-        assert given is not theirs.empty, f"{name} has no type annotation for {what}."
-        wrong, kind = (
-            (NOT_NUMBERS, "a number") if expected in (int, float) else (SCALARS, "an array")
+        assert plain(theirs) == plain(ours), (
+            f"You have {name}{plain(theirs)}; expected {name}{plain(ours)}."
         )
-        assert given.strip("'\"") not in wrong, (
-            f"{name} annotates {what} as {given}, but it is {kind}."
+        annotations = {
+            key: (p.annotation, ours.parameters[key].annotation)
+            for key, p in theirs.parameters.items()
+        }
+        annotations["the result"] = theirs.return_annotation, ours.return_annotation
+        for what, (given, expected) in annotations.items():
+            assert given is not theirs.empty, f"{name} has no type annotation for {what}."
+            wrong, kind = (
+                (NOT_NUMBERS, "a number") if expected in (int, float) else (SCALARS, "an array")
+            )
+            assert given.strip("'\"") not in wrong, (
+                f"{name} annotates {what} as {given}, but it is {kind}."
+            )
+
+    @weight(1)
+    @tags("interface")
+    def test_normalize_signature(self):
+        """run_regression.py has normalize, which takes one array"""
+        checks.check_started()
+        theirs = inspect.signature(run_regression.normalize)
+        required = [p.name for p in theirs.parameters.values() if p.default is p.empty]
+        assert len(required) == 1, (
+            f"You have normalize({', '.join(required)}); expected normalize(values)."
         )
-
-
-@weight(1)
-@tags("interface")
-def test_normalize_signature():
-    """run_regression.py has normalize, which takes one array"""
-    checks.check_started()
-    theirs = signatures().get("normalize") or inspect.signature(run_regression.normalize)
-    required = [p.name for p in theirs.parameters.values() if p.default is p.empty]
-    assert len(required) == 1, (
-        f"You have normalize({', '.join(required)}); expected normalize(values)."
-    )
 
 
 @weight(1)
