@@ -24,7 +24,7 @@ _SHOWN = {".py": "code", ".md": "prose", ".txt": "prose"}
 def warm_up(bundle: Bundle) -> None:
     """Load, before the fork, what every judge would load."""
     names = ["_pytest.helpconfig", "_pytest.skipping", "_pytest.unittest", "_pytest._argcomplete"]
-    names += ["numpy.random", "numpy.testing"] if "numpy" in bundle.preload else []
+    names += ["numpy.random"] if "numpy" in bundle.preload else []
     for name in names:
         with contextlib.suppress(ImportError):
             importlib.import_module(name)

@@ -6,7 +6,6 @@ Gradescope runs this same file, and more tests besides.
 import unittest
 
 import numpy as np
-from numpy.testing import assert_allclose
 
 import LinearRegression as lr
 import run_regression
@@ -15,7 +14,8 @@ import run_regression
 class TestLinearRegression(unittest.TestCase):
     def check(self, actual, expected, tolerance=1e-6):
         self.assertEqual(np.shape(actual), np.shape(expected), "the result has the wrong shape")
-        assert_allclose(actual, expected, atol=tolerance, rtol=0)
+        close = np.all(np.abs(np.subtract(actual, expected)) <= tolerance)
+        self.assertTrue(close, f"got {actual}; expected {expected}")
 
     def test_add_ones(self):
         """The intercept column should be added without changing the input."""
