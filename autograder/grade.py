@@ -13,7 +13,6 @@ import os
 import select
 import signal
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -22,7 +21,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from autograder.bundle import Bundle, cache_folder
 from autograder.errors import Fault, UserError
 from autograder.results import GRADER_FAULT, Check, Exhibit, Grade, Row
-from autograder.sandbox import SINGLE_THREADED, Sandbox, remove
+from autograder.sandbox import SINGLE_THREADED, Sandbox
 
 if TYPE_CHECKING:
     from autograder.submission import Packed, Submission
@@ -64,11 +63,11 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
     def list_checks(self) -> list[Check]:
         """Collect the tests. Raises UserError for one that is malformed."""
         checks = []
-        with self._unpacked(self.bundle.solution) as submission:
-            for kind, value in self._judge(submission, None, self.bundle.spec.limits.deadline):
-                if kind == "fault":
-                    raise UserError(value)
-                checks += [Check(**value)] if kind == "check" else []
+        submission = self._unpack(self.bundle.solution)
+        for kind, value in self._judge(submission, None, self.bundle.spec.limits.deadline):
+            if kind == "fault":
+                raise UserError(value)
+            checks += [Check(**value)] if kind == "check" else []
         return checks
 
     def grade(
@@ -88,9 +87,9 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
             grade.fault = f"The autograder is missing its own file {lost[0]}."
             return grade
         try:
-            with self._unpacked(upload) as submission:
-                grade.notes, grade.digest = submission.notes, submission.digest
-                self._fill(grade, submission, seconds, on_progress)
+            submission = self._unpack(upload)
+            grade.notes, grade.digest = submission.notes, submission.digest
+            self._fill(grade, submission, seconds, on_progress)
         except Fault as refusal:
             grade.refusal = str(refusal)
             grade.rows = [Row(check, message="Not checked: see the top.") for check in checks]
@@ -133,16 +132,11 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
                 if kind == "fault" and any(row.check.visible for row in rows):
                     grade.fault = value
 
-    @contextlib.contextmanager
-    def _unpacked(self, upload: Path | Packed) -> Iterator[Submission]:
+    def _unpack(self, upload: Path | Packed) -> Submission:
         from autograder.submission import unpack
 
-        job = Path(tempfile.mkdtemp(dir=self.sandbox.scratch))
-        job.chmod(0o711)
-        try:
-            yield unpack(upload, self.bundle.spec.submit, self.bundle.supplied, job / "upload")
-        finally:
-            remove(job)
+        job = self.sandbox.new_job()
+        return unpack(upload, self.bundle.spec.submit, self.bundle.supplied, job / "upload")
 
     def _judge(
         self, submission: Submission, checks: Sequence[Check] | None, seconds: float

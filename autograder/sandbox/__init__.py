@@ -68,6 +68,15 @@ class Sandbox:
         self.scratch = Path(tempfile.mkdtemp(prefix="gradepack-")).resolve()
         self.scratch.chmod(0o711)
 
+    def new_job(self) -> Path:
+        """An empty folder for the next submission, in place of the last one's."""
+        for last in self.scratch.iterdir():
+            remove(last)
+        job = self.scratch / os.urandom(8).hex()
+        job.mkdir()
+        job.chmod(0o711)
+        return job
+
     def disown(self) -> None:
         """In a fork of the grader: do not keep the parent alive."""
         if self.parent.stdin:
@@ -76,8 +85,10 @@ class Sandbox:
     def close(self) -> None:
         self.disown()
         self.control.close()
-        self.parent.wait()
         remove(self.scratch)
+        self.parent.wait()
+        if self.scratch.exists():  # A worker was still writing.
+            remove(self.scratch)
 
 
 def remove(folder: Path) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gc
-import importlib
+import importlib.util
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -26,6 +26,7 @@ def load(libraries: Sequence[str]) -> None:
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random").seed(0)  # A regrade gives the same answer.
     if _PYPLOT in sys.modules:
+        _load_on_first_use("fontTools.subset")  # The PDF backend imports it, and seldom needs it.
         figures.install()
         sys.meta_path.insert(0, _Hidden(_PYPLOT))
     if "IPython" in sys.modules:
@@ -37,6 +38,16 @@ def finish() -> None:
     while _later:
         importlib.import_module(_later.pop())
         gc.freeze()
+
+
+def _load_on_first_use(name: str) -> None:
+    spec = importlib.util.find_spec(name)
+    if spec and spec.loader and name not in sys.modules:
+        spec.loader = importlib.util.LazyLoader(spec.loader)
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        package, _, attribute = name.rpartition(".")
+        setattr(sys.modules[package], attribute, module)
 
 
 class _Hidden:

@@ -13,6 +13,7 @@ from rubric.mistakes import normalized, right
 from rubric.output import not_found, read, run_on, shown
 
 VALUES = checks.settings().values
+replay.true_problem()  # Now, while the runs are still going.
 NOT_FROM_SGD = "SGD with the printed alpha, eps and tmax does not give the printed result."
 
 
