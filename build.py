@@ -36,7 +36,7 @@ def main() -> None:
     if sys.version_info < (3, 10):  # noqa: UP036
         sys.exit("gradepack: Python 3.10 or later is needed")
     # On Windows, the command line only says where to go instead. Help needs nothing installed.
-    if os.name != "nt" and not {"-h", "--help"} & set(sys.argv):
+    if sys.platform != "win32" and not {"-h", "--help"} & set(sys.argv):
         if not (os.path.exists(STAMP) and os.path.exists(PYTHON) and read(STAMP) == read(PROJECT)):
             install()
         if os.path.realpath(sys.prefix) != os.path.realpath(VENV):

@@ -111,7 +111,7 @@ def main(course: str | None = None) -> NoReturn:
     )
     options.course = Path(course) if course else found
     try:
-        if os.name == "nt":
+        if sys.platform == "win32":
             raise UserError(_WINDOWS)
         status = options.run(options) or 0
         sys.stdout.flush()

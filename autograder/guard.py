@@ -38,12 +38,17 @@ class Guard:
         self.tests = f"{session.bundle.assignment}{os.sep}"
         self.scratch = f"{session.sandbox.scratch}{os.sep}"
         self.patches: dict[object, str] = {}
-        self.wrote = self.watching_mock = False
+        self.wrote = False
         session.before_request = self.before_request
         sys.addaudithook(self.audit)
         sys.path_hooks.insert(0, self.path_hook)
         self._watch(pytest.MonkeyPatch, "setattr", "undo", _monkeypatched)
-        self.watch_mock()
+        # unittest.mock is slow to import, so do that only for tests that mention it.
+        if any(b"mock" in path.read_bytes() for path in session.bundle.assignment.rglob("*.py")):
+            from unittest import mock
+
+            self._watch(mock._patch, "__enter__", "__exit__", lambda p: (p.target, p.attribute))
+            self._watch(mock._patch_dict, "_patch_dict", "_unpatch_dict", _patched_dict)
 
     def before_request(self, place: Place, operation: str) -> None:
         if operation != "pdf":
@@ -76,38 +81,29 @@ class Guard:
                     "A test cannot start a process: student code would run outside a worker. "
                     "Use autograder.checks.run."
                 )
-        else:
-            path = getattr(args[0], "co_filename", "<") if event == "exec" else args[1] or "<"
-            theirs = (
-                event != "pickle.find_class"
-                and path[0] != "<"
-                and os.path.abspath(path).startswith(self.scratch)
+        elif self._would_run_theirs(event, args):
+            raise StaffError(
+                "A test cannot exec, eval, unpickle or load a file: student code would run "
+                "outside a worker. Use a plain import, autograder.checks.run or ast.literal_eval."
             )
-            asker = self._asker() if event == "pickle.find_class" else sys._getframe(1)
-            if theirs or (event != "import" and asker.f_code.co_filename.startswith(self.tests)):
-                raise StaffError(
-                    "A test cannot exec, eval, unpickle or load a file: student code would run "
-                    "outside a worker. Use a plain import, autograder.checks.run or "
-                    "ast.literal_eval."
-                )
+
+    def _would_run_theirs(self, event: str, args: tuple[Any, ...]) -> bool:
+        if event == "pickle.find_class":
+            return self._asker().f_code.co_filename.startswith(self.tests)
+        if event == "exec" and sys._getframe(2).f_code.co_filename.startswith(self.tests):
+            return True
+        path = (getattr(args[0], "co_filename", None) if event == "exec" else args[1]) or "<"
+        return path[0] != "<" and os.path.abspath(path).startswith(self.scratch)
 
     def _asker(self) -> FrameType:
         """The nearest caller outside the standard library."""
-        frame = sys._getframe(2)
-        while (
-            frame.f_back
-            and frame.f_globals["__name__"].partition(".")[0] in sys.stdlib_module_names
+        frame = sys._getframe()
+        while frame.f_back and (
+            frame.f_globals is globals()
+            or frame.f_globals["__name__"].partition(".")[0] in sys.stdlib_module_names
         ):
             frame = frame.f_back
         return frame
-
-    def watch_mock(self) -> None:
-        """Called before each test: unittest.mock is slow to import, so wait until a test has."""
-        mock = sys.modules.get("unittest.mock")
-        if mock and not self.watching_mock:
-            self.watching_mock = True
-            self._watch(mock._patch, "__enter__", "__exit__", lambda p, *_: (p.target, p.attribute))
-            self._watch(mock._patch_dict, "_patch_dict", "_unpatch_dict", _patched_dict)
 
     def _watch(self, kind: type, begin: str, end: str, patched: Any) -> None:
         original_begin, original_end = getattr(kind, begin), getattr(kind, end)

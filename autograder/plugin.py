@@ -73,7 +73,8 @@ class _Printed(io.StringIO):
 class Plugin:
     def __init__(self, session: Session, checks: Sequence[Check] | None) -> None:
         self.session, self.checks = session, checks
-        self.guard, self.finder = Guard(session), Finder(session)
+        Guard(session)
+        self.finder = Finder(session)
         self.kept: dict[Any, Place] = {}  # Places that a file's or a class's tests share.
         self.errors: list[BaseException] = []
         self.uncollected: dict[str, BaseException] = {}
@@ -226,7 +227,6 @@ class Plugin:
         )
         self.renew(item)
         self.finder.forget()
-        self.guard.watch_mock()
         self.errors = []
         with self.quiet() as printed:
             runtestprotocol(item, log=False, nextitem=following)

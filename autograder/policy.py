@@ -44,8 +44,10 @@ def extra(results: Mapping[str, Any] | None) -> Mapping[str, Any]:
     return (results or {}).get("extra_data") or {}
 
 
-def from_metadata(metadata: Mapping[str, Any]) -> Attempt:
+def from_metadata(metadata: Mapping[str, Any]) -> Attempt | None:
     """Read `submission_metadata.json`. A group is held to its latest member's due date."""
+    if not metadata.get("created_at"):
+        return None
 
     def due_dates(holders: Sequence[Mapping[str, Any]]) -> list[datetime]:
         dates = [(holder.get("assignment") or {}).get("due_date") for holder in holders]

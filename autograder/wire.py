@@ -33,6 +33,10 @@ class WireError(ValueError):
     """The bytes are not a message, or a value is too large to send."""
 
 
+# What using a message of the wrong shape can raise.
+GARBLED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+
 class Record(tuple[Any, ...]):
     """A named tuple, as it arrives."""
 

@@ -137,6 +137,11 @@ def test_an_unguarded_experiment_costs_only_the_guard(work):
     assert [test["name"][-18:] for test in results.failed] == ["[LinearRegression]"]
 
 
+def test_a_warning_from_python_is_not_printing_on_import(work):
+    edit(work / "run_regression.py", "TMAX = 10_000", "TMAX = 10_000 if 1 is 1 else 0")
+    assert grade("hw03", work, "--only", "import-guard").full_marks
+
+
 def test_a_broken_add_ones_is_paid_for_once(work):
     results = grade("hw03", before(work, "    return np.concatenate", "raise ValueError('oops')"))
     assert results.text.count("ValueError: oops") == 1

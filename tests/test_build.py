@@ -37,7 +37,7 @@ def test_only_a_change_makes_it_build_again(made):
 
 
 LEAK = '    """Try: return (ordered[middle] + ordered[-middle - 1]) / 2, '
-HIDDEN = '\n"""The median of an even number of values"""\nexpect(summary.median, [10, 2, 6, 4])'
+HIDDEN = '\n"""The median of an even number of values"""\nexpect(summary.median, [10, 2, 4, 6])'
 HIDDEN += "  # The solution gives the expected value.\n"
 
 

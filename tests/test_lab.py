@@ -158,6 +158,8 @@ def test_other_editors_saves(work, editor):
                 f"{number:08x}",
                 [s.replace("\n", "\r\n") for s in cell["source"]],
             )
+    if editor == "colab":
+        work.cells[1]["source"][:0] = ["from google.colab import drive\n", "drive.mount('/d')\n"]
     work.notebook["nbformat_minor"] = 0 if editor == "colab" else 5
     assert work.grade(encoding="utf-8-sig" if editor == "notepad" else "utf-8").full_marks
 

@@ -110,11 +110,18 @@ def test_the_contract(course):
         assert (run.status, run.stdout) == (3, "['a b'] first rest\\nthread\\nat exit\\n")
         assert run.file("log.txt") == b"never closed"
 
+    class TestKeptFunction(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls):
+            cls.grow = student.grow
+        def test_once(self): assert self.grow([]) == [1]
+        def test_again(self): assert self.grow([]) == [1]
+
     def test_another_program():
         assert checks.run("cat", stdin="text").check().stdout == "text"
     """
     results = course.add(SOLUTION, tests).grade(SOLUTION)
-    assert len(results["tests"]) == 8
+    assert len(results["tests"]) == 10
     assert not results.failed
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,12 +14,15 @@ from autograder.proxy.notebook import Notebook
 from autograder.proxy.runs import Run
 from autograder.proxy.session import current
 
+_WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)  # Python prints these.
+
 
 def run(*command: str | os.PathLike[str], stdin: str = "") -> Run:
     """Run a script, or another program, in the test's own copy of the submission."""
     session = current()
     session.before_request(session.place, "run")
     session.used_run = True
+    session.cache["runs"].wait()  # So that its time is its own.
     return Run(session, session.place.folder, list(map(str, command)), stdin, session.limits)
 
 
@@ -86,7 +90,7 @@ def import_effects(module: str, after: Sequence[str] = (), remove: Sequence[str]
     inside = [path for path in changed if path.startswith(f"{folder.path}/")]
     wrote = sorted(os.path.relpath(path, folder.path) for path in inside)
     return Effects(
-        printed="".join(place.unheard),
+        printed=_WARNING.sub("", "".join(place.unheard)),
         called=sorted({str(name) for name, _ in seen if name != "open" and name[0] != "<"}),
         read=sorted(
             name for name in opened if not name.endswith((".py", ".pyc")) and name not in wrote

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from autograder import feedback, wire
 from autograder.errors import Fault, StaffError
 from autograder.proxy import exceptions, handles
+from autograder.proxy.clock import Clock
 from autograder.proxy.handles import Handle, Module, Target
 from autograder.sandbox.process import Ended, Worker
 from autograder.worker.modules import NOTEBOOK
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
 SHARED_VALUES, SHARED_BYTES = 8, 1 << 18  # How much stays shared after the call that passed it.
 SLOW_IMPORT_SECONDS = 0.5
 _INPUT = builtins.input
-_GARBLED = (ValueError, TypeError, LookupError, AttributeError)
 
 
 @dataclass
@@ -196,45 +196,31 @@ class Place:
         return self.worker
 
     def _exchange(self, worker: Worker, message: Any, what: object, replay: bool = False) -> Any:
-        session, start = self.session, time.monotonic()
-        deadline = start + session.time_left
-        # Once a function has hung, look early to see whether the worker is in it again.
-        look = (
-            min(start + max(1, session.limits.seconds / 10), deadline)
-            if session.stuck
-            else deadline
-        )
-        worker.send(message, deadline)
+        session = self.session
+        clock = Clock(session, worker, what)
+        worker.send(message, clock.deadline)
         try:
             while True:
-                try:
-                    reply = worker.receive(look)
-                except TimeoutError:
-                    stack = worker.stack()
-                    if look == deadline or session.stuck_in(stack):
-                        raise session.ended(what, "time", session.limits, stack) from None
-                    look = deadline
-                    continue
+                reply = clock.receive()
                 self._replay_output(worker)
                 match reply:
                     case ("done", bytes(body), dict(changes)):
                         return None if replay else self._outcome(body, changes, message[0], what)
                     case ("callback", target, bytes(body)):
-                        worker.send(self._call_back(target, body), deadline)
+                        worker.send(self._call_back(target, body), clock.deadline)
                     case _ if not replay:
                         self.on_note(reply)
-        except (Fault, Ended, *_GARBLED) as error:
-            ending = error.args[0] if isinstance(error, Ended) else "garbled"
-            stack = worker.stack() if isinstance(error, Ended) else []
-            self._replay_output(worker)
-            self.stop()
-            raise (
-                error
-                if isinstance(error, Fault)
-                else session.ended(what, ending, session.limits, stack)
-            ) from None
+        except Fault as error:
+            fault = error
+        except Ended as end:
+            fault = session.ended(what, end.args[0], session.limits, worker.stack())
+        except wire.GARBLED:
+            fault = session.ended(what, "garbled", session.limits, [])
         finally:
-            session.time_left = deadline - time.monotonic()
+            session.time_left = clock.deadline - time.monotonic()
+        self._replay_output(worker)
+        self.stop()
+        raise fault
 
     def _outcome(self, body: bytes, changes: dict[int, bytes], serial: int, what: object) -> Any:
         if (

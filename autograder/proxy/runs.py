@@ -71,7 +71,7 @@ class Run:
                 self.status = int(end.args[0])
             else:
                 self.fault = session.ended(self.command, end.args[0], limits, worker.stack())
-        except (ValueError, TypeError, LookupError, AttributeError):
+        except wire.GARBLED:
             self.fault = session.ended(self.command, "garbled", limits, [])
         finally:
             worker.close()
@@ -120,6 +120,9 @@ class SharedRuns:
         limits = replace(limits, seconds=settings.seconds or limits.seconds)
         command = shlex.split(settings.command)
         return Run(self.session, folder, command, settings.stdin, limits, early)
+
+    def unfinished(self) -> int:
+        return min(sum(not finished.is_set() for finished in self.finished.values()), EARLY_RUNS)
 
     def wait(self) -> None:
         for finished in self.finished.values():

@@ -66,7 +66,7 @@ class Session:
         self.stand_ins = stand_ins
         self.stood_in: set[str] = set()
         self.calls: deque[Call] = deque(maxlen=4)
-        self.ran_code = self.used_run = False
+        self.ran_code = self.used_run = self.extended = False
         self.hint = ""  # Added to the message if the test fails.
         self.remark = ""  # Shown in any case.
         self.image = ""

@@ -6,7 +6,7 @@ import json
 import linecache
 import re
 import sys
-from types import CodeType, ModuleType
+from types import CodeType, ModuleType, SimpleNamespace
 from typing import Any
 
 from IPython.core.compilerop import CachingCompiler
@@ -72,7 +72,17 @@ def _make_shell() -> _Shell:
     return shell
 
 
+def _pretend_to_be_colab() -> None:
+    """Notebooks from Colab fetch the supplied files first. Here those are in place already."""
+    colab = sys.modules["google.colab"] = ModuleType("google.colab")
+    vars(colab).update(
+        drive=SimpleNamespace(mount=lambda *_, **__: None),
+        files=SimpleNamespace(upload=dict, download=lambda _: None),
+    )
+
+
 _shell = _make_shell()
+_pretend_to_be_colab()
 
 
 def read(path: str) -> tuple[tuple[str, str, str], ...]:

@@ -20,7 +20,7 @@ def test_odd_length():
 @visibility("after_published")
 def test_even_length():
     """The median of an even number of values"""
-    expect(notebook()["median"], [10, 2, 6, 4], equals=5.0)
+    expect(notebook()["median"], [10, 2, 4, 6], equals=5.0)
 
 
 @weight(1)

@@ -16,4 +16,4 @@ def upper_middle(values):
 @visibility("after_published")
 def test_even_length():
     """The median of an even number of values"""
-    expect(summary.median, [10, 2, 6, 4])  # The solution gives the expected value.
+    expect(summary.median, [10, 2, 4, 6])  # The solution gives the expected value.
