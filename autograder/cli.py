@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
 from pathlib import Path
@@ -100,6 +101,10 @@ def parser() -> argparse.ArgumentParser:
 
 def main(course: str | None = None) -> NoReturn:
     """Without `course`, it is the nearest folder upward that has `assignment/` in it."""
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # Students' text may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options, here = parser().parse_args(), Path.cwd()
     found = next(
         (

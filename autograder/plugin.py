@@ -215,7 +215,7 @@ class Plugin:
             elif self.session.used_run and self.broken and not row.cause:
                 name, first = next(iter(self.broken.items()))
                 name = name.rpartition(".")[2]
-                row.message += f'\n\nThis may follow from {name}, which failed "{first.name}".'
+                row.message += f'\n\nThis may follow from {name}, which failed "{first.title}".'
         return row
 
     def attempt(

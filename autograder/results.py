@@ -38,6 +38,11 @@ class Check:
     def visible(self) -> bool:
         return self.visibility == "visible"
 
+    @property
+    def title(self) -> str:
+        """The name, to quote in a sentence."""
+        return self.name.rstrip(".")
+
     def matches(self, pattern: str) -> bool:
         """Whether this has such a tag, file, class or test name. * is a wildcard."""
         names = [self.id, *self.id.partition("[")[0].split("::"), self.id.rpartition("::")[2]]
@@ -103,7 +108,7 @@ class Grade:
             if row.cause and row.check.visibility != "hidden":
                 first.setdefault(row.cause, row)
         return [
-            f'Same cause as "{first[row.cause].check.name}". Fix that first.'
+            f'Same cause as "{first[row.cause].check.title}". Fix that first.'
             if first.get(row.cause, row) is not row
             else trim(printable(row.message), MESSAGE_CAP)
             for row in self.scored

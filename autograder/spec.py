@@ -143,7 +143,7 @@ class Spec:
 
 def load(path: Path) -> Spec:
     raw = read_toml(path)
-    if raw.get("format", FORMAT) != FORMAT:
+    if type(raw.get("format")) is int and raw["format"] != FORMAT:
         raise UserError(f"{path}: this gradepack reads format {FORMAT}, not {raw['format']!r}")
     return convert(Spec, raw, path)
 

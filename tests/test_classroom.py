@@ -173,6 +173,11 @@ def test_the_student_view_holds_nothing_hidden(course, export, tmp_path):
     assert "That squares it." in pages["--student-view"]
 
 
+def test_a_terminal_that_cannot_show_a_students_text(course, export, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "学" in course.grade("def double(x): raise ValueError('学')").text
+
+
 def test_chosen_checks_alone(course, export):
     assert [t["name"] for t in course.grade(RIGHT, "--only", "large")["tests"]] == ["Large numbers"]
 

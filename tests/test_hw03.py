@@ -1,6 +1,7 @@
 """HW03 as it is handed out. The build itself grades its examples."""
 
 import base64
+import csv
 import io
 import re
 import runpy
@@ -158,6 +159,15 @@ def test_data_on_which_the_solution_misses_a_threshold(course, tmp_path):
     error = course.copy("hw03").run("build", "--data", tmp_path, ok=False)
     assert f"{tmp_path}/USA_Housing_cleaned.csv: the solution's analytic cost" in error
     assert error.count("\n") == 1
+
+
+def test_feature_names_in_another_order_are_refused(course, tmp_path):
+    with (
+        (OWN_DATA / "USA_Housing.csv").open() as old,
+        (tmp_path / "USA_Housing.csv").open("w") as new,
+    ):
+        csv.writer(new).writerows(row[::-1] for row in csv.reader(old))
+    assert "not in the order" in course.copy("hw03").run("build", "--data", tmp_path, ok=False)
 
 
 def test_the_written_problems_agree_and_a_recompiled_blank_is_still_blank(starter, work):

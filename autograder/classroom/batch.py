@@ -173,7 +173,6 @@ def _differences(entry: Entry, results: policy.Results) -> list[str]:
     why += [f"Late penalty: was {late[0]}%, now {late[1]}%"] if late[0] != late[1] else []
     why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
     if not before:
-        why.append(
-            "The export has no results for single checks; its run may have failed or timed out"
-        )
+        why.append("The export has no results for single checks")
+        why += [f"Now fails: {t['name']}" for t in results["tests"] if t.get("status") == "failed"]
     return why or ["Every check agrees, so the export's total was changed in some other way"]

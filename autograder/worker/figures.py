@@ -62,7 +62,8 @@ def flush() -> None:
     for figure in _open_figures():
         out = _Picture()
         with contextlib.suppress(Exception):
-            figure.savefig(out, format="png", dpi=560 / max(figure.get_size_inches()))
+            dpi = 560 / max(figure.get_size_inches())
+            figure.savefig(out, format="png", dpi=dpi, bbox_inches="tight")
         report(figure, None, out.getvalue())
         sys.modules["matplotlib._pylab_helpers"].Gcf.destroy_fig(figure)
 

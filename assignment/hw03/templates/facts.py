@@ -1,6 +1,8 @@
 """The numbers in HW03's documents, computed by the solution from the data."""
 
 import csv
+import itertools
+import re
 
 import numpy as np
 
@@ -39,8 +41,7 @@ def facts(solution, data, values):
             f"{HOUSING}: the solution's SGD ends {costs[-1] - least:.4f} above the analytic cost, "
             f"which misses the threshold sgd_within = {values['sgd_within']}"
         )
-    with (data / "USA_Housing.csv").open(encoding="utf-8") as file:
-        names = ["Intercept", *next(csv.reader(file))[: X.shape[1]]]
+    names = ["Intercept", *feature_names(data, np.c_[load(HOUSING)][0])]
     years, extent = load("sea_ice_data.csv")
     return {
         "text": text,
@@ -59,6 +60,17 @@ def facts(solution, data, values):
         },
         **written(lr),
     }
+
+
+def feature_names(data, first_home):
+    with (data / "USA_Housing.csv").open(encoding="utf-8") as file:
+        header, row = itertools.islice(csv.reader(file), 2)
+    numbers = [float(cell) if re.fullmatch(r"-?\d+\.?\d*", cell) else np.nan for cell in row]
+    for column, value in enumerate(first_home):
+        matches = np.isclose(numbers, value)
+        if matches.any() and not matches[column]:
+            raise ValueError(f"USA_Housing.csv: its columns are not in the order of {HOUSING}")
+    return header[: len(first_home) - 1]
 
 
 def written(lr):
