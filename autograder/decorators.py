@@ -58,10 +58,10 @@ def describe(item: Any, spec: Spec) -> Check:
     public = item.nodeid.partition("::")[0] in spec.starter
     weight = getattr(test, "__weight__", spec.public.weight if public else None)
     tags = getattr(test, "__tags__", [spec.public.tag] if public and spec.public.tag else [])
-    visibility = getattr(test, "__visibility__", "visible")
+    visibility = getattr(test, "__visibility__", "")  # The build fills in the default.
     if weight is not None and not (number(weight) is not None and weight >= 0):
         raise StaffError(f"{item.nodeid}: the weight must be a number from 0 up, not {weight!r}")
-    if visibility not in VISIBILITIES:
+    if visibility and visibility not in VISIBILITIES:
         raise StaffError(f"{item.nodeid}: visibility must be one of {', '.join(VISIBILITIES)}")
     title = inspect.cleandoc(test.__doc__ or "").partition("\n")[0]
     case = item.name.removeprefix(item.originalname)

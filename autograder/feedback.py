@@ -33,7 +33,7 @@ class Raised:
 
     @property
     def missing_module(self) -> str | None:
-        named = re.match(r"No module named '([^'.]+)", self.message)
+        named = re.match(r"No module named '([\w.]+)'", self.message)
         return named[1] if named and self.kind == "ModuleNotFoundError" else None
 
     @property

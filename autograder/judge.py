@@ -16,6 +16,7 @@ from autograder.sandbox import Sandbox
 from autograder.sandbox.layers import Layers
 from autograder.submission import Submission
 from autograder.text import decode
+from autograder.worker import confine
 
 MAX_FILES_SHOWN = 20
 _SHOWN = {".py": "code", ".md": "prose", ".txt": "prose"}
@@ -38,6 +39,8 @@ def run(
     checks: Sequence[Check] | None,
     emit: Callable[[str, Any], None],
 ) -> None:
+    # What a worker sends is bounded, but a test could still blow it up, as by printing it.
+    confine.limit_memory(bundle.spec.limits.memory_mb << 20)
     session = Session(bundle, submission, sandbox, layers, emit)
     # A few chosen checks may need none of the runs.
     session.cache["runs"] = SharedRuns(session, early=checks == bundle.checks)

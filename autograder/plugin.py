@@ -18,7 +18,7 @@ from _pytest.runner import runtestprotocol
 from autograder import decorators, verdict
 from autograder.errors import StaffError
 from autograder.guard import Guard, staff_line
-from autograder.proxy.handles import Finder
+from autograder.proxy.finder import Finder
 from autograder.proxy.place import Place
 from autograder.proxy.session import Session
 from autograder.results import Check, Row

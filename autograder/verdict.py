@@ -62,7 +62,8 @@ def _explain(row: Row, error: BaseException, session: Session) -> str:
         row.message = str(error).strip() or "The check failed."
         if row.doubtful:
             row.message = f"The check could not use your result ({summary(error)})."
-            row.message += "".join(f"\n{fault}" for fault in session.unbound[:1])
+            if isinstance(error, TypeError) and session.unbound:  # As in raises(MissingClass).
+                row.message, row.cause = str(session.unbound[0]), session.unbound[0].cause
             row.trace += f"\n{summary(error)}"
         else:
             row.message = row.message.partition("\nassert ")[0]  # The author's words are enough.

@@ -17,14 +17,14 @@ with atheris.instrument_imports(include=["autograder"]):
 
 VALUES = [numpy.eye(2), numpy.array(["a"]), numpy.int8(1), {"a": (1, 2.5, 1j)}, [{b"x"}, None]]
 SEEDS = {
-    "wire": [wire.dumps(value) for value in VALUES],
+    "wire": [wire.Shared(str, str).dumps([value, value]) for value in VALUES],
     "printed": [b"a  b\n1  2.5e-3\n", b"SGD cost: 1,000 (exact)\nw = [1.\n -2]\ny = 1.5 - 2x"],
 }
 
 
 def read_message(data: bytes) -> None:
     with contextlib.suppress(wire.WireError):
-        feedback.describe(wire.loads(data, lambda reference: reference))
+        feedback.describe(wire.Shared(str, lambda reference: reference).loads(data))
 
 
 def read_output(data: bytes) -> None:

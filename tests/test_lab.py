@@ -183,6 +183,20 @@ def test_a_file_that_is_not_a_notebook(lab, tmp_path, data):
     assert (results["score"], results.text.count("is not a Jupyter notebook")) == (0, 1)
 
 
+def test_figures_are_there_for_a_test_that_asks_for_nothing_else(course):
+    course.run("new", "a", "--notebook")
+    edit(
+        course.root / "solution/a/exercises.ipynb",
+        "# Self-check",
+        "import matplotlib.pyplot as p; p.plot([1])",
+    )
+    test = (
+        "from autograder.checks import notebook\ndef test_plot(): assert notebook().figures[0].axes"
+    )
+    write(course.root, {"assignment/a/test_plot.py": test})
+    assert grade("a", "solution/a", "--only", "test_plot", cwd=course.root).full_marks
+
+
 def test_staff_see_each_answer_beside_its_question(work):
     work.grade("--html", work.folder / "page.html")
     page = (work.folder / "page.html").read_text()

@@ -1,13 +1,14 @@
 """Existing gradescope-utils suites, and the contract of the proxies."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 
 import pytest
 
-from support import PROJECT, edit, grade
+from support import PROJECT, edit, grade, write
 
 STOCK_RUNNER = """
 import sys, unittest
@@ -41,7 +42,7 @@ def test_an_unchanged_suite_builds_and_agrees_with_the_stock_runner(course, tmp_
 
 
 SOLUTION = """
-import enum, random
+import collections, dataclasses, datetime, enum, random
 
 class Colour(enum.Enum):
     RED = 1
@@ -54,6 +55,18 @@ class Box:
 def roll(): return random.randint(1, 6)
 def apply(function, value): return function(value)
 def count(): yield from range(3)
+def grid(): return [[0] * 2] * 2
+def shallow(rows): return rows[:]
+def views(): return {"a": 1}.keys(), range(3), collections.Counter("aab"), datetime.date(2027, 1, 1)
+def read(path): return open(path).read()
+def wait(): __import__("time").sleep(5)
+def origin(): return Point(0, 0.0)
+
+@dataclasses.dataclass
+class Point:
+    x: int
+    y: float
+
 def colour(): return Colour.RED
 def grow(items, fail=False):
     items.append(1)
@@ -92,6 +105,44 @@ def test_the_contract(course):
         assert (Box(1) + Box(2)).value == 3
         assert checks.operate(Box(1), "==", Box(1)) is True
 
+    def test_aliasing_survives():
+        rows = grid()
+        rows[0][0] = 1
+        assert rows == [[1, 0], [1, 0]]
+        rows = [[1], [2]]
+        assert shallow(rows) is not rows and shallow(rows)[1] is rows[1]
+        box = Box([[]])
+        box.value[0].append(5)
+        assert box.value == [[5]]
+
+    def test_library_values():
+        keys, numbers, counts, day = views()
+        assert (keys, list(numbers), day.year) == ({"a"}, [0, 1, 2], 2027)
+        assert counts.most_common(1) == [("a", 2)]
+        checks.expect(origin)
+        assert apply(len, checks.library("array").array("i", [1, 2])) == 2
+
+    def test_introspection_sees_the_students_objects():
+        import copy, inspect
+        assert "roll" in dict(inspect.getmembers(student, inspect.isfunction))
+        assert "random" in vars(student) and vars(Box(1)) == {"value": 1}
+        assert "randint" in inspect.getsource(roll) and "randint" in roll.__code__.co_names
+        assert "def roll" in open(student.__file__).read()
+        assert inspect.isgeneratorfunction(count) and inspect.isclass(Box)
+        assert copy.deepcopy(Box([1])).value == [1]
+
+    def test_a_supplied_file_by_its_full_path():
+        assert "title" in read(__file__.replace("test_a.py", "assignment.toml"))
+
+    def test_the_tests_own_alarm():
+        import signal
+        def ring(*_): raise TimeoutError
+        signal.signal(signal.SIGALRM, ring)
+        signal.setitimer(signal.ITIMER_REAL, 0.5)
+        with pytest.raises(TimeoutError):
+            wait()
+        assert apply(len, "ab") == 2
+
     def test_spy():
         calls = checks.spy(["random.randint", "builtins.sorted"], roll)
         assert [call[1:] for call in calls["random.randint"]] == [(1, 6)]
@@ -108,7 +159,7 @@ def test_the_contract(course):
     def test_a_script_behaves_as_under_python():
         run = checks.run("student.py", "a b", stdin="first\\nrest")
         assert (run.status, run.stdout) == (3, "['a b'] first rest\\nthread\\nat exit\\n")
-        assert run.file("log.txt") == b"never closed"
+        assert run.file("log.txt").read_text() == "never closed"
 
     class TestKeptFunction(unittest.TestCase):
         @classmethod
@@ -120,8 +171,8 @@ def test_the_contract(course):
     def test_another_program():
         assert checks.run("cat", stdin="text").check().stdout == "text"
     """
-    results = course.add(SOLUTION, tests).grade(SOLUTION)
-    assert len(results["tests"]) == 10
+    results = course.add(SOLUTION, tests, 'supplied = ["assignment.toml"]').grade(SOLUTION)
+    assert len(results["tests"]) == 15
     assert not results.failed
 
 
@@ -157,6 +208,7 @@ def test_an_object_that_agrees_with_everything_earns_nothing(course, assertion):
         ("with mock.patch('builtins.print'): student.roll()", "redirect_stdout"),
         ("with mock.patch.dict(os.environ, A='1'): student.roll()", "changes only the grader's"),
         ("monkeypatch.setattr('random.randint', max); student.roll()", "autograder.checks.spy"),
+        ("student.read(__file__)", "listed under supplied"),
         ("student.apply(len, object())", "Pass plain data"),
         ("assert student.Box(1) == student.Box(1)", "operate"),
     ],
@@ -167,6 +219,42 @@ def test_the_build_names_the_line_that_cannot_work_and_the_helper(course, line, 
     error = course.add(SOLUTION, tests).run("build", ok=False)
     assert f"assignment/a/test_a.py, line 9: {line}" in error
     assert helper in error
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "time.process_time()",
+        "assert 'numpy' not in sys.modules",
+        "JSONTestRunner(post_processor=f)",
+    ],
+)
+def test_the_build_names_what_would_pass_without_looking(course, line):
+    error = course.add(SOLUTION, f"def test_a():\n    {line}").run("build", ok=False)
+    assert re.search("test_a.py, line 7: .*Use ", error)
+
+
+def test_the_visibility_in_a_suites_own_script_is_kept(course):
+    course.add(SOLUTION, "def test_a(): pass\n@visibility('visible')\ndef test_b(): pass")
+    write(course.root, {"assignment/a/run_tests.py": "JSONTestRunner(visibility='hidden').run(s)"})
+    assert [test["visibility"] for test in course.grade("")["tests"]] == ["hidden", "visible"]
+
+
+@pytest.mark.parametrize("missing", ["shapes/__init__.py", "shapes/round.py"])
+def test_a_missing_file_of_a_package_is_named(course, missing):
+    files = {
+        "shapes/__init__.py": "from .round import Bad",
+        "shapes/round.py": "class Bad(Exception): 0",
+    }
+    test = "import pytest\nfrom shapes import Bad\n"
+    test += "def test_a():\n    with pytest.raises(Bad): raise Bad"
+    config = f'title = "A"\nsubmit = {list(files)}'
+    write(course.root / "assignment/a", {"assignment.toml": config, "test_a.py": test})
+    work = shutil.copytree(write(course.root / "solution/a", files), course.root / "work")
+    (work / missing).unlink()
+    assert grade("a", work, cwd=course.root)["tests"][0]["output"].startswith(
+        f"{missing} is missing"
+    )
 
 
 def test_a_submission_is_never_imported_by_the_grader(course, tmp_path):

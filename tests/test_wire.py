@@ -21,6 +21,8 @@ scalars = st.one_of(
     st.text(st.characters()),
     st.binary(),
     st.fractions(),
+    st.dates() | st.datetimes() | st.timedeltas(),
+    st.builds(range, st.integers(0, 99)),
 )
 values = st.recursive(
     scalars | st.sets(scalars) | st.frozensets(scalars),
@@ -69,7 +71,7 @@ def test_library_types_arrive_as_plain_data():
     sent = [point, collections.Counter("aab"), np.float32(0.5), Decimal("1.10"), Fraction(1, 3)]
     back = wire.loads(wire.dumps(sent))
     assert back == sent
-    assert (back[0].y, type(back[1]), type(back[2])) == (2, dict, np.float32)
+    assert (back[0].y, type(back[1]), type(back[2])) == (2, collections.Counter, np.float32)
 
 
 @pytest.mark.parametrize("base", [object, float, list, str])
@@ -90,11 +92,12 @@ def test_a_class_with_its_own_behaviour_is_only_referred_to(base):
         part(b"a", "<U1", (1,), b"\xff" * 4),
         part(b"D", "1E+999999999"),
         part(b"q", 1, 0),
+        part(b"R", 0, 10**18, 1),
         part(b"S", [1]),
         part(b"S", *(n * (2**61 - 1) for n in range(3000))),
         b"NN",
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_hostile_messages_are_refused_before_allocating(data):
     tracemalloc.start()
@@ -103,6 +106,24 @@ def test_hostile_messages_are_refused_before_allocating(data):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2_000_000
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(0, 2), st.integers(0, 2) | st.none())))
+def test_both_sides_see_the_same_changes_and_aliases(steps):
+    sides = [wire.Shared(None, None), wire.Shared(None, None)]
+    copies = [[[], [], []]]
+    sides[1].begin(-1 << 32)
+    copies.append(sides[1].loads(sides[0].dumps(copies[0])))
+    for serial, (side, index, source) in enumerate(steps, 2):
+        sides[side].begin(serial << 32)
+        if source is None:
+            copies[side][index].append(serial)
+        else:
+            copies[side][index] = copies[side][source]
+        sides[not side].loads(sides[side].dumps(None))
+    assert copies[0] == copies[1]
+    aliases = [[a is b for a in rows for b in rows] for rows in copies]
+    assert aliases[0] == aliases[1]
 
 
 def test_a_cycle_is_refused():

@@ -12,7 +12,7 @@ from autograder.checks.files import (
 )
 from autograder.checks.loops import loops
 from autograder.checks.printed import Printed
-from autograder.checks.programs import import_effects, notebook, run, shared_run
+from autograder.checks.programs import import_effects, library, notebook, run, shared_run
 from autograder.errors import Fault
 
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "expect",
     "expect_value",
     "import_effects",
+    "library",
     "limits",
     "loops",
     "mistake",

@@ -129,7 +129,7 @@ def _need_function(value: object) -> None:
 
 def _try(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     def fresh(value: Any) -> Any:
-        return value if isinstance(value, Handle) else copy.copy(value)
+        return value if isinstance(value, Handle) else copy.deepcopy(value)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

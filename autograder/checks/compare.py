@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import math
 import numbers
 import sys
+from collections.abc import Callable
 from typing import Any
 
+from autograder.errors import StaffError
 from autograder.feedback import describe, show
 from autograder.proxy.handles import Handle
+from autograder.proxy.session import current
 
 TOLERANCE = 1e-7
 
@@ -17,6 +21,11 @@ TOLERANCE = 1e-7
 def difference(actual: Any, expected: Any, tolerance: float = TOLERANCE) -> str | None:
     """A phrase such as "0.25; expected 0.75.", or None if the two agree."""
     actual, expected = _unwrapped(actual), _unwrapped(expected)
+    if isinstance(actual, Handle) and (view := _plain_view(expected)):
+        with contextlib.suppress(AttributeError):
+            actual, expected = view(actual), view(expected)
+    if isinstance(actual, range) and isinstance(expected, list):
+        actual = list(actual)
     if _is_array(actual) and isinstance(expected, list):  # Any sequence will do for a list.
         actual = actual.tolist()
     if isinstance(actual, Handle) or _form(actual) != _form(expected):
@@ -34,6 +43,17 @@ def difference(actual: Any, expected: Any, tolerance: float = TOLERANCE) -> str 
         if _same(actual, expected, tolerance)
         else f"{show(actual)}; expected {show(expected)}."
     )
+
+
+def _plain_view(expected: Any) -> Callable[[Any], Any] | None:
+    """How to see an object as plain data: a dataclass by its fields, and a table by its cells."""
+    if dataclasses.is_dataclass(expected):
+        return lambda value: {f.name: getattr(value, f.name) for f in dataclasses.fields(expected)}
+    if type(expected).__module__.startswith("pandas"):
+        return lambda value: value.to_dict()
+    if type(expected).__module__.partition(".")[0] in current().bundle.modules:
+        raise StaffError(f"A {type(expected).__name__} cannot be compared. Compare its attributes.")
+    return None
 
 
 def _is_array(value: object) -> bool:

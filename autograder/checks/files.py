@@ -80,10 +80,7 @@ class Pdf:
 
 def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:
     """Read a submitted PDF, or one that a run made. `show` puts page one in the feedback."""
-    path = made_by.folder.find(name) if made_by else submitted(name)
-    if not path or not path.is_file():
-        raise Fault(f"{made_by.command if made_by else 'Your code'} did not create {name}.")
-    return _read_pdf(path, name, show)
+    return _read_pdf(made_by.file(name) if made_by else submitted(name), name, show)
 
 
 def _read_pdf(path: Path, name: str, show: bool) -> Pdf:

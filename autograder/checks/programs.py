@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograder.errors import Fault, StaffError
-from autograder.proxy import exceptions
+from autograder.proxy import exceptions, handles
 from autograder.proxy.notebook import Notebook
 from autograder.proxy.runs import Run
 from autograder.proxy.session import current
@@ -32,6 +32,14 @@ def shared_run(name: str, **changes: Any) -> Run:
     session.ran_code = session.used_run = True
     shared: Run = session.cache["runs"].get(name, changes)
     return shared
+
+
+def library(name: str) -> Any:
+    """A library's module in the worker, for making objects that are not plain data."""
+    session = current()
+    proxy = handles.module(session, name)
+    proxy._gradepack.owner = notebook().run().place if session.bundle.spec.notebook else None
+    return proxy
 
 
 def notebook() -> Notebook:

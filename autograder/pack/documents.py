@@ -41,7 +41,10 @@ def render(source: Source, bundle: Bundle, checks: Sequence[Check]) -> dict[str,
         parts = markers.split(text_of(path), str(path))
         try:
             environment = jinja2.Environment(
-                undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+                undefined=jinja2.StrictUndefined,
+                finalize=lambda v: int(v) if type(v) is float and v.is_integer() else v,
+                trim_blocks=True,
+                keep_trailing_newline=True,
             )
             environment.parse(text_of(path))  # For the line of a syntax error.
             text = environment.from_string(parts.solution if staff else parts.starter).render(

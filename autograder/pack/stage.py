@@ -12,7 +12,7 @@ from autograder.bundle import FORMAT, PACKAGE, Bundle, files_in
 from autograder.course import LOCK, Source, script
 from autograder.errors import UserError
 from autograder.grade import Grader
-from autograder.pack import documents, leaks, marked, requirements, tables
+from autograder.pack import documents, leaks, marked, requirements, suite, tables
 from autograder.results import Check, total
 
 Files = dict[str, bytes]
@@ -129,6 +129,8 @@ def _assignment(source: Source, settings: spec.Spec) -> Files:
 
 def _checks(source: Source, bundle: Bundle) -> list[Check]:
     """The tests, in the order of `[points]`, with each tag's weights scaled to its points."""
+    suite.check(source.assignment, bundle.modules)
+    visibility = suite.default_visibility(source.assignment)
     with Grader(bundle, trusted=True) as grader:
         try:
             checks = grader.list_checks()
@@ -136,6 +138,7 @@ def _checks(source: Source, bundle: Bundle) -> list[Check]:
             raise UserError(f"{source.assignment}: {error}") from None
     if not checks:
         raise UserError(f"{source.assignment} has no tests; they go in files named test*.py")
+    checks = [dataclasses.replace(c, visibility=c.visibility or visibility) for c in checks]
     points = bundle.spec.points
     if not points:
         return checks

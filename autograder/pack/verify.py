@@ -71,6 +71,7 @@ def _check_solution(source: Source, grade: Grade) -> None:
             [] if row.grader_fault and row.trace else [grade.fault or grade.refusal or row.message]
         )
         lines += [_ADVICE] if row.doubtful or row.cause else []
+        lines += [f"To see them all, grade {source.name} {source.solution}"] * (len(failed) > 1)
         raise UserError("\n".join(lines))
 
 

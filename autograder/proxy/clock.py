@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from typing import TYPE_CHECKING, Any
 
-from autograder.sandbox.process import Worker
+from autograder.sandbox.process import Late, Worker
 
 if TYPE_CHECKING:
     from autograder.proxy.session import Session
@@ -24,7 +24,7 @@ class Clock:
         while True:
             try:
                 return self.worker.receive(self.look)
-            except TimeoutError:
+            except Late:
                 stack = self.worker.stack()
             if self.look == self.deadline and not session.extended:
                 # Runs that are still going have had their share of the processor meanwhile.

@@ -40,7 +40,7 @@ class Figure:
     picture: str  # In a notebook: a PNG in base64.
 
 
-def add(figures: list[Figure], note: Any) -> None:
+def add_figure(figures: list[Figure], note: Any) -> None:
     """Add the figure that a worker reported, and drop the oldest when there are too many."""
     match note:
         case ("figure", None | str() as path, list(axes), bytes(png)):

@@ -6,10 +6,9 @@ import contextlib
 import importlib
 import inspect
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from autograder.errors import Fault
@@ -20,7 +19,9 @@ if TYPE_CHECKING:
     from autograder.proxy.session import Session
 
 MAX_ITERATION = 100_000
-_FORWARDED = ("__name__", "__qualname__", "__annotations__", "__defaults__", "__class_getitem__")
+_ALWAYS_FORWARDED = ("__name__", "__qualname__", "__doc__")
+# What `isinstance` and `inspect` are told that such an object is.
+_KINDS = (FunctionType, MethodType, GeneratorType, CodeType, ModuleType, type, property)
 
 
 @dataclass
@@ -45,16 +46,28 @@ def _ask(handle: Any, operation: str, *operands: Any) -> Any:
     return target.place.request(operation, *operands, what=target.label)
 
 
+def _asker() -> dict[str, Any]:
+    """The globals of the code that is using a handle, itself or through `inspect`."""
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "inspect"):
+        if frame.f_code.co_name in ("signature", "_signature_from_callable"):
+            break
+        frame = frame.f_back
+    return frame.f_globals
+
+
+def _a_test_asks(target: Target) -> bool:
+    """Libraries probe every object for special attributes. Only a test gets the student's."""
+    return str(_asker().get("__file__")).startswith(str(target.session.bundle.assignment))
+
+
 def _attribute(handle: Any, name: str) -> Any:
     target: Target = handle._gradepack
-    if name.startswith("__") and name not in (*_FORWARDED, "__doc__"):
-        raise AttributeError(name)  # Libraries probe for these.
+    if name.startswith("__") and name not in _ALWAYS_FORWARDED and not _a_test_asks(target):
+        raise AttributeError(name)
     if target.owner or not target.session.collecting:
         return _labelled(target.place.attribute(handle, name), f"{target.label}.{name}")
-    frame = sys._getframe()
-    while frame.f_globals is globals() and frame.f_back:
-        frame = frame.f_back
-    if frame.f_globals["__name__"].startswith("_pytest."):
+    if _asker()["__name__"].startswith("_pytest."):
         raise AttributeError(name)  # It is only looking for fixtures and tests.
     # At the top of a test file: bind the name and not the object, and let failures wait.
     try:
@@ -80,14 +93,29 @@ def _labelled(value: Any, label: str) -> Any:
 class Handle:
     """Forwards attributes, length, indexing and iteration. It never decides a comparison."""
 
+    __slots__ = ("_gradepack",)
     _gradepack: Target
     __array_priority__ = 1000  # So that numpy leaves `array == handle` to the handle.
 
     def __init__(self, target: Target) -> None:
-        vars(self)["_gradepack"] = target
+        object.__setattr__(self, "_gradepack", target)
 
     __getattr__ = _attribute
     __doc__ = property(lambda self: _attribute(self, "__doc__"))
+
+    def _class(self) -> Any:
+        if not _a_test_asks(self._gradepack):
+            return type(self)
+        known = [kind for kind in _KINDS if kind.__name__ == self._gradepack.kind]
+        return known[0] if known else _ask(self, "get", self, "__class__")
+
+    __class__ = property(_class)
+
+    def __copy__(self) -> Any:
+        return _ask(self, "copy", "copy", self)
+
+    def __deepcopy__(self, _: object) -> Any:
+        return _ask(self, "copy", "deepcopy", self)
 
     def __setattr__(self, name: str, value: Any) -> None:
         _ask(self, "set", self, name, value)
@@ -150,6 +178,7 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"
 class Callable(Handle):
     """A student's function or class."""
 
+    __slots__ = ()
     __doc__ = Handle.__dict__["__doc__"]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -196,15 +225,24 @@ class Module(ModuleType):
                 n for n in own if getattr(names[n], "__module__", None) in (None, self.__name__)
             ]
             return names.get("__all__", made_here)
-        if not name.startswith("_") and _exists(self._gradepack.session, f"{self.__name__}.{name}"):
+        if not name.startswith("_") and exists(self._gradepack.session, f"{self.__name__}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")
         return _attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.startswith("__") or isinstance(value, Module):
-            vars(self)[name] = value
+            super().__setattr__(name, value)
         else:
             _ask(self, "set", self, name, value)
+
+    def __getattribute__(self, name: str) -> Any:
+        if (
+            name in ("__dict__", "__doc__")
+            and (target := super().__getattribute__("__dict__").get("_gradepack"))
+            and _a_test_asks(target)
+        ):
+            return _ask(self, "get", self, name)
+        return super().__getattribute__(name)
 
     __delattr__ = Handle.__delattr__
     __dir__ = _forward("apply", "dir")
@@ -212,39 +250,10 @@ class Module(ModuleType):
 
 def module(session: Session, name: str, label: str = "") -> Module:
     proxy = Module(name)
-    del vars(proxy)["__doc__"]
-    vars(proxy)["_gradepack"] = Target(session, ("name", (name,)), label or name)
+    ModuleType.__setattr__(proxy, "_gradepack", Target(session, ("name", (name,)), label or name))
     return proxy
 
 
-def _exists(session: Session, name: str) -> bool:
+def exists(session: Session, name: str) -> bool:
     path = session.bundle.solution.joinpath(*name.split("."))
     return path.is_dir() or path.with_suffix(".py").is_file()
-
-
-class Finder:
-    """Answers `import` for the modules that students submit."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.proxies: set[str] = set()
-
-    def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
-        if name.partition(".")[0] in self.session.bundle.modules and _exists(self.session, name):
-            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
-        return None
-
-    def create_module(self, spec: ModuleSpec) -> Module:
-        self.proxies.add(spec.name)
-        return module(self.session, spec.name)
-
-    def exec_module(self, proxy: Module) -> None:
-        """Inside a test, importing or reloading runs the module then and there."""
-        if not self.session.collecting:
-            again = vars(proxy).get("__imported__")
-            self.session.place.import_now(proxy.__name__, "again" if again else "plain")
-        vars(proxy)["__imported__"] = True
-
-    def forget(self) -> None:
-        for name in self.proxies:
-            sys.modules.pop(name, None)

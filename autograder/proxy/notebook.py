@@ -9,7 +9,8 @@ from typing import Any
 
 from autograder.errors import Fault, StaffError
 from autograder.markers import PLACEHOLDER
-from autograder.proxy import exceptions, figures, handles
+from autograder.proxy import exceptions, handles
+from autograder.proxy.figures import Figure, add_figure
 from autograder.proxy.place import Place
 from autograder.proxy.session import Session
 from autograder.worker.modules import NOTEBOOK
@@ -42,7 +43,7 @@ class Notebook:
 
     def __init__(self, session: Session, file: str) -> None:
         self.session, self.file = session, file
-        self.figures: list[figures.Figure] = []
+        self.drawn: list[Figure] = []
         session.submission.need(file)
         self.place = Place(session)
         self.names = handles.module(session, NOTEBOOK, "notebook")
@@ -55,6 +56,13 @@ class Notebook:
             f"# Cell {cell.number}\n{cell.source}" for cell in self.cells if cell.kind == "code"
         ]
         session.exhibit("code", file, "\n\n".join(code))
+
+    def __repr__(self) -> str:
+        return self.file
+
+    @property
+    def figures(self) -> list[Figure]:
+        return self.run().drawn
 
     def _read(self) -> list[Cell]:
         try:
@@ -83,7 +91,7 @@ class Notebook:
             self.place.on_note = lambda note: None
             session.limits, session.time_left = limits, time_left
             session.exhibit("output", self.file, "".join(self.place.unheard))
-            for number, figure in enumerate([f for f in self.figures if f.picture], 1):
+            for number, figure in enumerate([f for f in self.drawn if f.picture], 1):
                 session.exhibit("image", f"Figure {number}", figure.picture)
             if failed := [str(cell.number) for cell in self.cells if cell.fault]:
                 session.note(
@@ -101,7 +109,7 @@ class Notebook:
                 case ("statement", int(number)):
                     reached = number
                 case _:
-                    figures.add(self.figures, note)
+                    add_figure(self.drawn, note)
 
         self.place.on_note = listen
         self.session.time_left = self.session.limits.seconds
@@ -140,7 +148,7 @@ class Notebook:
         )
         return next((cell.fault for cell in failed), None)
 
-    def show(self, figure: figures.Figure) -> None:
+    def show(self, figure: Figure) -> None:
         """Put one of the notebook's figures in this check's feedback."""
         self.session.image = figure.picture
 

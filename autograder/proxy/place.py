@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import builtins
 import copy
+import os
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import PurePath
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autograder import feedback, wire
@@ -17,12 +18,10 @@ from autograder.proxy import exceptions, handles
 from autograder.proxy.clock import Clock
 from autograder.proxy.handles import Handle, Module, Target
 from autograder.sandbox.process import Ended, Worker
-from autograder.worker.modules import NOTEBOOK
 
 if TYPE_CHECKING:
     from autograder.proxy.session import Session
 
-SHARED_VALUES, SHARED_BYTES = 8, 1 << 18  # How much stays shared after the call that passed it.
 SLOW_IMPORT_SECONDS = 0.5
 _INPUT = builtins.input
 
@@ -39,11 +38,6 @@ class Call:
 
     def __str__(self) -> str:
         return feedback.call(self.function.label.rpartition(".")[2], self.args, self.kwargs)
-
-
-@dataclass
-class _SharedValue:
-    key: int
 
 
 class Place:
@@ -83,16 +77,35 @@ class Place:
 
     def call(self, function: Handle, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         target = function._gradepack
-        record = Call(
-            target, tuple(map(_snapshot, args)), {k: _snapshot(v) for k, v in kwargs.items()}
-        )
-        self.session.calls.append(record)
-        swaps = self.session.swaps_for(target.label)
-        result = self.request("call", function, args, kwargs, swaps, what=record)
+        args = tuple(map(self._local_path, args))
+        kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
+        before = tuple(map(_snapshot, args)), {k: _snapshot(v) for k, v in kwargs.items()}
+        self.session.calls.append(record := Call(target, *before))
+        self._bind(*args, *kwargs.values())
+        swaps = tuple(self.session.swaps_for(target.label).items())
+        result = self.request("call", function, args, tuple(kwargs.items()), swaps, what=record)
         record.result, record.returned = result, True
         if isinstance(result, Handle):
             result._gradepack.label = result._gradepack.kind
         return result
+
+    def _local_path(self, value: Any) -> Any:
+        """A worker cannot read the tests' folder, but it has its own copy of a supplied file."""
+        bundle = self.session.bundle
+        if not isinstance(value, str | Path) or not str(value).startswith(f"{bundle.assignment}/"):
+            return value
+        name = os.path.relpath(value, bundle.assignment)
+        if not (bundle.supplied / name).exists():
+            raise StaffError(f"Student code can read {name} only if it is listed under supplied.")
+        return type(value)(self.folder.path / name)
+
+    def _bind(self, *values: Any) -> None:
+        """Import the modules that these handles name."""
+        for value in values:
+            if isinstance(value, Handle | Module) and not value._gradepack.owner:
+                if value._gradepack.fault:
+                    raise value._gradepack.fault
+                self.need(value._gradepack.reference[1][0])
 
     def import_now(self, name: str, how: str) -> None:
         """Import as the test's own statement would, with its input and output."""
@@ -103,7 +116,7 @@ class Place:
     def need(self, name: str) -> None:
         """Import quietly. If that fails, get whatever the module does define."""
         session = self.session
-        if name in self.imported or name == NOTEBOOK:
+        if name in self.imported or name.partition(".")[0] not in session.bundle.modules:
             return
         if name in session.unimportable:
             raise session.unimportable[name]
@@ -148,27 +161,12 @@ class Place:
                 "Make it in setUp, setUpClass or a fixture."
             )
         self.session.before_request(self, operation)
-        passed = (
-            [*operands, *operands[1], *operands[2].values()] if operation == "call" else operands
-        )
-        for operand in passed:
-            if isinstance(operand, Handle | Module) and not operand._gradepack.owner:
-                if operand._gradepack.fault:
-                    raise operand._gradepack.fault
-                self.need(operand._gradepack.reference[1][0])
+        self._bind(*operands)
         worker = self._start()
-        small = [key for key, data in self.shared.sent.items() if len(data) < SHARED_BYTES]
-        self.shared.keep(small[-SHARED_VALUES:])
-        if operation == "call":
-            function, args, kwargs, swaps = operands
-            kwargs = {name: self._share(value) for name, value in kwargs.items()}
-            operands = (function, tuple(map(self._share, args)), kwargs, swaps)
         self.serial += 1
+        self.shared.begin(self.serial << 32)
         try:
-            body = wire.dumps((operation, *operands), self._refer)
-            message = (self.serial, list(self.shared.values), self.shared.changes(), body)
-            if len(body) + sum(map(len, message[2].values())) > wire.MAX_BYTES - 1000:
-                raise wire.WireError(f"together they are larger than {wire.MAX_BYTES >> 20} MB")
+            message = (self.serial, self.shared.dumps((operation, *operands)))
         except wire.WireError as error:
             raise StaffError(f"These arguments cannot reach a worker: {error}.") from None
         outcome, value = self._exchange(worker, message, what)
@@ -185,7 +183,6 @@ class Place:
             self.worker = self.session.supply.worker(self.folder, self.session.limits)
             self.session.supply.prepare()
             self.worker.wait_until_ready()
-            self.shared.sent = dict.fromkeys(self.shared.sent, b"")
             muted, time_left, self.muted = self.muted, self.session.time_left, True
             try:
                 for message in self.history:
@@ -204,8 +201,8 @@ class Place:
                 reply = clock.receive()
                 self._replay_output(worker)
                 match reply:
-                    case ("done", bytes(body), dict(changes)):
-                        return None if replay else self._outcome(body, changes, message[0], what)
+                    case ("done", bytes(body)):
+                        return None if replay else self._outcome(body, what)
                     case ("callback", target, bytes(body)):
                         worker.send(self._call_back(target, body), clock.deadline)
                     case _ if not replay:
@@ -216,28 +213,23 @@ class Place:
             fault = session.ended(what, end.args[0], session.limits, worker.stack())
         except wire.GARBLED:
             fault = session.ended(what, "garbled", session.limits, [])
+        except BaseException:  # Such as the test's own alarm. The worker's answer is now stale.
+            self.stop()
+            raise
         finally:
             session.time_left = clock.deadline - time.monotonic()
         self._replay_output(worker)
         self.stop()
         raise fault
 
-    def _outcome(self, body: bytes, changes: dict[int, bytes], serial: int, what: object) -> Any:
-        if (
-            not changes.keys() <= {*self.shared.values, -serial}
-            or sum(map(len, changes.values())) > wire.MAX_BYTES
-        ):
-            raise wire.WireError("unknown values")
+    def _outcome(self, body: bytes, what: object) -> Any:
         try:
-            self.shared.apply(changes)
-            outcome = wire.loads(body, self._resolve)
+            outcome = self.shared.loads(body)
         except wire.WireError as error:
             outcome = ("unsent", str(error))
         match outcome:
             case ("returned", value):
                 return "returned", value
-            case ("shared", int(key)):
-                return "returned", self.shared.values[key]
             case ("raised", description):
                 raised = exceptions.read(description, str(self.folder.path))
                 fault = self.session.raised(what, raised, self.session.limits)
@@ -253,36 +245,27 @@ class Place:
                 (self.unheard.append if self.muted else stream.write)(text)
 
     def _call_back(self, target: Any, body: bytes) -> tuple[str, bytes]:
-        args, kwargs = wire.loads(body, self._resolve)
+        args, kwargs = self.shared.loads(body)
         reads = target in ("input", "read", "readline")
         if reads and (self.muted or (builtins.input is _INPUT and sys.stdin is self.session.stdin)):
-            return "EOFError", wire.dumps(feedback.NO_INPUT)
+            return "EOFError", self.shared.dumps(feedback.NO_INPUT)
         if target == "input":
             function: Any = builtins.input
         else:
             function = getattr(sys.stdin, target) if reads else self.callbacks[target]
         try:
-            return "", wire.dumps(function(*args, **kwargs), self._refer)
+            return "", self.shared.dumps(function(*args, **kwargs))
         except StopIteration:
-            return "EOFError", wire.dumps("your code asked for more input than this check gives")
+            return "EOFError", self.shared.dumps(
+                "your code asked for more input than this check gives"
+            )
         except Exception as error:
             kind = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
-            return kind.__name__, wire.dumps(str(error))
-
-    def _share(self, value: Any) -> Any:
-        self.serial += 1
-        key = self.shared.key(value, self.serial)
-        return value if key is None else _SharedValue(key)
+            return kind.__name__, self.shared.dumps(str(error))
 
     def _refer(self, value: Any) -> Any:
-        if isinstance(value, _SharedValue):
-            return ("shared", value.key)
         if isinstance(value, Handle | Module) and value._gradepack.owner in (None, self):
             return value._gradepack.reference
-        if isinstance(value, PurePath):
-            return ("path", str(value))
-        if isinstance(value, range | slice):
-            return ("range", (type(value).__name__, value.start, value.stop, value.step))
         if exceptions.is_twin(value):
             return ("name", (value.__module__, *value.__qualname__.split(".")))
         if callable(value) and getattr(value, "__module__", None) == "builtins":

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from autograder import wire
@@ -14,7 +15,7 @@ from autograder.errors import Fault, StaffError
 from autograder.proxy import exceptions, figures
 from autograder.proxy.session import Session
 from autograder.sandbox.folders import Folder
-from autograder.sandbox.process import Ended
+from autograder.sandbox.process import Ended, Late
 from autograder.spec import Limits, RunSpec, suggest
 from autograder.text import printable, trim
 
@@ -52,7 +53,7 @@ class Run:
         try:
             worker.wait_until_ready()
             deadline = time.monotonic() + limits.seconds
-            worker.send((1, [], {}, wire.dumps(("run", list(command), stdin))), deadline)
+            worker.send((1, wire.dumps((("run", list(command), stdin),))), deadline)
             while True:
                 match worker.receive(deadline):
                     case ("raised", description):
@@ -62,8 +63,8 @@ class Run:
                         self.fault = Fault(f"{self.command} could not be started.")
                         break
                     case note:
-                        figures.add(self.figures, note)
-        except TimeoutError:
+                        figures.add_figure(self.figures, note)
+        except Late:
             self.fault = session.ended(self.command, "time", limits, worker.stack())
         except Ended as end:
             self.crowded = end.args[0] == "crowded"
@@ -88,10 +89,12 @@ class Run:
             raise self.fault
         return self
 
-    def file(self, name: str) -> bytes | None:
-        """The contents of a file that the run left, if it is there."""
+    def file(self, name: str) -> Path:
+        """A file that the run left. If there is none, the test fails and says so."""
         path = self.folder.find(name)
-        return path.read_bytes() if path and path.is_file() else None
+        if not path or not path.is_file():
+            raise self.fault or Fault(f"{self.command} did not create {name}.")
+        return path
 
 
 class SharedRuns:

@@ -81,14 +81,17 @@ class Session:
             self.exhibits.add(exhibit)
             self.emit("exhibit", exhibit)
 
+    def file_of(self, module: str) -> str:
+        path = module.replace(".", "/")
+        return f"{path}/__init__.py" if (self.bundle.solution / path).is_dir() else f"{path}.py"
+
     def need_module(self, name: str) -> None:
-        path = name.replace(".", "/")
-        if not (self.submission.folder / path).is_dir():
-            self.submission.need(f"{path}.py")
+        if (file := self.file_of(name)) in self.submission.missing:
+            self.submission.need(file)
 
     def note_salvage(self, name: str) -> None:
         self.note(
-            f"{name}.py cannot be imported cleanly, so its functions were tested on their own."
+            f"Importing {name} does not go cleanly, so what it defines was tested on its own."
         )
 
     def lean_on(self, function: str, helpers: Sequence[str]) -> list[str]:
@@ -117,7 +120,7 @@ class Session:
         raise StaffError(f"The solution has no function {name}; give the value as equals=.")
 
     def undefined(self, module: str, name: str) -> Fault:
-        file = f"{module.replace('.', '/')}.py"
+        file = self.file_of(module)
         path = self.submission.folder / file
         text = path.read_bytes()[:100_000].decode(errors="replace") if path.is_file() else ""
         defined = re.findall(r"^(?:def|class) +(\w+)", text, re.MULTILINE)
@@ -127,7 +130,9 @@ class Session:
 
     def raised(self, what: object, error: feedback.Raised, limits: Limits) -> Fault:
         """The fault for an exception. Those from one line of student code have one cause."""
-        missing = self.submission.missing.get(f"{error.missing_module}.py")
+        missing = error.missing_module and self.submission.missing.get(
+            self.file_of(error.missing_module)
+        )
         if missing:
             return Fault(missing)
         for fault in filter(None, self.salvaged.values()):

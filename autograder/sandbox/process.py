@@ -25,6 +25,10 @@ class Ended(Exception):
     """The worker is gone. The argument is its exit status, or a word for why it was stopped."""
 
 
+class Late(Exception):
+    """No message came in time."""
+
+
 class Output:
     """A stream's text, cut in the middle when there is more than the limit."""
 
@@ -104,7 +108,7 @@ class Worker:
         if not self.ready:
             try:
                 greeting = self.receive(time.monotonic() + START_SECONDS)
-            except (Ended, TimeoutError):
+            except (Ended, Late):
                 greeting = self.err.take()
             if greeting != ("ready",):
                 raise ChildProcessError(f"a worker could not start: {greeting}")
@@ -117,14 +121,14 @@ class Worker:
             self.channel.sendall(wire.HEADER.pack(len(data)) + data)
 
     def receive(self, deadline: float) -> Any:
-        """The next message, with all output before it. Raises Ended, TimeoutError or WireError."""
+        """The next message, with all output before it. Raises Ended, Late or WireError."""
         while True:
             start = wire.HEADER.size
             size = wire.HEADER.unpack_from(self.inbox)[0] if len(self.inbox) >= start else 0
             if size > wire.MAX_BYTES:
                 raise wire.WireError("the message is too large")
             if time.monotonic() > deadline:
-                raise TimeoutError
+                raise Late
             if len(self.inbox) >= start + size:
                 data = bytes(self.inbox[start : start + size])
                 del self.inbox[: start + size]

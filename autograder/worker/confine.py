@@ -44,21 +44,26 @@ def adopt_orphans() -> None:
 
 def limit(memory: int, file_size: int, processes: int | None) -> None:
     """`processes` is counted by uid, so it is given only for a uid that is the worker's own."""
-    limits = {
-        resource.RLIMIT_CORE: 0,
-        resource.RLIMIT_FSIZE: file_size,
-        resource.RLIMIT_NOFILE: 256,
-    }
+    _lower(resource.RLIMIT_CORE, 0)
+    _lower(resource.RLIMIT_FSIZE, file_size)
+    _lower(resource.RLIMIT_NOFILE, 256)
+    limit_memory(memory)
+    if processes:
+        _lower(resource.RLIMIT_NPROC, processes + _THREADS)
+
+
+def limit_memory(more: int) -> None:
+    """Allow this many bytes beyond what is loaded already."""
     if sys.platform == "linux":
         with open("/proc/self/statm", "rb") as sizes:
             loaded = int(sizes.read().split()[5]) * resource.getpagesize()
-        limits[resource.RLIMIT_DATA] = loaded + memory
-    if processes:
-        limits[resource.RLIMIT_NPROC] = processes + _THREADS
-    for kind, value in limits.items():
-        hard = resource.getrlimit(kind)[1]
-        value = value if hard == resource.RLIM_INFINITY else min(value, hard)
-        resource.setrlimit(kind, (value, value))
+        _lower(resource.RLIMIT_DATA, loaded + more)
+
+
+def _lower(kind: int, value: int) -> None:
+    hard = resource.getrlimit(kind)[1]
+    value = value if hard == resource.RLIM_INFINITY else min(value, hard)
+    resource.setrlimit(kind, (value, value))
 
 
 def restrict(

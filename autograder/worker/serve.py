@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import copy
 import faulthandler
 import functools
 import gc
@@ -85,6 +86,7 @@ class Server:
             "call": self.call,
             "apply": lambda name, *args: getattr(builtins, name)(*args),
             "operate": lambda name, *args: getattr(operator, name)(*args),
+            "copy": lambda name, value: getattr(copy, name)(value),
             "signature": _signature,
             "spy": spy.start,
             "spied": spy.stop,
@@ -95,37 +97,33 @@ class Server:
         builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
         sys.stdin = _Input(self.ask)
 
-    def answer(self, serial: int, keep: list[int], changes: dict[int, bytes], body: bytes) -> None:
+    def answer(self, serial: int, request: bytes) -> None:
         self.serial, self.made = serial, 0
         try:
-            self.shared.keep(keep)
-            self.shared.apply(changes)
-            name, *operands = wire.loads(body, self.resolve)
-            result = self.operations[name](*operands)
-            key = self.shared.key(result, -serial)
-            outcome: Any = ("returned", result) if key is None else ("shared", key)
+            self.shared.begin(-(serial << 32))
+            name, *operands = self.shared.loads(request)
+            outcome = ("returned", self.operations[name](*operands))
         except BaseException as error:
             outcome = ("raised", tracebacks.describe(error))
         try:
-            channel.send("done", wire.dumps(outcome, self.refer), self.shared.changes())
+            channel.send("done", self.shared.dumps(outcome))
         except (wire.WireError, MemoryError) as error:
-            self.shared.keep([])
-            failed = outcome[0] == "raised"
-            channel.send("done", wire.dumps(outcome if failed else ("unsent", str(error))), {})
+            self.shared = wire.Shared(self.refer, self.resolve)
+            outcome = outcome if outcome[0] == "raised" else ("unsent", str(error))
+            channel.send("done", self.shared.dumps(outcome))
 
-    def call(self, function: Any, args: Any, kwargs: Any, swaps: dict[str, Any]) -> Any:
-        with modules.swapped(swaps):
-            return function(*args, **kwargs)
+    def call(self, function: Any, args: Any, kwargs: Any, swaps: Any) -> Any:
+        with modules.swapped(dict(swaps)):
+            return function(*args, **dict(kwargs))
 
     def ask(self, target: str | int, /, *args: Any, **kwargs: Any) -> Any:
         """Call one of the grader's functions: `input`, or one that a test handed over."""
-        channel.send("callback", target, wire.dumps((args, kwargs), self.refer))
-        while len(message := channel.receive()) > 2:  # The function is using a handle.
-            interrupted = self.serial, self.made
+        channel.send("callback", target, self.shared.dumps((args, kwargs)))
+        while type((message := channel.receive())[0]) is int:  # The function is using a handle.
+            interrupted = self.serial, self.made, self.shared.next_key
             self.answer(*message)
-            self.serial, self.made = interrupted
-        error, body = message
-        value = wire.loads(body, self.resolve)
+            self.serial, self.made, self.shared.next_key = interrupted
+        error, value = message[0], self.shared.loads(message[1])
         if error:
             raise getattr(builtins, error)(value)
         return value
@@ -147,13 +145,7 @@ class Server:
         if kind == "name":
             module = sys.modules.get(key[0]) or importlib.import_module(key[0])
             return functools.reduce(getattr, key[1:], module)
-        if kind == "path":
-            import pathlib
-
-            return pathlib.Path(key)
-        if kind == "range":
-            return getattr(builtins, key[0])(*key[1:])
-        return (self.shared.values if kind == "shared" else self.objects)[key]
+        return self.objects[key]
 
 
 class _Input(io.TextIOBase):

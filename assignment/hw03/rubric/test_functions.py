@@ -54,7 +54,7 @@ class TestFit:
         x = np.array([0.0, 1.0, 2.0, 3.0])
         features, y = np.c_[x, x], np.array([1.0, 2.0, 6.0, 7.0])
         remark("Here the matrix is singular. It has no inverse, but it has a pseudoinverse.")
-        w = lr.fit(features, y)
+        w = lr.fit(features.copy(), y.copy())
         # Many weights are optimal, and all of them give the same predictions.
         best = right.predict(features, right.fit(features, y))
         if np.shape(w) != (3,) or not np.allclose(right.predict(features, np.array(w)), best):

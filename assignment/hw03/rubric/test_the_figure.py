@@ -1,5 +1,6 @@
 """figures/cost_J.pdf, as the housing run makes it."""
 
+import ast
 import re
 
 import numpy as np
@@ -47,6 +48,23 @@ def test_figure_is_recreated():
     first = checks.shared_run("housing").fault
     if run.folder is not checks.shared_run("housing").folder and "FileNotFoundError" in str(first):
         raise AssertionError(f"Create the figures folder in code if it does not exist.\n{first}")
+    for name in ("run_regression.py", "LinearRegression.py"):
+        assert not (line := unguarded_mkdir(name)), (
+            f"{name}, line {line}, fails when the folder exists already, as on a second run."
+        )
+
+
+def unguarded_mkdir(name):
+    """Read from the source, since a second housing run would double the time."""
+    text = re.sub("#.*", "", checks.read_text(name))
+    if "dir" not in text or re.search(r"exists|is_?dir|listdir|rmtree|suppress|except\b", text):
+        return None
+    for node in ast.walk(checks.syntax_tree(name)):
+        if isinstance(node, ast.Call) and re.search("(mkdir|makedirs)$", ast.unparse(node.func)):
+            arguments = [*node.args[1:], *(k.value for k in node.keywords if k.arg != "parents")]
+            if all(ast.unparse(argument) == "False" for argument in arguments):
+                return node.lineno
+    return None
 
 
 @weight(1)
