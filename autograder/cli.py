@@ -101,10 +101,8 @@ def parser() -> argparse.ArgumentParser:
 
 def main(course: str | None = None) -> NoReturn:
     """Without `course`, it is the nearest folder upward that has `assignment/` in it."""
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # Students' text may not fit the terminal's encoding.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Students' text can be anything.
     options, here = parser().parse_args(), Path.cwd()
     found = next(
         (

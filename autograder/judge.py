@@ -14,6 +14,7 @@ from autograder.proxy.session import EXHIBIT_SIZE, Session
 from autograder.results import Check
 from autograder.sandbox import Sandbox
 from autograder.sandbox.layers import Layers
+from autograder.spec import Limits
 from autograder.submission import Submission
 from autograder.text import decode
 from autograder.worker import confine
@@ -40,7 +41,7 @@ def run(
     emit: Callable[[str, Any], None],
 ) -> None:
     # What a worker sends is bounded, but a test could still blow it up, as by printing it.
-    confine.limit_memory(bundle.spec.limits.memory_mb << 20)
+    confine.limit_memory(max(bundle.spec.limits.memory_mb, Limits.memory_mb) << 20)
     session = Session(bundle, submission, sandbox, layers, emit)
     # A few chosen checks may need none of the runs.
     session.cache["runs"] = SharedRuns(session, early=checks == bundle.checks)

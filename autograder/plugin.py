@@ -8,6 +8,7 @@ import io
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -41,6 +42,7 @@ def run_tests(session: Session, checks: Sequence[Check] | None) -> None:
         os.environ.pop(name, None)
     sys.dont_write_bytecode = False  # The tests are compiled once for all submissions.
     sys.path[:] = [str(folder), *filter(None, sys.path), str(session.bundle.supplied)]
+    warnings.simplefilter("ignore")  # The grader's own would show among the student's output.
     decorators.install(session.submission.folder)
     if checks is None:
         found = sorted({*folder.rglob("test*.py"), *folder.rglob("*_test.py")})
@@ -78,9 +80,7 @@ class Plugin:
         self.kept: dict[Any, Place] = {}  # Places that a file's or a class's tests share.
         self.errors: list[BaseException] = []
         self.uncollected: dict[str, BaseException] = {}
-        self.broken: dict[
-            str, Check
-        ] = {}  # Student functions, and the first check that each failed.
+        self.broken: dict[str, Check] = {}  # The first check that each function failed.
         self.finished, self.crash = False, ""
         session.place = Place(session)
 

@@ -100,8 +100,11 @@ def unpack(
         shutil.copyfile(supplied.joinpath(*name), folder.joinpath(*name))
     submission.notes += sorted(listing.notes)
     code = [name for name in required if name.endswith(_CODE) and name not in submission.missing]
-    texts = [(folder / name).open("rb").read(1 << 24).replace(b"\r\n", b"\n") for name in code]
-    submission.digest = hashlib.sha256(b"\0".join(texts)).hexdigest() if texts else ""
+    digest = hashlib.sha256()
+    for path in code:
+        with (folder / path).open("rb") as copy:
+            digest.update(copy.read(1 << 24).replace(b"\r\n", b"\n") + b"\0")
+    submission.digest = digest.hexdigest() if code else ""
     return submission
 
 

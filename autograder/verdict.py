@@ -40,6 +40,12 @@ def judge(check: Check, errors: Sequence[BaseException], session: Session) -> tu
     return row, culprit
 
 
+def _mismatch(error: BaseException, session: Session) -> Mismatch | None:
+    if isinstance(error, Mismatch):
+        return error
+    return None if session.used_run or isinstance(error, StaffError) else diagnose(session)
+
+
 def _explain(row: Row, error: BaseException, session: Session) -> str:
     row.trace = staff_line(error, session.bundle.assignment)
     last = session.calls[-1] if session.calls and not session.used_run else None
@@ -48,13 +54,11 @@ def _explain(row: Row, error: BaseException, session: Session) -> str:
     elif isinstance(error, _SKIPS):
         row.message = f"Skipped, so it earns nothing: {error}"
         return ""
-    elif type(error) in (StaffError, ChildProcessError, NameError):
+    elif type(error) in (ChildProcessError, NameError):
         row.message, row.grader_fault = GRADER_FAULT, True
         row.trace += f"\n{summary(error)}"
         return ""
-    elif isinstance(error, Mismatch) or (diagnosed := last and diagnose(session)):
-        mismatch = error if isinstance(error, Mismatch) else diagnosed
-        assert mismatch
+    elif mismatch := _mismatch(error, session):
         row.message, row.mistake, last = str(mismatch), mismatch.mistake, mismatch.call
     else:
         # Any other exception most often means that the test could not use a wrong result.

@@ -25,9 +25,8 @@ FEATURES = [
 def housing(rng: np.random.Generator) -> list[list[str]]:
     _, means, deviations, dollars = (np.array(column) for column in zip(*FEATURES, strict=True))
     scores = np.clip(rng.normal(size=(HOMES, len(FEATURES))), -3.5, 3.5)
-    scores[:, 3] = np.clip(
-        0.45 * scores[:, 2] + 0.89 * scores[:, 3], -2.4, 3
-    )  # Rooms and bedrooms.
+    # Bedrooms go with rooms.
+    scores[:, 3] = np.clip(0.45 * scores[:, 2] + 0.89 * scores[:, 3], -2.4, 3)
     X = np.round(means + deviations * scores, 4)
     signal = (X - X.mean(axis=0)) @ dollars
     # Take out what the features explain by chance, so that the noise's size sets the cost exactly.

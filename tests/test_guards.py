@@ -201,6 +201,35 @@ def test_none_works_in_a_worker(top, autograder, layer):
     assert (results["score"], contents(top / "ta")) == (2, before)
 
 
+def test_none_works_under_the_first_version_of_landlock(top, autograder):
+    """Kernels before 6.12 do not scope signals, and those before 6.2 do not cover truncation."""
+    with mocks(top) as code:
+        options = {"preexec_fn": without("setresuid")}
+        root = lay_out(top, autograder, code, options)
+        with (root / "source/autograder/worker/confine.py").open("a") as file:
+            file.write("landlock_abi = lambda: 1\n")
+        assert '"worked": []' in run_autograder(root, **options).text
+
+
+def test_a_result_that_explodes_when_printed_costs_only_its_test(course):
+    course.add(SOLUTION, TESTS.replace("student.attempt() == 1", "str(student.attempt()) == '1'"))
+    code = f"""{SOLUTION}
+def attempt():
+    import sys
+    wire, channel = sys.modules["autograder.wire"], sys.modules["autograder.worker.channel"]
+    keyed = lambda key, body: b"k" + wire.HEADER.pack(2) + wire.dumps(key) + body
+    level = lambda n: keyed(n, b"l" + wire.HEADER.pack(2) + 2 * keyed(n + 1, wire.dumps([])))
+    body = b"t" + wire.HEADER.pack(2) + wire.dumps("returned") + level(0)
+    big = keyed(40, wire.dumps(["x" * 100_000]))
+    body += b"".join(map(level, range(1, 40))) + big
+    channel.send("done", b"t" + wire.HEADER.pack(41) + body)
+    __import__("time").sleep(1)
+"""
+    results = course.grade(code)
+    assert (results["score"], results["extra_data"]["grader_fault"]) == (2, False)
+    assert "MemoryError" in results.text
+
+
 def test_nothing_outlives_the_run_to_write_the_results(top, autograder, layer):
     forge = f"open({str(top / 'autograder/results/results.json')!r}, 'w').write('{{}}')"
     name = f"left-behind-{os.getpid()}"

@@ -68,7 +68,9 @@ def _check_solution(source: Source, grade: Grade) -> None:
         ]
         lines += [f"At {source.assignment}/{row.trace.strip()}"] if row.trace.strip() else []
         lines += (
-            [] if row.grader_fault and row.trace else [grade.fault or grade.refusal or row.message]
+            []
+            if (row.grader_fault or row.doubtful) and row.trace
+            else [grade.fault or grade.refusal or row.message]
         )
         lines += [_ADVICE] if row.doubtful or row.cause else []
         lines += [f"To see them all, grade {source.name} {source.solution}"] * (len(failed) > 1)

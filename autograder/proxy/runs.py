@@ -137,9 +137,7 @@ class SharedRuns:
         if name in self.finished:
             self.finished[name].wait()
         settings = replace(self.settings[name], **changes)
-        if (
-            repr(settings) not in self.done
-        ):  # A variation, or it had to give way for want of memory.
+        if repr(settings) not in self.done:  # A variation, or it gave way for want of memory.
             self.wait()
             self.done[repr(settings)] = self._run(settings, early=False)
         run = self.done[repr(settings)]
