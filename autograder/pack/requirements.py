@@ -7,9 +7,9 @@ import re
 import subprocess
 import sys
 import tempfile
-from importlib import metadata
 from pathlib import Path
 
+import importlib_metadata as metadata  # Python 3.10's own misses many packages' modules.
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
