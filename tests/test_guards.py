@@ -279,6 +279,22 @@ def echo(value):
     assert "test_hidden" not in results.visible
 
 
+def test_a_large_scan_is_shared_but_cannot_be_changed(top, autograder, layer):
+    code = f"""{SOLUTION}
+def attempt():
+    import os
+    os.chmod("scan.pdf", 0o666)
+    try:
+        open("scan.pdf", "a")
+    except PermissionError:
+        return int(len(open("scan.pdf").read()) == 21_000_000)
+"""
+    options, _ = layer
+    root = lay_out(top, autograder, code, options)
+    write(root / "submission", {"scan.pdf": bytes(21_000_000)})
+    assert run_autograder(root, **options)["score"] == 3
+
+
 def test_grade_keeps_the_course_folder_from_student_code(course):
     course.add(SOLUTION, TESTS)
     path = str(course.root / "solution/a/student.py")

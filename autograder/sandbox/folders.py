@@ -13,6 +13,16 @@ from autograder.sandbox import remove
 from autograder.sandbox.layers import Layers, Uid
 
 _LONG_AGO = 946_684_800
+SCAN_BYTES = 20_000_000
+
+
+def _copy(source: str, target: str) -> None:
+    """A scanned PDF is slow to copy and no program's output, so all share one, read-only."""
+    if source.lower().endswith(".pdf") and os.path.getsize(source) > SCAN_BYTES:
+        os.chmod(source, 0o444)
+        os.link(source, target)
+    else:
+        shutil.copyfile(source, target)
 
 
 class Folder:
@@ -22,7 +32,7 @@ class Folder:
         self.uid = Uid(layers.uid)
         self.home = Path(tempfile.mkdtemp(dir=scratch))
         self.path, self.temp = self.home / "submission", self.home / "tmp"
-        shutil.copytree(source, self.path, copy_function=shutil.copyfile)
+        shutil.copytree(source, self.path, copy_function=_copy)
         self.temp.mkdir()
         self.hand_over()
         for entry in self._entries():  # With old times, any write shows, however soon it comes.
@@ -43,6 +53,11 @@ class Folder:
         if uid := self.uid.number:
             os.chown(self.home, uid, uid)
             for entry in self._entries():
+                if (
+                    not entry.is_dir(follow_symlinks=False)
+                    and entry.stat(follow_symlinks=False).st_nlink > 1
+                ):
+                    continue  # Other workers have it too.
                 if entry.stat(follow_symlinks=False).st_uid != uid:
                     os.chown(entry, uid, uid, follow_symlinks=False)
 
