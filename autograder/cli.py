@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import io
 import os
 import sys
@@ -12,6 +11,8 @@ from typing import TYPE_CHECKING, NoReturn
 from autograder.errors import UserError
 
 if TYPE_CHECKING:
+    import argparse
+
     from autograder.bundle import Bundle
     from autograder.results import Check
 
@@ -21,89 +22,19 @@ _WINDOWS = (
 )
 
 
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
-        description="Build a starter zip and a Gradescope autograder from one reference solution, "
-        "and grade with it here. Without a command, build every assignment.",
-        epilog="To begin: `new hw01`, edit assignment/hw01 and solution/hw01, `build hw01`, then "
-        "`grade hw01 solution/hw01`. Each command has its own --help.",
-    )
-    top.set_defaults(run=_build, names=[], data=None, out=None)
-    commands = top.add_subparsers(title="commands", metavar="COMMAND")
-
-    def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
-        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
-        added.set_defaults(run=run)
-        if name.startswith("grade"):
-            added.add_argument(
-                "target", metavar="TARGET", help="an assignment's name, or its autograder zip"
-            )
-            added.add_argument(
-                "--no-sandbox",
-                action="store_true",
-                help="go on even if this machine cannot confine student code",
-            )
-        return added
-
-    build = command("build", _build, "make the zips, and prove them on the solution and examples")
-    build.add_argument("names", nargs="*", metavar="NAME", help="assignments (default: all)")
-    build.add_argument(
-        "--data",
-        type=Path,
-        metavar="DIR",
-        help="replace data files with those of the same name in DIR",
-    )
-    build.add_argument("--out", type=Path, metavar="DIR", help="where to write (default: dist)")
-
-    grade = command("grade", _grade, "grade one submission")
-    grade.add_argument(
-        "submission", type=Path, metavar="SUBMISSION", help="a zip, a folder or one file"
-    )
-    grade.add_argument("--json", type=Path, metavar="FILE", help="write Gradescope's results.json")
-    grade.add_argument(
-        "--html", type=Path, metavar="FILE", help="write a page with feedback and work"
-    )
-    grade.add_argument(
-        "--student-view",
-        action="store_true",
-        help="show only what the student sees before grades are published",
-    )
-    grade.add_argument(
-        "--only",
-        action="append",
-        metavar="CHECK",
-        help="run only the checks with this tag, test name or text in their title; repeatable",
-    )
-
-    every = command("grade-all", _grade_all, "grade a class; run it again to resume or regrade")
-    every.add_argument(
-        "export",
-        type=Path,
-        metavar="EXPORT",
-        help="Gradescope's export, zipped or not, or a folder of submissions",
-    )
-    every.add_argument(
-        "--out", type=Path, metavar="DIR", required=True, help="where to write the grades"
-    )
-    every.add_argument(
-        "--jobs", type=int, metavar="N", help="how many at once (default: one a core)"
-    )
-
-    new = command("new", _new, "write a small working assignment to start from")
-    new.add_argument("name", metavar="NAME")
-    new.add_argument(
-        "--notebook", action="store_true", help="a Jupyter notebook instead of a script"
-    )
-
-    command("selftest", _selftest, "run this checkout's tests; elsewhere, prove the installation")
-    return top
-
-
 def main(course: str | None = None) -> NoReturn:
     """Without `course`, it is the nearest folder upward that has `assignment/` in it."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Students' text can be anything.
+    sandbox = None
+    if sys.argv[1:2] == ["grade"] and sys.platform != "win32":
+        from autograder.sandbox import Sandbox
+
+        sandbox = Sandbox()  # Grading waits for it, so it starts before anything else.
+    from autograder.arguments import parser
+
     options, here = parser().parse_args(), Path.cwd()
+    options.sandbox = sandbox
     found = next(
         (
             folder
@@ -116,7 +47,7 @@ def main(course: str | None = None) -> NoReturn:
     try:
         if sys.platform == "win32":
             raise UserError(_WINDOWS)
-        status = options.run(options) or 0
+        status = _COMMANDS[options.command](options) or 0
         sys.stdout.flush()
     except UserError as error:
         sys.exit(f"gradepack: {str(error).replace(f'{here}{os.sep}', '') if here.name else error}")
@@ -131,7 +62,7 @@ def main(course: str | None = None) -> NoReturn:
     except KeyboardInterrupt:
         print("\ngradepack: interrupted; run the same command to go on", file=sys.stderr)
         sys.exit(130)
-    if options.run is _grade:
+    if options.command == "grade":
         os._exit(status)  # Everything is written, and unloading the libraries would only take time.
     sys.exit(status)
 
@@ -175,16 +106,13 @@ def _target(options: argparse.Namespace) -> tuple[Bundle, list[Path]]:
 
 
 def _grade(options: argparse.Namespace) -> int:
-    from autograder.sandbox import Sandbox
-
-    sandbox = Sandbox()  # It starts up while this process does.
     from autograder import results
     from autograder.grade import Grader
 
     options.submission.stat()
     bundle, secrets = _target(options)
     checks = _chosen(bundle.checks, options.only) if options.only else bundle.checks
-    with Grader(bundle, secrets, options.no_sandbox, sandbox) as grader:
+    with Grader(bundle, secrets, options.no_sandbox, options.sandbox) as grader:
         grade = grader.grade(options.submission.absolute(), checks)
     outcome = results.to_gradescope(grade)
     for path in filter(None, (options.json, options.html)):
@@ -255,3 +183,12 @@ def _selftest(options: argparse.Namespace) -> int:
                 return 1
     print("gradepack works on this machine.")
     return 0
+
+
+_COMMANDS = {
+    "build": _build,
+    "grade": _grade,
+    "grade-all": _grade_all,
+    "new": _new,
+    "selftest": _selftest,
+}

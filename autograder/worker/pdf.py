@@ -6,7 +6,7 @@ import io
 from typing import Any
 
 MAX_PAGES = 40
-PICTURE_WIDTHS = (640, 420, 260)
+PICTURE_WIDTHS = (520, 400, 260)
 PICTURE_BYTES = 60_000  # In base64 this fits Gradescope's cap, with room for a message.
 
 
@@ -39,7 +39,7 @@ def _picture(page: Any) -> tuple[bool, bytes]:
     for width in PICTURE_WIDTHS:
         image = page.render(scale=width / max(page.get_size()), rev_byteorder=True).to_pil()
         out = io.BytesIO()
-        image.save(out, "PNG", compress_level=3)
+        image.save(out, "PNG", compress_level=1)
         if out.tell() <= PICTURE_BYTES:
             break
     return image.getcolors(1) is None, out.getvalue()

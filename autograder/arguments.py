@@ -1,0 +1,82 @@
+"""The commands and their options."""
+
+import argparse
+from pathlib import Path
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        description="Build a starter zip and a Gradescope autograder from one reference solution, "
+        "and grade with it here. Without a command, build every assignment.",
+        epilog="To begin: `new hw01`, edit assignment/hw01 and solution/hw01, `build hw01`, then "
+        "`grade hw01 solution/hw01`. Each command has its own --help.",
+    )
+    top.set_defaults(command="build", names=[], data=None, out=None)
+    commands = top.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added.set_defaults(command=name)
+        if name.startswith("grade"):
+            added.add_argument(
+                "target", metavar="TARGET", help="an assignment's name, or its autograder zip"
+            )
+            added.add_argument(
+                "--no-sandbox",
+                action="store_true",
+                help="go on even if this machine cannot confine student code",
+            )
+        return added
+
+    build = command("build", "make the zips, and prove them on the solution and examples")
+    build.add_argument("names", nargs="*", metavar="NAME", help="assignments (default: all)")
+    build.add_argument(
+        "--data",
+        type=Path,
+        metavar="DIR",
+        help="replace data files with those of the same name in DIR",
+    )
+    build.add_argument("--out", type=Path, metavar="DIR", help="where to write (default: dist)")
+
+    grade = command("grade", "grade one submission")
+    grade.add_argument(
+        "submission", type=Path, metavar="SUBMISSION", help="a zip, a folder or one file"
+    )
+    grade.add_argument("--json", type=Path, metavar="FILE", help="write Gradescope's results.json")
+    grade.add_argument(
+        "--html", type=Path, metavar="FILE", help="write a page with feedback and work"
+    )
+    grade.add_argument(
+        "--student-view",
+        action="store_true",
+        help="show only what the student sees before grades are published",
+    )
+    grade.add_argument(
+        "--only",
+        action="append",
+        metavar="CHECK",
+        help="run only the checks with this tag, test name or text in their title; repeatable",
+    )
+
+    every = command("grade-all", "grade a class; run it again to resume or regrade")
+    every.add_argument(
+        "export",
+        type=Path,
+        metavar="EXPORT",
+        help="Gradescope's export, zipped or not, or a folder of submissions",
+    )
+    every.add_argument(
+        "--out", type=Path, metavar="DIR", required=True, help="where to write the grades"
+    )
+    every.add_argument(
+        "--jobs", type=int, metavar="N", help="how many at once (default: one a core)"
+    )
+
+    new = command("new", "write a small working assignment to start from")
+    new.add_argument("name", metavar="NAME")
+    new.add_argument(
+        "--notebook", action="store_true", help="a Jupyter notebook instead of a script"
+    )
+
+    command("selftest", "run this checkout's tests; elsewhere, prove the installation")
+    return top
