@@ -231,6 +231,12 @@ class Plugin:
         with self.quiet() as printed:
             runtestprotocol(item, log=False, nextitem=following)
             row, culprit = verdict.judge(check, self.errors, self.session)
+        if (
+            not row.passed
+            and self.session.place in self.kept.values()
+            and not self.session.place.history
+        ):
+            self.session.place.stop()  # It holds no set-up, so spare the next test any damage.
         if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
             row.message = f"{row.message}\n\nPrinted during this check:\n{text}".strip()
         if (hide := getattr(item.function, "__hide_errors__", None)) and not row.grader_fault:

@@ -202,7 +202,7 @@ FORKS = "import os, time\nwhile os.fork():\n    time.sleep({})\n"
 @pytest.mark.parametrize(
     ("code", "limit"),
     [
-        ("kept = []\nwhile True:\n    kept.append(np.ones(10**6))", "memory limit of 400 MB"),
+        ("np.kept = []\nwhile True:\n    np.kept.append(np.ones(10**4))", "memory limit of 400 MB"),
         (
             "import mmap\nm = mmap.mmap(-1, 2 << 30)\nwhile True:\n    m.write(bytes(1 << 20))",
             "memory limit",

@@ -30,15 +30,14 @@ def expect_untouched(function, *arrays, **settings):
         )
 
 
-@hidden(2)
-def test_add_ones_any_shape():
-    """add_ones works for any number of rows and columns"""
-    for matrix in (X, X[:1], X[:, :1], X[:2]):
-        expect(lr.add_ones, matrix)
-
-
 @pytest.mark.usefixtures("one_worker")
-class TestFit:
+class TestAnalytic:
+    @hidden(2)
+    def test_add_ones_any_shape(self):
+        """add_ones works for any number of rows and columns"""
+        for matrix in (X, X[:1], X[:, :1], X[:2]):
+            expect(lr.add_ones, matrix)
+
     @hidden(2)
     def test_fit_noisy_data(self):
         """fit finds the least-squares weights for noisy data, centred or not"""
@@ -61,22 +60,20 @@ class TestFit:
             expect(lr.fit, features, y)
         remark("")
 
+    @hidden(3)
+    def test_predict(self):
+        """predict gives one value for each row, even when there is only one"""
+        for matrix in (X, X[:4], X[:3], X[:1]):
+            expect(lr.predict, matrix, W)
+        expect_untouched(lr.predict, X, W)
 
-@hidden(3)
-def test_predict():
-    """predict gives one value for each row, even when there is only one"""
-    for matrix in (X, X[:4], X[:3], X[:1]):
-        expect(lr.predict, matrix, W)
-    expect_untouched(lr.predict, X, W)
-
-
-@hidden(3)
-def test_cost():
-    """cost is half the sum of the squared residuals"""
-    expect(lr.cost, X, Y, W)
-    expect(lr.cost, X[:1], Y[:1], W)
-    expect(lr.cost, X, Y, right.fit(X, Y))
-    expect_untouched(lr.cost, X, Y, W)
+    @hidden(3)
+    def test_cost(self):
+        """cost is half the sum of the squared residuals"""
+        expect(lr.cost, X, Y, W)
+        expect(lr.cost, X[:1], Y[:1], W)
+        expect(lr.cost, X, Y, right.fit(X, Y))
+        expect_untouched(lr.cost, X, Y, W)
 
 
 # Each rule of SGD is judged apart from the others, so that one slip costs one test.
