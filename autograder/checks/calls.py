@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import copy
 import sys
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -131,9 +130,7 @@ def _try(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     def fresh(value: Any) -> Any:
         return value if isinstance(value, Handle) else copy.deepcopy(value)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return function(*map(fresh, args), **{key: fresh(value) for key, value in kwargs.items()})
+    return function(*map(fresh, args), **{key: fresh(value) for key, value in kwargs.items()})
 
 
 def _mismatch(session: Session, call: Call, expected: Any, tolerance: float) -> Mismatch | None:

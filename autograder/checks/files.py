@@ -9,7 +9,6 @@ import os
 import re
 import shutil
 import unicodedata
-import warnings
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,9 +45,7 @@ def syntax_tree(name: str) -> ast.Module:
         raise Fault(f"{name} is over the limit of {MAX_SOURCE_BYTES // 1000} kB for source files.")
     if f"tree {name}" not in session.cache:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                session.cache[f"tree {name}"] = ast.parse(path.read_bytes(), f"<{name}>")
+            session.cache[f"tree {name}"] = ast.parse(path.read_bytes(), f"<{name}>")
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
             line, text = getattr(error, "lineno", 0) or 0, getattr(error, "text", "") or ""
             frames = [(name, line, "", text.strip())]

@@ -37,13 +37,10 @@ def resolve(
         pins |= _locked(source, spec, pins)
     used = _imports(solution)
     _check_declared(source, solution | assignment, pins)
-    used |= (
-        {"numpy", "matplotlib"}
-        if "seaborn" in used
-        else {"numpy"}
-        if "matplotlib" in used
-        else set()
-    )
+    if "seaborn" in used:
+        used.add("matplotlib")
+    if "matplotlib" in used:
+        used.add("numpy")
     preload = [module for name, module in _PRELOADS.items() if name in used]
     preload += ["IPython"] if spec.notebook else []
     preload += ["pypdfium2"] if any(name.lower().endswith(".pdf") for name in spec.submit) else []

@@ -17,7 +17,15 @@ from autograder.results import Check, total
 
 Files = dict[str, bytes]
 _BUILD_ONLY = ("templates/", LOCK)
-_NOT_ON_GRADESCOPE = ("pack/", "classroom/", "cli.py", "course.py", "pool.py", "__main__.py")
+_NOT_ON_GRADESCOPE = (
+    "pack/",
+    "classroom/",
+    "cli.py",
+    "arguments.py",
+    "course.py",
+    "pool.py",
+    "__main__.py",
+)
 
 
 def stage(source: Source, folder: Path) -> None:

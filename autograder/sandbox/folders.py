@@ -53,12 +53,9 @@ class Folder:
         if uid := self.uid.number:
             os.chown(self.home, uid, uid)
             for entry in self._entries():
-                if (
-                    not entry.is_dir(follow_symlinks=False)
-                    and entry.stat(follow_symlinks=False).st_nlink > 1
-                ):
-                    continue  # Other workers have it too.
-                if entry.stat(follow_symlinks=False).st_uid != uid:
+                status = entry.stat(follow_symlinks=False)
+                linked = status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
+                if status.st_uid != uid and not linked:  # Other workers have a linked file too.
                     os.chown(entry, uid, uid, follow_symlinks=False)
 
     def state(self) -> dict[str, tuple[int, int, int]]:
