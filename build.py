@@ -41,7 +41,7 @@ def main() -> None:
             install()
         if os.path.realpath(sys.prefix) != os.path.realpath(VENV):
             os.execv(PYTHON, [PYTHON, os.path.abspath(__file__), *sys.argv[1:]])
-    from autograder import cli
+    from autograder.cli import main as cli
 
     cli.main(course=ROOT)
 

@@ -15,4 +15,4 @@ python3 -m venv "$root/venv"
 "$root/venv/bin/python" -m compileall -q autograder
 
 # Grading the solution proves the image, and fills the caches somewhere that outlasts /tmp.
-XDG_CACHE_HOME="$root/venv/cache" "$root/venv/bin/python" -m autograder.entry "$root" --prove
+XDG_CACHE_HOME="$root/venv/cache" "$root/venv/bin/python" -m autograder.grading "$root" --prove

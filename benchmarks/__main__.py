@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy
 from PIL import Image
 
-from autograder.pool import cores
+from autograder.grading.pool import cores
 from benchmarks.measure import ENVIRONMENT, compare, cost, peak_memory, run
 
 PROJECT = Path(__file__).parents[1]

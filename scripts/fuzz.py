@@ -12,8 +12,9 @@ import atheris
 import numpy
 
 with atheris.instrument_imports(include=["autograder"]):
-    from autograder import feedback, wire
+    from autograder import wire
     from autograder.checks.printed import Printed
+    from autograder.proxy import feedback
 
 VALUES = [numpy.eye(2), numpy.array(["a"]), numpy.int8(1), {"a": (1, 2.5, 1j)}, [{b"x"}, None]]
 SEEDS = {

@@ -58,9 +58,9 @@ def test_help_imports_nothing_heavy():
 
 
 def test_windows_users_are_pointed_to_wsl(monkeypatch):
-    from autograder import cli
+    from autograder.cli import main
 
     monkeypatch.setattr(sys, "argv", ["gradepack", "grade", "hw03", "."])
     monkeypatch.setattr(sys, "platform", "win32")
     with pytest.raises(SystemExit, match="WSL"):
-        cli.main()
+        main.main()

@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from autograder import checks, markers, spec
+from autograder import checks
+from autograder.model import config, markers
 
 from support import PROJECT, environment, linux_only, write
 
@@ -67,11 +68,11 @@ def test_the_samples(course):
 
 def test_the_reference_has_every_setting_and_helper():
     text = (PROJECT / "docs/reference.md").read_text()
-    settings = [field.name for field in dataclasses.fields(spec.Spec)]
+    settings = [field.name for field in dataclasses.fields(config.Config)]
     assert [
         name for name in [*settings, *checks.__all__] if not re.search(rf"`[@\[]?{name}\b", text)
     ] == []
-    for field in dataclasses.fields(spec.Limits):
+    for field in dataclasses.fields(config.Limits):
         assert re.search(rf"^\| `{field.name}` \|.*\| {field.default} \|$", text, re.MULTILINE)
 
 

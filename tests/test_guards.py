@@ -352,9 +352,9 @@ def test_results_are_valid_throughout_and_after_a_kill(top, autograder):
 NEW_INTERPRETERS = """
 import json, sys
 from pathlib import Path
-from autograder.course import Source
-from autograder.grade import Grader
-from autograder.results import to_gradescope
+from autograder.build.course import Source
+from autograder.grading.grader import Grader
+from autograder.model.results import to_gradescope
 from autograder.sandbox import Sandbox
 
 with Grader(Source(Path.cwd(), sys.argv[1]).bundle(), sandbox=Sandbox(fork=False)) as grader:

@@ -15,7 +15,7 @@ import pypdfium2
 import pytest
 import tomli
 
-from autograder import markers
+from autograder.model import markers
 
 from support import (
     PROJECT,
@@ -208,7 +208,7 @@ def test_the_model_answers_are_current(dist):
     key = pdf_text(dist / "hw03/hw03-answer-key.pdf")
     assert sorted("".join(pdf_text(solution / WRITTEN).split())) == sorted("".join(key.split()))
     in_key = {round(float(number), 4) for number in re.findall(r"\d+\.\d+", key)} | {0}
-    answers = " ".join(markers.split((solution / "README.md").read_text(), "").blocks)
+    answers = " ".join(markers.split((solution / "README.md").read_text(), "").answers)
     assert {float(number) for number in re.findall(r"\d+\.\d+", answers)} <= in_key
 
 

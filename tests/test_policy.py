@@ -3,13 +3,13 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from autograder import policy
-from autograder.spec import Cap, Late, Spec
+from autograder.model import policy
+from autograder.model.config import Cap, Config, Late
 
 from support import gradescope, linux_only, run_autograder
 
 DUE = datetime.fromisoformat("2027-03-01T23:59:00-05:00")
-SPEC = Spec("T", ["a.py"], late=Late(10, grace_minutes=15, max_percent=30), cap=Cap(2))
+SPEC = Config("T", ["a.py"], late=Late(10, grace_minutes=15, max_percent=30), cap=Cap(2))
 RESULTS = {"score": 50, "output": "", "tests": [], "extra_data": {"grader_fault": False}}
 
 
@@ -45,7 +45,10 @@ def test_a_students_own_due_date_comes_first_and_the_configs_last():
 
 
 def test_policy_is_off_by_default():
-    attempt, spec = policy.from_metadata(metadata(99, [(98, {})] * 9)), Spec("T", ["a.py"], due=DUE)
+    attempt, spec = (
+        policy.from_metadata(metadata(99, [(98, {})] * 9)),
+        Config("T", ["a.py"], due=DUE),
+    )
     assert (policy.capped(spec, attempt), policy.apply(spec, attempt, RESULTS)["score"]) == (
         None,
         50,

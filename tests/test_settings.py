@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder import markers, spec
-from autograder.errors import UserError
-from autograder.pack import tables
+from autograder.build import csv_files
+from autograder.model import config, markers
+from autograder.model.errors import UserError
 
 from support import PROJECT
 
@@ -42,14 +42,14 @@ BASE = 'title = "T"\nsubmit = ["a.py"]\n'
 def test_a_mistake_in_the_config_names_the_file_and_the_cause(tmp_path, text, cause):
     (tmp_path / "assignment.toml").write_text(text)
     with pytest.raises(UserError, match=f"assignment.toml: .*{cause}"):
-        spec.load(tmp_path / "assignment.toml")
+        config.load(tmp_path / "assignment.toml")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_config_as_windows_saves_it(tmp_path, encoding):
     original = PROJECT / "assignment/hw03/assignment.toml"
     (tmp_path / "a.toml").write_text(original.read_text(), encoding, newline="\r\n")
-    assert spec.load(tmp_path / "a.toml") == spec.load(original)
+    assert config.load(tmp_path / "a.toml") == config.load(original)
 
 
 def test_stubs():
@@ -91,7 +91,7 @@ def test_a_misplaced_marker(text, cause):
 
 def clean(tmp_path, data, form=None):
     (tmp_path / "d.csv").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return tables.clean(tmp_path / "d.csv", form or spec.Table(2))
+    return csv_files.clean(tmp_path / "d.csv", form or config.Table(2))
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from autograder.checks.files import (
 from autograder.checks.loops import loops
 from autograder.checks.printed import Printed
 from autograder.checks.programs import import_effects, library, notebook, run, shared_run
-from autograder.errors import Fault
+from autograder.model.errors import Fault
 
 __all__ = [
     "Fault",

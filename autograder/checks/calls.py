@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograder.checks.compare import TOLERANCE, difference
-from autograder.errors import Fault, StaffError
-from autograder.feedback import describe
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy.feedback import describe
 from autograder.proxy.handles import Handle
 from autograder.proxy.place import Call
 from autograder.proxy.session import Session, current

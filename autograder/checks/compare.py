@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from autograder.errors import StaffError
-from autograder.feedback import describe, show
+from autograder.model.errors import StaffError
+from autograder.proxy.feedback import describe, show
 from autograder.proxy.handles import Handle
 from autograder.proxy.session import current
 

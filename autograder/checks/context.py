@@ -7,16 +7,16 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, TypeVar
 
-from autograder.errors import StaffError
+from autograder.model.config import Config, Limits
+from autograder.model.errors import StaffError
 from autograder.proxy.session import current
-from autograder.spec import Limits, Spec
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
 
-def settings() -> Spec:
+def settings() -> Config:
     """`assignment.toml`. Its `[values]` table is `settings().values`."""
-    return current().bundle.spec
+    return current().bundle.config
 
 
 def data_file(name: str) -> Path:

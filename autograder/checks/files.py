@@ -13,13 +13,13 @@ from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
-from autograder.errors import Fault
-from autograder.feedback import Raised
-from autograder.markers import PLACEHOLDER
+from autograder.model.errors import Fault
+from autograder.model.markers import PLACEHOLDER
+from autograder.model.text import decode
 from autograder.proxy import exceptions
+from autograder.proxy.feedback import Raised
 from autograder.proxy.runs import Run
 from autograder.proxy.session import current
-from autograder.text import decode
 
 MAX_TEXT_BYTES = 4_000_000
 MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
@@ -58,7 +58,7 @@ def syntax_tree(name: str) -> ast.Module:
 def check_started() -> None:
     """Fail if all the submitted code is still the starter's, which passes some rules for free."""
     session = current()
-    for name in session.bundle.spec.submit:
+    for name in session.bundle.config.submit:
         ours, theirs = session.bundle.starter / name, session.submission.folder / name
         given = decode(ours.read_bytes()).split() if name.endswith(".py") and ours.exists() else []
         if name.endswith(".py") and theirs.is_file() and read_text(name).split() != given:

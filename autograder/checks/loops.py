@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from autograder.checks.files import syntax_tree
-from autograder.errors import Fault
+from autograder.model.errors import Fault
 from autograder.proxy.session import current
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)

@@ -14,7 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
-from autograder.text import printable
+from autograder.model.text import printable
 
 MAX_LINE = 4000
 _NUMBER = re.compile(

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autograder.errors import Fault, StaffError
+from autograder.model.errors import Fault, StaffError
 from autograder.proxy import exceptions, handles
 from autograder.proxy.notebook import Notebook
 from autograder.proxy.runs import Run
@@ -38,19 +38,19 @@ def library(name: str) -> Any:
     """A library's module in the worker, for making objects that are not plain data."""
     session = current()
     proxy = handles.module(session, name)
-    proxy._gradepack.owner = notebook().run().place if session.bundle.spec.notebook else None
+    proxy._gradepack.owner = notebook().run().place if session.bundle.config.notebook else None
     return proxy
 
 
 def notebook() -> Notebook:
     """The submitted notebook. It is run when a test first asks for one of its values."""
     session = current()
-    if not session.bundle.spec.notebook:
+    if not session.bundle.config.notebook:
         raise StaffError("assignment.toml lists no notebook under submit.")
     ran_code = session.ran_code
     if "notebook" not in session.cache:
         try:
-            session.cache["notebook"] = Notebook(session, session.bundle.spec.notebook)
+            session.cache["notebook"] = Notebook(session, session.bundle.config.notebook)
         except Fault as fault:
             session.cache["notebook"] = fault
     session.ran_code = ran_code  # Reading the file runs none.

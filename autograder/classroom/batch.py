@@ -12,13 +12,14 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from autograder import policy, pool
-from autograder.bundle import Bundle
 from autograder.classroom import pages, sheets
-from autograder.classroom.export import Entry, open_export
-from autograder.errors import UserError
-from autograder.grade import Grader
-from autograder.results import Grade, Row, to_gradescope, write_json, write_text
+from autograder.classroom.export import Record, open_export
+from autograder.grading import pool
+from autograder.grading.grader import Grader
+from autograder.model import policy
+from autograder.model.bundle import Bundle
+from autograder.model.errors import UserError
+from autograder.model.results import Grade, Row, to_gradescope, write_json, write_text
 
 Summary = dict[str, Any]
 _bundle = cache(Bundle)
@@ -37,17 +38,17 @@ class Batch:
         (self.out / "submissions").mkdir(mode=0o700, parents=True, exist_ok=True)
         secrets = [*secrets, self.export.path, self.out / "submissions"]
         work = partial(_work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out)
-        for entry, outcome in pool.each(
+        for record, outcome in pool.each(
             work, self.export, self.bundle, jobs or pool.cores(), secrets, trusted
         ):
             if isinstance(outcome, Exception):
-                rows = [Row(check, message="Not checked.") for check in self.bundle.checks]
+                rows = [Row(check, message="Not checked.") for check in self.bundle.tests]
                 outcome = (
-                    _save(self.bundle, self.out, entry, Grade(rows, fault=str(outcome)), ""),
+                    _save(self.bundle, self.out, record, Grade(rows, fault=str(outcome)), ""),
                     False,
                 )
             summary, kept = outcome
-            self.keys.append(entry.key)
+            self.keys.append(record.key)
             self.kept += kept
             self.failed += bool(summary["fault"])
             result = (
@@ -55,7 +56,7 @@ class Batch:
             )
             count = max(len(self.export.names), len(self.keys))
             yield (
-                f"[{len(self.keys)}/{count}] {folder_name(entry.key)}: {result}"
+                f"[{len(self.keys)}/{count}] {folder_name(record.key)}: {result}"
                 + " (unchanged)" * kept
             )
 
@@ -71,7 +72,7 @@ class Batch:
         for summary in self.summaries():
             by_digest.setdefault(summary["digest"] or summary["key"], []).append(summary["key"])
         twins = [keys for keys in by_digest.values() if len(keys) > 1]
-        sheets.write(self.out, self.bundle.checks, self.summaries(), twins)
+        sheets.write(self.out, self.bundle.tests, self.summaries(), twins)
         write_text(self.out / "index.html", pages.whole_class(self.bundle, self.summaries(), twins))
         graded = len(self.keys) - self.kept - self.failed
         failed = f", {self.failed} without a grade" if self.failed else ""
@@ -88,70 +89,75 @@ def folder_name(key: str) -> str:
 
 
 def _work(
-    root: Path, fingerprint: str, path: Path, out: Path, grader: Callable[[], Grader], entry: Entry
+    root: Path,
+    fingerprint: str,
+    path: Path,
+    out: Path,
+    grader: Callable[[], Grader],
+    record: Record,
 ) -> tuple[Summary, bool]:
     """The submission's summary, and whether an earlier run had made it."""
     bundle, export = _bundle(root), open_export(path)
     state = hashlib.sha256(
-        ascii((fingerprint, export.digest(entry.key), entry)).encode()
+        ascii((fingerprint, export.digest(record.key), record)).encode()
     ).hexdigest()
-    folder = out / "submissions" / folder_name(entry.key)
+    folder = out / "submissions" / folder_name(record.key)
     with contextlib.suppress(OSError, ValueError):
         summary = json.loads((folder / "summary.json").read_bytes())
         whole = all((folder / name).exists() for name in ("results.json", "report.html"))
         if summary["state"] == state and whole and not summary["fault"]:
             return summary, True
-    if upload := export.upload(entry.key):
+    if upload := export.upload(record.key):
         grade = grader().grade(upload)
     else:
-        rows = [Row(check, message="Not checked.") for check in bundle.checks]
+        rows = [Row(check, message="Not checked.") for check in bundle.tests]
         grade = Grade(rows, refusal="The export lists this submission, but has no files for it.")
-    return _save(bundle, out, entry, grade, state), False
+    return _save(bundle, out, record, grade, state), False
 
 
-def _save(bundle: Bundle, out: Path, entry: Entry, grade: Grade, state: str) -> Summary:
-    results = policy.capped(bundle.spec, entry.attempt)
-    results = results or policy.apply(bundle.spec, entry.attempt, to_gradescope(grade))
+def _save(bundle: Bundle, out: Path, record: Record, grade: Grade, state: str) -> Summary:
+    results = policy.capped(bundle.config, record.attempt)
+    results = results or policy.apply(bundle.config, record.attempt, to_gradescope(grade))
     applied = policy.extra(results)
     notes = [grade.refusal] if grade.refusal else []
     notes += ["over the daily cap: the previous score stands"] if applied.get("capped") else []
     notes += [f"late: {applied['late_percent']:g}% off"] if "late_percent" in applied else []
     fault = grade.fault or next(
-        (f"{r.check.name}: {r.trace}" for r in grade.rows if r.grader_fault), ""
+        (f"{r.test.name}: {r.trace}" for r in grade.rows if r.grader_fault), ""
     )
     summary = {
-        "key": entry.key,
+        "key": record.key,
         "state": state,
-        "page": f"submissions/{folder_name(entry.key)}/report.html",
-        "students": list(map(asdict, entry.students)),
+        "page": f"submissions/{folder_name(record.key)}/report.html",
+        "students": list(map(asdict, record.students)),
         "score": results["score"],
         "max_score": grade.max_score,
         "scores": [
-            row.score if row.check.weight is not None else int(row.passed) for row in grade.scored
+            row.score if row.test.weight is not None else int(row.passed) for row in grade.scored
         ],
-        "failed": [row.check.id for row in grade.scored if not row.passed],
+        "failed": [row.test.id for row in grade.scored if not row.passed],
         "mistakes": sorted({row.mistake for row in grade.rows if row.mistake and not row.passed}),
         "digest": grade.digest,
         "fault": fault,
         "notes": notes,
-        "before": entry.score,
-        "why": _differences(entry, results) if entry.score is not None else [],
+        "before": record.score,
+        "why": _differences(record, results) if record.score is not None else [],
     }
-    folder = out / "submissions" / folder_name(entry.key)
+    folder = out / "submissions" / folder_name(record.key)
     folder.mkdir(exist_ok=True)
     (folder / "summary.json").unlink(missing_ok=True)
-    title = f"{bundle.spec.title}: {', '.join(student.name for student in entry.students)}"
+    title = f"{bundle.config.title}: {', '.join(student.name for student in record.students)}"
     write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
     write_text(folder / "report.html", pages.submission(title, results, grade))
     write_json(folder / "summary.json", summary)  # Last, so that it vouches for the others.
     return summary
 
 
-def _differences(entry: Entry, results: policy.Results) -> list[str]:
+def _differences(record: Record, results: policy.Results) -> list[str]:
     """Why the score is not the export's."""
-    if abs(results["score"] - (entry.score or 0)) < 0.005:
+    if abs(results["score"] - (record.score or 0)) < 0.005:
         return []
-    old = [test for test in entry.results.get("tests") or [] if isinstance(test, dict)]
+    old = [test for test in record.results.get("tests") or [] if isinstance(test, dict)]
     before = {str(test.get("name")): test.get("score") or 0 for test in old}
     now = {test["name"]: test.get("score") or 0 for test in results["tests"]}
     why = [
@@ -169,7 +175,7 @@ def _differences(entry: Entry, results: policy.Results) -> list[str]:
         for name, score in before.items()
         if score and name not in now
     ]
-    late = [policy.extra(each).get("late_percent", 0) for each in (entry.results, results)]
+    late = [policy.extra(each).get("late_percent", 0) for each in (record.results, results)]
     why += [f"Late penalty: was {late[0]}%, now {late[1]}%"] if late[0] != late[1] else []
     why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
     if not before:

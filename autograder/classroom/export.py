@@ -16,9 +16,9 @@ from typing import IO, Any
 
 import yaml
 
-from autograder import policy
-from autograder.errors import UserError
-from autograder.submission import MAX_BYTES, Packed
+from autograder.grading.uploads import MAX_BYTES, Packed
+from autograder.model import policy
+from autograder.model.errors import UserError
 
 METADATA = "submission_metadata.yml"
 
@@ -31,7 +31,7 @@ class Student:
 
 
 @dataclass
-class Entry:
+class Record:
     """One submission, and what the export says about it."""
 
     key: str  # The name of its folder or file.
@@ -63,7 +63,7 @@ class Export:
                 return min(found, key=len).removesuffix(METADATA)
             tops = {"".join(path.partition("/")[:2]) for path in paths}
             return tops.pop() if len(tops) == 1 and min(tops).endswith("/") else ""
-        folders = [entry for entry in self.path.iterdir() if not _hidden(entry.name)]
+        folders = [path for path in self.path.iterdir() if not _hidden(path.name)]
         inner = [f"{f.name}/" for f in folders if f.name.endswith("_export") or len(folders) == 1]
         return next((top for top in ("", *inner) if (self.path / top / METADATA).is_file()), "")
 
@@ -108,17 +108,17 @@ class Export:
                             digest.update(chunk)
         return digest.hexdigest()
 
-    def __iter__(self) -> Iterator[Entry]:
+    def __iter__(self) -> Iterator[Record]:
         """One at a time: the metadata can be far larger than is good to hold."""
         seen = set()
-        for key, record in self._records():
+        for key, raw in self._metadata():
             if key not in seen:
                 seen.add(key)
-                yield _entry(key, record)
+                yield _record(key, raw)
         for key in sorted(self.names - seen):
-            yield Entry(key, [Student(re.sub(r"(?i)\.(zip|py|ipynb)$", "", key))])
+            yield Record(key, [Student(re.sub(r"(?i)\.(zip|py|ipynb)$", "", key))])
 
-    def _records(self) -> Iterator[tuple[str, Any]]:
+    def _metadata(self) -> Iterator[tuple[str, Any]]:
         try:
             name = self.top + METADATA
             file: IO[bytes] = (
@@ -213,11 +213,11 @@ def _score(value: Any) -> float | None:
     return None
 
 
-def _entry(key: str, record: Any) -> Entry:
-    fields = _fields(record)
+def _record(key: str, raw: Any) -> Record:
+    fields = _fields(raw)
     people = map(_fields, fields.get("submitters") or [])
     students = [Student(*(_text(p.get(name)) for name in ("name", "sid", "email"))) for p in people]
-    entry = Entry(
+    record = Record(
         key,
         students or [Student(key)],
         None,
@@ -236,7 +236,7 @@ def _entry(key: str, record: Any) -> Entry:
             if each.get("created_at")
         ]
         # The export has no due dates, but our own results on Gradescope recorded the student's.
-        dues = [policy.extra(r).get("due") for r in (entry.results, *(e.results for e in earlier))]
+        dues = [policy.extra(r).get("due") for r in (record.results, *(e.results for e in earlier))]
         due = next((policy.moment(due) for due in dues if due), None)
-        entry.attempt = policy.Attempt(policy.moment(fields["created_at"]), due, earlier)
-    return entry
+        record.attempt = policy.Attempt(policy.moment(fields["created_at"]), due, earlier)
+    return record

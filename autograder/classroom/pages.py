@@ -12,9 +12,9 @@ from typing import Any
 
 import jinja2
 
-from autograder.bundle import Bundle
-from autograder.results import Grade
-from autograder.text import printable
+from autograder.model.bundle import Bundle
+from autograder.model.results import Grade
+from autograder.model.text import printable
 
 BINS = 10
 _pages = jinja2.Environment(
@@ -66,9 +66,9 @@ def whole_class(bundle: Bundle, summaries: Iterable[dict[str, Any]], twins: list
     scores = [row["score"] for row in rows.values() if not row["fault"]]
     top = max((row["max_score"] for row in rows.values()), default=0) or 1
     counts = Counter(min(max(int(score / top * BINS), 0), BINS - 1) for score in scores)
-    titles = {check.id: check.name for check in bundle.checks}
+    titles = {check.id: check.name for check in bundle.tests}
     return _pages.get_template("class.html").render(
-        title=bundle.spec.title,
+        title=bundle.config.title,
         rows=sorted(rows.values(), key=lambda row: row["names"].casefold()),
         scores=scores,
         mean=round(statistics.fmean(scores or [0]), 2),

@@ -10,12 +10,12 @@ from typing import Any
 
 import xlsxwriter
 
-from autograder.results import Check
-from autograder.text import printable
+from autograder.model.results import GradedTest
+from autograder.model.text import printable
 
 
 def write(
-    out: Path, checks: Sequence[Check], summaries: Iterable[Any], twins: list[list[str]]
+    out: Path, checks: Sequence[GradedTest], summaries: Iterable[Any], twins: list[list[str]]
 ) -> None:
     """A CSV file cannot tell Excel that 00123 is text, so a workbook is written beside it."""
     drafts = out / ".grades.csv", out / ".grades.xlsx"
@@ -40,7 +40,7 @@ def _inert(cell: Any) -> Any:
 
 
 def _rows(
-    checks: Sequence[Check], summaries: Iterable[Any], twins: list[list[str]]
+    checks: Sequence[GradedTest], summaries: Iterable[Any], twins: list[list[str]]
 ) -> Iterator[list[Any]]:
     scored = [check for check in checks if check.leaderboard is None]
     uses = Counter(check.name for check in scored)

@@ -6,8 +6,8 @@ import builtins
 import sys
 from typing import Any
 
-from autograder.errors import Fault
-from autograder.feedback import Raised
+from autograder.model.errors import Fault
+from autograder.proxy.feedback import Raised
 from autograder.wire import WireError
 
 _BUILTIN = {

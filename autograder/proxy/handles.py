@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from autograder.errors import Fault
+from autograder.model.errors import Fault
 from autograder.proxy import exceptions
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from autograder.errors import Fault, StaffError
-from autograder.markers import PLACEHOLDER
+from autograder.model.errors import Fault, StaffError
+from autograder.model.markers import PLACEHOLDER
 from autograder.proxy import exceptions, handles
 from autograder.proxy.figures import Figure, add_figure
 from autograder.proxy.place import Place
@@ -82,7 +82,7 @@ class Notebook:
         if not self.ran:
             self.ran, session = True, self.session
             limits, time_left = session.limits, session.time_left
-            session.limits = session.bundle.spec.limits
+            session.limits = session.bundle.config.limits
             self.place.recording = self.place.muted = True
             for cell in self.cells:
                 if cell.kind == "code" and cell.source.strip():

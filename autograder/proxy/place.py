@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autograder import feedback, wire
-from autograder.errors import Fault, StaffError
-from autograder.proxy import exceptions, handles
+from autograder import wire
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy import exceptions, feedback, handles
 from autograder.proxy.clock import Clock
 from autograder.proxy.handles import Handle, Module, Target
 from autograder.sandbox.process import Ended, Worker
@@ -186,7 +186,7 @@ class Place:
             muted, time_left, self.muted = self.muted, self.session.time_left, True
             try:
                 for message in self.history:
-                    self.session.time_left = self.session.bundle.spec.limits.seconds
+                    self.session.time_left = self.session.bundle.config.limits.seconds
                     self._exchange(self.worker, message, "Setting up again", replay=True)
             finally:
                 self.muted, self.session.time_left = muted, time_left

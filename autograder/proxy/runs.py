@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from autograder import wire
-from autograder.errors import Fault, StaffError
+from autograder.model.config import Limits, RunConfig, suggest
+from autograder.model.errors import Fault, StaffError
+from autograder.model.text import printable, trim
 from autograder.proxy import exceptions, figures
 from autograder.proxy.session import Session
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.process import Ended, Late
-from autograder.spec import Limits, RunSpec, suggest
-from autograder.text import printable, trim
 
 EARLY_RUNS = 3  # At once. Gradescope shows the host's cores but gives half of one.
 
@@ -101,7 +101,7 @@ class SharedRuns:
     """The runs in `assignment.toml`. They start before the first test, and each happens once."""
 
     def __init__(self, session: Session, early: bool) -> None:
-        self.session, self.settings = session, session.bundle.spec.runs
+        self.session, self.settings = session, session.bundle.config.runs
         self.done: dict[str, Run] = {}
         self.finished = {name: threading.Event() for name in self.settings if early}
         self.waiting = iter(self.finished)
@@ -117,8 +117,8 @@ class SharedRuns:
             finally:
                 self.finished[name].set()
 
-    def _run(self, settings: RunSpec, early: bool) -> Run:
-        limits, folder = self.session.bundle.spec.limits, self.session.supply.new_folder()
+    def _run(self, settings: RunConfig, early: bool) -> Run:
+        limits, folder = self.session.bundle.config.limits, self.session.supply.new_folder()
         folder.delete(settings.remove)
         limits = replace(limits, seconds=settings.seconds or limits.seconds)
         command = shlex.split(settings.command)

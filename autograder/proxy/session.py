@@ -9,17 +9,18 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograder import feedback, wire
-from autograder.bundle import Bundle
-from autograder.errors import Fault, StaffError
+from autograder import wire
+from autograder.grading.uploads import Submission
+from autograder.model.bundle import Bundle
+from autograder.model.config import Limits, suggest
+from autograder.model.errors import Fault, StaffError
+from autograder.model.results import Exhibit
+from autograder.model.text import trim
+from autograder.proxy import feedback
 from autograder.proxy.place import Call, Place
-from autograder.results import Exhibit
 from autograder.sandbox import Sandbox
 from autograder.sandbox.layers import Layers
 from autograder.sandbox.supply import Supply
-from autograder.spec import Limits, suggest
-from autograder.submission import Submission
-from autograder.text import trim
 
 Stack = Sequence[tuple[str, int, str]]
 ORACLE_BYTES = 1 << 14  # Student code chooses these arguments, and the grader's memory is at stake.
@@ -46,7 +47,7 @@ class Session:
         _current = self
         self.bundle, self.submission, self.sandbox = bundle, submission, sandbox
         self.emit = emit
-        self.supply = Supply(sandbox, layers, submission.folder, bundle.spec.limits)
+        self.supply = Supply(sandbox, layers, submission.folder, bundle.config.limits)
         self.stdin = io.StringIO()  # A test that supplies input replaces sys.stdin or input.
         self.collecting = self.visible = True
         self.before_request: Callable[[Place, str], None] = lambda place, operation: None
@@ -58,7 +59,7 @@ class Session:
         self.stuck: dict[tuple[str, str], str] = {}  # Functions that have hung, and the cause.
         self.exhibits: set[Exhibit] = set()
         self.place: Place
-        self.begin(bundle.spec.limits, [])
+        self.begin(bundle.config.limits, [])
 
     def begin(self, limits: Limits, stand_ins: Sequence[str]) -> None:
         """Start a test. The solution stands in for the named helpers of what it calls."""
@@ -96,7 +97,7 @@ class Session:
 
     def lean_on(self, function: str, helpers: Sequence[str]) -> list[str]:
         """The helpers that may be stood in for under a function: those listed before it."""
-        order = self.bundle.spec.follow_through
+        order = self.bundle.config.follow_through
         allowed = order[: order.index(function)] if function in order else order
         return [name for name in helpers if name in allowed]
 

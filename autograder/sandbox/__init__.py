@@ -12,7 +12,7 @@ from pathlib import Path
 _BOOT = (
     "import sys; sys.path[:1] = [{root!r}]; import autograder; del sys.path[0]; "
     "sys.path += [path for path in {sites!r} if path not in sys.path]; "
-    "from autograder.worker.parent import main; main(*sys.argv[1:])"
+    "from autograder.sandbox.supervisor import main; main(*sys.argv[1:])"
 )
 _ONE_THREAD = (
     "OPENBLAS_NUM_THREADS",

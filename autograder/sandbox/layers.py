@@ -13,8 +13,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from autograder.sandbox import seccomp, site_folders
-from autograder.worker import confine
+from autograder.sandbox import linux, seccomp, site_folders
 
 UIDS = range(61_000, 65_000)
 _PROGRAMS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "pyvenv.cfg")
@@ -33,7 +32,7 @@ class Layers:
     gap: str = ""  # Why these do not make it safe to run someone else's code.
 
     def settings(self, home: str, uid: int | None) -> dict[str, Any]:
-        """The arguments of `confine.restrict`."""
+        """The arguments of `linux.restrict`."""
         return {
             "home": home,
             "uid": uid,
@@ -59,7 +58,7 @@ def detect(scratch: Path, secrets: Sequence[Path]) -> Layers:
     """The most that can be applied while leaving Python usable."""
     if sys.platform != "linux":
         return Layers(gap="only Linux can confine student code")
-    abi = confine.landlock_abi()
+    abi = linux.landlock_abi()
     gap = "it has no Landlock, and gradepack is not running as root"
     for uid in (True, False) if os.geteuid() == 0 else (False,):
         layers = Layers(uid, abi, seccomp.compile_filter(uid, abi))
@@ -84,7 +83,7 @@ def _probe(layers: Layers, scratch: Path, secrets: Sequence[Path]) -> str | None
             try:
                 if uid.number:
                     os.chown(home, uid.number, uid.number)
-                confine.restrict(**layers.settings(home, uid.number))
+                linux.restrict(**layers.settings(home, uid.number))
                 if all(map(_opens, [*needs, home])):
                     status = next((n for n, path in enumerate(secrets, 1) if _opens(path)), 0)
             finally:

@@ -11,10 +11,10 @@ import time
 from typing import Any
 
 from autograder import wire
+from autograder.model.config import Limits
 from autograder.sandbox import Sandbox
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.layers import Layers
-from autograder.spec import Limits
 
 START_SECONDS = 120
 FILES_PER_DISK = 4  # A worker's files together may take this many times the limit for one.

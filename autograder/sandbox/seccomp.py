@@ -8,7 +8,7 @@ import os
 import socket
 import tempfile
 
-from autograder.worker.confine import SIGNAL_SCOPE_ABI
+from autograder.sandbox.linux import SIGNAL_SCOPE_ABI
 
 REFUSED = (
     "socket connect bind io_uring_setup",  # The network, and the machine's own services.

@@ -6,11 +6,11 @@ from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
+from autograder.model.config import Limits
 from autograder.sandbox import Sandbox
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.layers import Layers
 from autograder.sandbox.process import Worker
-from autograder.spec import Limits
 
 
 class Supply:

@@ -19,7 +19,8 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from autograder import wire
-from autograder.worker import channel, confine, modules, pdf, script, spy, tracebacks
+from autograder.sandbox import linux
+from autograder.worker import channel, modules, pdf, script, spy, tracebacks
 
 DUMP_SIGNAL = signal.SIGUSR2
 _SHELL = "autograder.worker.notebook"  # Preloaded only where there is a notebook.
@@ -35,8 +36,8 @@ def main(streams: list[int]) -> NoReturn:
     channel.connect(connection)
     settings = channel.receive()
     try:
-        confine.limit(**settings["limits"])
-        confine.restrict(**settings["layers"])
+        linux.limit(**settings["limits"])
+        linux.restrict(**settings["layers"])
         modules.enter(settings["folder"])
     except OSError as error:
         channel.send("failed", str(error))

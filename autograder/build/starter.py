@@ -1,0 +1,96 @@
+"""The solution and the starter, both derived from the marked files."""
+
+from __future__ import annotations
+
+import ast
+import warnings
+from pathlib import Path
+from typing import Any
+
+from autograder.model import markers
+from autograder.model.bundle import files_in
+from autograder.model.errors import UserError
+from autograder.model.text import decode
+
+EXAMPLES = "examples"
+_TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")
+
+
+def split_solution(folder: Path) -> tuple[dict[str, bytes], dict[str, bytes], dict[str, list[str]]]:
+    """By file: the solution without markers, the starter's version, and the marked blocks."""
+    solution, starter, answers = {}, {}, {}
+    for path in files_in(folder):
+        name = path.relative_to(folder).as_posix()
+        if name.startswith(f"{EXAMPLES}/"):
+            continue
+        if path.suffix == ".ipynb":
+            parts = _notebook(path)
+        elif path.suffix in _TEXT:
+            parts = markers.split(text_of(path), str(path))
+        else:
+            solution[name] = starter[name] = path.read_bytes()
+            continue
+        if path.suffix == ".py":
+            _parse(path)
+            _parse_starter(path, parts.starter)
+        solution[name], starter[name] = parts.solution.encode(), parts.starter.encode()
+        answers[name] = parts.answers
+    return solution, starter, answers
+
+
+def text_of(path: Path) -> str:
+    try:
+        return decode(path.read_bytes(), "strict")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+
+
+def _parse(path: Path) -> None:
+    try:
+        ast.parse(text_of(path))
+    except SyntaxError as error:
+        raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
+
+
+def _parse_starter(path: Path, text: str) -> None:
+    try:
+        ast.parse(text)
+    except SyntaxError as error:
+        raise UserError(
+            f"{path}: without its solution blocks it is not valid Python ({error.msg}, at "
+            f"{(error.text or '').strip()!r}). Put markers around whole statements, at their indent"
+        ) from None
+
+
+def _notebook(path: Path) -> markers.Split:
+    import nbformat
+
+    library: Any = nbformat
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            master = library.reads(text_of(path), 4)
+        cells = [(cell.cell_type, cell.source) for cell in master.cells]
+    except (ValueError, AttributeError, nbformat.ValidationError) as error:
+        raise UserError(f"{path}: not a valid notebook: {str(error)[:200]}") from None
+    parts = [markers.split(text, f"{path}, cell {n}") for n, (_, text) in enumerate(cells, 1)]
+
+    def write(sources: list[str]) -> str:
+        """Only the sources are carried over: outputs and metadata can hold the solution."""
+        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        notebook = library.v4.new_notebook(metadata={"kernelspec": kernel})
+        for number, (cell, text) in enumerate(zip(master.cells, sources, strict=True), 1):
+            new = getattr(library.v4, f"new_{cell.cell_type}_cell")(
+                text.rstrip("\n"), id=f"cell-{number}"
+            )
+            if used := {k: v for k, v in cell.get("attachments", {}).items() if k in text}:
+                new.attachments = used
+            notebook.cells.append(new)
+        library.validate(notebook)
+        return f"{library.writes(notebook)}\n"
+
+    starter, solution = write([p.starter for p in parts]), write([p.solution for p in parts])
+    return markers.Split(starter, solution, [answer for part in parts for answer in part.answers])

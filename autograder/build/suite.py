@@ -1,0 +1,73 @@
+"""Reading the tests' source for what would make a grade silently differ from a plain run."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from autograder.model.bundle import files_in
+from autograder.model.errors import UserError
+
+_TIME = "Use autograder.checks.limits, or time the call by the wall clock."
+_VIEWS = "Arrays cross as copies, so check with autograder.checks.syntax_tree."
+_SOURCE = "Use autograder.checks.syntax_tree or spy."
+# Each of these would look at the grader's process, find nothing wrong there, and pass.
+_LOOKS_AT_THE_GRADER = {
+    **dict.fromkeys(("process_time", "process_time_ns", "thread_time"), _TIME),
+    **dict.fromkeys(("getrusage", "get_traced_memory"), "Use autograder.checks.limits."),
+    **dict.fromkeys(("settrace", "setprofile", "setrecursionlimit", "assertNoLogs"), _SOURCE),
+    **dict.fromkeys(("shares_memory", "may_share_memory"), _VIEWS),
+}
+
+
+def check(assignment: Path, modules: Sequence[str]) -> None:
+    for path, node in _nodes(assignment):
+        name = _called(node)
+        advice = _LOOKS_AT_THE_GRADER.get(name)
+        operands = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
+        operands += node.args if isinstance(node, ast.Call) and name.startswith("assert") else []
+        names = [each.value for each in operands if isinstance(each, ast.Constant)]
+        if "sys.modules" in map(ast.unparse, operands) and names and names[0] not in modules:
+            name, advice = "sys.modules", _SOURCE
+        if advice:
+            raise UserError(
+                f"{_at(path, node)}: {name} cannot see into the student's worker. {advice}"
+            )
+
+
+def default_visibility(assignment: Path) -> str:
+    """What an existing suite's own script tells JSONTestRunner."""
+    visibility = "visible"
+    for path, node in _nodes(assignment):
+        if isinstance(node, ast.Call) and _called(node) == "JSONTestRunner":
+            options = {keyword.arg: keyword.value for keyword in node.keywords}
+            given = options.get("visibility", ast.Constant(None))
+            if (
+                "post_processor" in options
+                or None in options
+                or not isinstance(given, ast.Constant)
+            ):
+                raise UserError(
+                    f"{_at(path, node)}: gradepack does not run this script, and cannot tell what "
+                    "these options do. Use @visibility, [late] or [cap], and remove them."
+                )
+            visibility = str(given.value or visibility)
+    return visibility
+
+
+def _nodes(assignment: Path) -> Iterator[tuple[Path, ast.AST]]:
+    for path in files_in(assignment):
+        if path.suffix == ".py" and b"test" in path.read_bytes().lower():
+            try:
+                yield from ((path, node) for node in ast.walk(ast.parse(path.read_bytes())))
+            except SyntaxError as error:
+                raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
+
+
+def _called(node: ast.AST) -> str:
+    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
+
+
+def _at(path: Path, node: ast.AST) -> str:
+    return f"{path}, line {getattr(node, 'lineno', 0)}"

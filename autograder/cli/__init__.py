@@ -1,0 +1,1 @@
+"""The command line: arguments, commands and terminal output. Nothing else prints."""

@@ -1,0 +1,222 @@
+"""`assignment.toml`, read and checked."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import re
+import shlex
+import types
+import typing
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
+
+import tomli
+
+from autograder.model.errors import UserError
+from autograder.model.text import decode
+
+FORMAT = 1
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What student code may use. All but `deadline` can also be set for one test."""
+
+    seconds: float = 10
+    memory_mb: int = 400
+    output_kb: int = 400
+    file_mb: int = 64
+    processes: int = 16
+    deadline: float = 540
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value <= 0:
+                raise ValueError(f"{name} must be above 0")
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    """A run of the student's program that starts early, and that any number of tests share."""
+
+    command: str
+    stdin: str = ""
+    seconds: float | None = None
+    remove: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if not shlex.split(self.command):
+            raise ValueError("command is empty")
+        if self.seconds == 0:
+            raise ValueError("seconds must be above 0")
+        check_inside(self.remove)
+
+
+@dataclass(frozen=True)
+class Public:
+    """Weight and tag for tests that are handed out, and so carry no decorators."""
+
+    weight: float = 1
+    tag: str | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The form of a CSV file in `data/`. Without a header, every cell is a number."""
+
+    columns: int
+    header: bool = False
+
+
+@dataclass(frozen=True)
+class Late:
+    """Each day or part of a day past the due date costs a share of the score."""
+
+    percent_per_day: float
+    grace_minutes: float = 0
+    max_percent: float = 100
+
+    def __post_init__(self) -> None:
+        if max(self.percent_per_day, self.max_percent) > 100:
+            raise ValueError("a percentage cannot be above 100")
+
+
+@dataclass(frozen=True)
+class Cap:
+    """At most this many submissions are graded in a day."""
+
+    per_day: int
+
+    def __post_init__(self) -> None:
+        if self.per_day < 1:
+            raise ValueError("per_day must be at least 1")
+
+
+@dataclass(frozen=True)
+class Config:
+    """One assignment's settings. docs/reference.md describes each."""
+
+    title: str
+    submit: list[str]
+    format: int = FORMAT
+    due: datetime | None = None
+    starter: list[str] = field(default_factory=list)
+    supplied: list[str] = field(default_factory=list)
+    requirements: list[str] = field(default_factory=list)
+    system_packages: list[str] = field(default_factory=list)
+    follow_through: list[str] = field(default_factory=list)
+    points: dict[str, float] = field(default_factory=dict)
+    manual: dict[str, float] = field(default_factory=dict)
+    public: Public = field(default_factory=Public)
+    limits: Limits = field(default_factory=Limits)
+    runs: dict[str, RunConfig] = field(default_factory=dict)
+    tables: dict[str, Table] = field(default_factory=dict)
+    documents: dict[str, str] = field(default_factory=dict)
+    staff_documents: dict[str, str] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)
+    late: Late | None = None
+    cap: Cap | None = None
+
+    def __post_init__(self) -> None:
+        if not self.submit:
+            raise ValueError("submit must list at least one file")
+        if sum(name.endswith(".ipynb") for name in self.submit) > 1:
+            raise ValueError("submit can list only one notebook")
+        if self.due and self.due.tzinfo is None:
+            raise ValueError("due needs its UTC offset, as in 2027-09-21T23:59:00-04:00")
+        for package in self.system_packages:
+            if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+(=[\w+.:~-]+)?", package):
+                raise ValueError(f"system_packages: {package!r} is not a name or name=version")
+        for names in (self.submit, self.starter, self.supplied, self.tables):
+            check_inside(names)
+        for documents in (self.documents, self.staff_documents):
+            check_inside([*documents, *documents.values()])
+
+    @property
+    def notebook(self) -> str | None:
+        return next((name for name in self.submit if name.endswith(".ipynb")), None)
+
+
+def load(path: Path) -> Config:
+    raw = read_toml(path)
+    if type(raw.get("format")) is int and raw["format"] != FORMAT:
+        raise UserError(f"{path}: this gradepack reads format {FORMAT}, not {raw['format']!r}")
+    return convert(Config, raw, path)
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomli.loads(decode(path.read_bytes(), "strict"))
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except tomli.TOMLDecodeError as error:
+        raise UserError(f"{path}: not valid TOML: {error}") from None
+
+
+def convert(kind: type[T], raw: object, path: Path, key: str = "") -> T:
+    """Make a dataclass from TOML data, checking each key and type against its annotations."""
+    try:
+        return typing.cast(T, _convert(kind, raw, key))
+    except ValueError as error:
+        raise UserError(f"{path}: {error}") from None
+
+
+def suggest(name: str, known: typing.Iterable[str]) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(name, list(known), 1)
+    return f" Did you mean {near[0]}?" if near else ""
+
+
+_KINDS = {
+    str: "text in quotes",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+    datetime: "a date and time without quotes, as in 2027-09-21T23:59:00-04:00",
+}
+
+
+def _convert(kind: Any, raw: Any, key: str) -> Any:
+    if kind is Any:
+        return raw
+    if isinstance(kind, types.UnionType):
+        kind = typing.get_args(kind)[0]
+    outer = dict if dataclasses.is_dataclass(kind) else typing.get_origin(kind) or kind
+    if type(raw) is not outer and (type(raw), outer) != (int, float):
+        raise ValueError(f"{key} must be {_KINDS[outer]}, not {raw!r}")
+    if outer in (int, float) and not 0 <= raw < math.inf:
+        raise ValueError(f"{key} must be 0 or more, not {raw!r}")
+    if outer is list:
+        return [_convert(typing.get_args(kind)[0], item, f"each item of {key}") for item in raw]
+    if outer is not dict:
+        return raw
+    prefix = f"{key}." if key else ""
+    if not isinstance(kind, type) or not dataclasses.is_dataclass(kind):
+        return {k: _convert(typing.get_args(kind)[1], v, prefix + k) for k, v in raw.items()}
+    hints = typing.get_type_hints(kind)
+    for name in raw.keys() - hints.keys():
+        raise ValueError(f"{prefix}{name} is not a setting.{suggest(name, hints)}")
+    for each in dataclasses.fields(kind):
+        if each.name not in raw and each.default is each.default_factory:
+            raise ValueError(f"{prefix}{each.name} is missing")
+    fields = {name: _convert(hints[name], value, prefix + name) for name, value in raw.items()}
+    try:
+        return kind(**fields)
+    except ValueError as error:
+        raise ValueError(f"{key}: {error}" if key else error) from None
+
+
+def check_inside(names: typing.Iterable[str]) -> None:
+    for name in names:
+        path = PurePosixPath(name)
+        if not path.parts or path.is_absolute() or ".." in path.parts or "\\" in name:
+            raise ValueError(f"{name!r} must be a path inside the folder, written with /")

@@ -1,0 +1,137 @@
+"""Course policy: the late penalty and the cap on graded submissions.
+
+Only the times that Gradescope recorded are used, never the clock, so a regrade agrees.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from autograder.model.config import Config
+from autograder.model.results import total
+
+DAY = timedelta(days=1)
+Results = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Earlier:
+    time: datetime
+    score: float
+    error: bool  # Gradescope says that the failure was not the student's.
+    results: Results  # Gradescope keeps these for the latest earlier submission only.
+
+
+@dataclass(frozen=True)
+class Attempt:
+    time: datetime
+    due: datetime | None
+    earlier: Sequence[Earlier]
+
+
+def moment(value: object) -> datetime:
+    from dateutil import parser
+
+    time = value if isinstance(value, datetime) else parser.parse(str(value))
+    return time if time.tzinfo else time.replace(tzinfo=timezone.utc)
+
+
+def extra(results: Mapping[str, Any] | None) -> Mapping[str, Any]:
+    return (results or {}).get("extra_data") or {}
+
+
+def from_metadata(metadata: Mapping[str, Any]) -> Attempt | None:
+    """Read `submission_metadata.json`. A group is held to its latest member's due date."""
+    if not metadata.get("created_at"):
+        return None
+
+    def due_dates(holders: Sequence[Mapping[str, Any]]) -> list[datetime]:
+        dates = [(holder.get("assignment") or {}).get("due_date") for holder in holders]
+        return [moment(date) for date in dates if date]
+
+    earlier = [
+        Earlier(
+            moment(each["submission_time"]),
+            float(each.get("score") or 0),
+            bool(each.get("autograder_error")),
+            each.get("results") or {},
+        )
+        for each in metadata.get("previous_submissions") or []
+    ]
+    dates = due_dates(metadata.get("users") or []) or due_dates([metadata])
+    return Attempt(moment(metadata["created_at"]), max(dates, default=None), earlier)
+
+
+def _faults(attempt: Attempt) -> set[int]:
+    """When the grader was at fault. Each run's results carry the list on to the next run."""
+    times = {time for each in attempt.earlier for time in extra(each.results).get("faults") or []}
+    failed = [e for e in attempt.earlier if e.error or extra(e.results).get("grader_fault")]
+    return times | {int(each.time.timestamp()) for each in failed}
+
+
+def capped(spec: Config, attempt: Attempt | None) -> Results | None:
+    """The results that stand in for grading, if the student has used up the day's submissions."""
+    if not spec.cap or not attempt:
+        return None
+    faults, limit = _faults(attempt), spec.cap.per_day
+    graded: list[Earlier] = []
+    kept: Results = {}
+
+    def full(time: datetime) -> bool:
+        return len(graded) >= limit and time - graded[-limit].time < DAY
+
+    for each in sorted(attempt.earlier, key=lambda each: each.time):
+        if each.time < attempt.time and int(each.time.timestamp()) not in faults:
+            if not full(each.time):
+                graded.append(each)
+                kept = {}
+            kept = each.results or kept
+    if not full(attempt.time):
+        return None
+    reopens = (graded[-limit].time + DAY + timedelta(seconds=59.999999)).astimezone(
+        attempt.time.tzinfo
+    )
+    # Without a hidden row, Gradescope would show a total that includes the hidden tests.
+    row = {
+        "name": "Your last graded submission",
+        "visibility": "after_published",
+        "status": "passed",
+    }
+    return {
+        **kept,
+        "score": graded[-1].score,
+        "tests": kept.get("tests") or [row],
+        "output": f"This submission was not graded: the limit is {limit} in any 24 hours. Your "
+        f"last graded submission's score stands. Submit again from {reopens:%Y-%m-%d %H:%M %z}.",
+        "output_format": "text",
+        "extra_data": {"capped": True, "faults": sorted(faults)},
+    }
+
+
+def apply(spec: Config, attempt: Attempt | None, results: Results) -> Results:
+    """Take off the late penalty, and record what a later run or a regrade will need."""
+    if not attempt:
+        return results
+    data = dict(extra(results))
+    if spec.cap:
+        now = [int(attempt.time.timestamp())] if data["grader_fault"] else []
+        data["faults"] = sorted({*_faults(attempt), *now})
+    if due := attempt.due:
+        data["due"] = due.isoformat()
+    due = due or spec.due
+    if spec.late and due and attempt.time - due > timedelta(minutes=spec.late.grace_minutes):
+        days = math.ceil((attempt.time - due) / DAY)
+        percent = data["late_percent"] = min(
+            days * spec.late.percent_per_day, spec.late.max_percent
+        )
+        note = (
+            f"Late penalty: {percent:g}% of the autograder score. This was due at "
+            f"{due:%Y-%m-%d %H:%M %z}, and came {days} day{'s' * (days > 1)} late, rounded up."
+        )
+        score = total([results["score"] * (100 - percent) / 100])
+        results = results | {"score": score, "output": f"{results['output']}\n\n{note}"}
+    return results | {"extra_data": data}

@@ -1,0 +1,192 @@
+"""A grade, and the `results.json` that Gradescope gets for it."""
+
+from __future__ import annotations
+
+import html
+import json
+import math
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from autograder.model.text import printable, trim
+
+# Gradescope cuts each output at 100,000 characters, which would break an embedded image.
+OUTPUT_CAP = 100_000
+MESSAGE_CAP = 6_000
+ALL_PASSED = "Every check that students can see before grades are published has passed."
+GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
+
+
+@dataclass(frozen=True)
+class GradedTest:
+    """One test as the build found it. No submission can change the list of these."""
+
+    id: str
+    name: str
+    weight: float | None = None
+    tags: list[str] = field(default_factory=list)
+    visibility: str = "visible"
+    number: str | None = None
+    leaderboard: str | None = None
+    order: str = "desc"
+
+    @property
+    def visible(self) -> bool:
+        return self.visibility == "visible"
+
+    @property
+    def title(self) -> str:
+        """The name, to quote in a sentence."""
+        return self.name.rstrip(".")
+
+    def matches(self, pattern: str) -> bool:
+        """Whether this has such a tag, file, class or test name. * is a wildcard."""
+        names = [self.id, *self.id.partition("[")[0].split("::"), self.id.rpartition("::")[2]]
+        return any(name == pattern or fnmatchcase(name, pattern) for name in names + self.tags)
+
+
+@dataclass
+class Row:
+    """How a submission did on one check."""
+
+    test: GradedTest
+    score: float = 0
+    passed: bool = False
+    message: str = ""
+    cause: str = ""  # Rows with the same cause share the first one's message.
+    mistake: str = ""  # The name of the known mistake that the result matched.
+    image: str = ""  # A PNG in base64.
+    value: float | str | None = None  # For the leaderboard.
+    ran_code: bool = False
+    doubtful: bool = False  # The test itself raised, so it may be the one at fault.
+    grader_fault: bool = False
+    trace: str = ""  # For staff: the line of the test that failed.
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """Something for staff to read beside the checks. It never reaches `results.json`."""
+
+    kind: str  # "code", "prose", "answer", "output", or "image" for a PNG in base64
+    title: str
+    body: str
+
+
+@dataclass
+class Grade:
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)  # Shown at once, so never about a hidden test.
+    exhibits: list[Exhibit] = field(default_factory=list)
+    fault: str = ""  # Why the grader could not do its job.
+    refusal: str = ""  # Why the upload could not be graded at all.
+    digest: str = ""  # Equal for submissions whose required files are identical.
+
+    @property
+    def scored(self) -> list[Row]:
+        return [row for row in self.rows if row.test.leaderboard is None]
+
+    @property
+    def score(self) -> float:
+        return total(row.score for row in self.scored)
+
+    @property
+    def max_score(self) -> float:
+        return total(row.test.weight or 0 for row in self.scored)
+
+    @property
+    def grader_fault(self) -> bool:
+        return bool(self.fault) or any(row.grader_fault for row in self.rows)
+
+    def messages(self) -> list[str]:
+        """The feedback for each scored row. A cause is explained once, and then pointed to."""
+        first: dict[str, Row] = {}
+        for row in sorted(self.scored, key=lambda row: not row.test.visible):
+            if row.cause and row.test.visibility != "hidden":
+                first.setdefault(row.cause, row)
+        return [
+            f'Same cause as "{first[row.cause].test.title}". Fix that first.'
+            if first.get(row.cause, row) is not row
+            else trim(printable(row.message), MESSAGE_CAP)
+            for row in self.scored
+        ]
+
+    def fix_first(self) -> Row | None:
+        return next((row for row in self.scored if row.test.visible and not row.passed), None)
+
+
+def total(points: Iterable[float]) -> float:
+    return round(math.fsum(points), 6)
+
+
+def to_gradescope(grade: Grade) -> dict[str, Any]:
+    """The contents of `results.json`. The running time is left out: hidden tests affect it."""
+    summary = [f"{GRADER_FAULT}\n{grade.fault}"] if grade.fault else []
+    summary += [grade.refusal] if grade.refusal else []
+    if not summary and (first := grade.fix_first()):
+        summary.append(GRADER_FAULT if first.grader_fault else f"Fix first: {first.test.name}")
+    elif not summary:
+        summary.append(ALL_PASSED)
+    summary += grade.notes
+    results = {
+        "score": grade.score,
+        "output": trim(printable("\n\n".join(summary)), MESSAGE_CAP),
+        "output_format": "text",
+        "test_output_format": "text",
+        "test_name_format": "text",
+        "stdout_visibility": "hidden",
+        "extra_data": {"grader_fault": grade.grader_fault},
+        "tests": [_test(*pair) for pair in zip(grade.scored, grade.messages(), strict=True)],
+    }
+    board = [
+        {"name": row.test.leaderboard, "value": row.value, "order": row.test.order}
+        for row in grade.rows
+        if row.test.leaderboard is not None and row.value is not None
+    ]
+    return results | {"leaderboard": board} if board else results
+
+
+def _test(row: Row, message: str) -> dict[str, Any]:
+    check = row.test
+    test: dict[str, Any] = {
+        "name": check.name,
+        "status": "passed" if row.passed else "failed",
+        "visibility": check.visibility,
+        "tags": check.tags,
+        "output": message,
+    }
+    if check.weight is not None:
+        test |= {"score": row.score, "max_score": check.weight}
+    if check.number is not None:
+        test["number"] = check.number
+    text = f"<pre>{html.escape(message)}</pre>" if message else ""
+    page = f'{text}<img alt="Your plot" src="data:image/png;base64,{row.image}">'
+    if row.image and len(page) < OUTPUT_CAP:
+        test |= {"output": page, "output_format": "html"}
+    return test
+
+
+def write_json(path: Path, data: object) -> None:
+    write_text(path, json.dumps(data, allow_nan=False) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """Replace the file in one step, so that it is whole at every moment."""
+    special = path.is_symlink() or (path.exists() and not path.is_file())  # Such as /dev/stdout.
+    draft = path if special else path.with_name(f".{path.name}.{os.getpid()}")
+    draft.write_text(text, "utf-8", "replace", newline="")
+    if not special:
+        draft.replace(path)
+
+
+def points_by_tag(checks: Sequence[GradedTest]) -> dict[str, float]:
+    """The points under each check's first tag."""
+    points: dict[str, float] = {}
+    for check in checks:
+        if check.leaderboard is None:
+            tag = next(iter(check.tags), "untagged")
+            points[tag] = total([points.get(tag, 0), check.weight or 0])
+    return points

@@ -1,0 +1,147 @@
+"""The words that students read when their code gives no answer, and how values are shown."""
+
+from __future__ import annotations
+
+import re
+import reprlib
+import signal
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from autograder.model.config import Limits
+
+NO_INPUT = "input() was called, but nobody is there to type. Remove the call."
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An exception in student code, with the student's own frames: outermost first."""
+
+    kind: str
+    message: str
+    frames: Sequence[tuple[str, int, str, str]]  # File, line, function and source.
+
+    @property
+    def place(self) -> str:
+        return f"{self.frames[-1][0]}, line {self.frames[-1][1]}" if self.frames else ""
+
+    @property
+    def syntax(self) -> bool:
+        return bool(self.frames) and not self.frames[-1][2]
+
+    @property
+    def missing_module(self) -> str | None:
+        named = re.match(r"No module named '([\w.]+)'", self.message)
+        return named[1] if named and self.kind == "ModuleNotFoundError" else None
+
+    @property
+    def missing_name(self) -> str | None:
+        named = re.match(r"name '(\w+)' is not defined", self.message)
+        return named[1] if named and self.kind == "NameError" else None
+
+
+def raised(what: str, error: Raised, limits: Limits, packages: Sequence[str]) -> str:
+    if error.syntax:
+        return (
+            f"Syntax error in {error.place}: {error.message}\n    {error.frames[-1][3]}\n"
+            "Python cannot run any of it until this is fixed."
+        )
+    summary = f"{what} raised {error.kind}: {error.message}".rstrip(": ")
+    if error.kind == "SystemExit":
+        summary = f"{what} called sys.exit({error.message}), which stops the program."
+    elif error.kind == "BdbQuit":
+        summary = f"{what} started the debugger. Remove the call to set_trace()."
+    elif "MemoryError" in error.kind:
+        summary = ended(what, "memory", limits)
+    elif error.message.startswith("[Errno 27]"):
+        summary = f"{what} wrote a file past the file size limit of {limits.file_mb} MB."
+    elif error.kind == "BlockingIOError" or error.message == "can't start new thread":
+        summary = ended(what, "processes", limits)
+    lines = [summary]
+    for file, line, function, source in list(dict.fromkeys(error.frames))[-4:]:
+        lines += [f"  {_at(file, line, function)}:", f"    {source}"]
+    if error.missing_module:
+        lines.append(
+            f"{error.missing_module} is neither in your submission nor installed. The packages "
+            f"available are Python's standard library{''.join(f', {name}' for name in packages)}."
+        )
+    return "\n".join(lines)
+
+
+def ended(
+    what: str, ending: str, limits: Limits, stack: Sequence[tuple[str, int, str]] = ()
+) -> str:
+    """Why a worker stopped. `ending` is an exit status or the name of a limit."""
+    reasons = {
+        "time": f"did not finish within the time limit of {limits.seconds:g} s. Look for a loop "
+        "whose stopping condition is never met",
+        "memory": f"went over the memory limit of {limits.memory_mb} MB",
+        "processes": f"went over the process limit of {limits.processes}",
+        "disk": "went over the limit on the total size and number of the files that it writes",
+        "garbled": "interfered with the grader's connection to it",
+    }
+    if ending in reasons:
+        reason = reasons[ending]
+    elif ending.startswith("-"):
+        reason = f"crashed the Python interpreter ({signal.strsignal(-int(ending))})"
+    else:
+        reason = f"ended the whole process with exit status {ending}, as os._exit() does"
+    places = "".join(f"\n  {_at(*frame)}" for frame in list(dict.fromkeys(stack))[:4])
+    return f"{what} {reason}." + (f" It was at:{places}" if places else "")
+
+
+def _at(file: str, line: int, function: str) -> str:
+    return f"{file}, line {line}" + ("" if function.startswith("<") else f", in {function}")
+
+
+class _Brief(reprlib.Repr):
+    def __init__(self) -> None:
+        super().__init__()
+        self.maxlist = self.maxtuple = self.maxset = self.maxdict = 8
+        self.maxstring = self.maxother = 200
+        self.maxlevel = 3
+
+    def repr1(self, x: Any, level: int) -> str:
+        numpy = sys.modules.get("numpy")
+        if numpy and isinstance(x, numpy.ndarray):
+            text = numpy.array2string(
+                x, precision=6, threshold=20, edgeitems=2, separator=", ", suppress_small=True
+            )
+            return (
+                " ".join(text.split())[:400]
+                .replace("[ ", "[")
+                .replace(" ,", ",")
+                .replace(" ]", "]")
+            )
+        if numpy and isinstance(x, numpy.generic):
+            x = x.item()
+        if isinstance(x, int) and x.bit_length() > 1000:
+            return f"an integer of {x.bit_length():,} bits"
+        return f"{x:.10g}" if isinstance(x, float) and x % 1 else super().repr1(x, level)
+
+    def repr_Handle(self, x: Any, level: int) -> str:
+        return f"<{x._gradepack.kind} object>"
+
+    repr_Callable = repr_Handle
+
+
+show = _Brief().repr
+
+
+def describe(value: Any) -> str:
+    """A value with its kind, for when the kind is what is wrong."""
+    if value is None:
+        return "None"
+    if type(value).__name__ == "ndarray":
+        return f"an array of shape {value.shape}, {show(value)}"
+    if isinstance(value, tuple | list | dict | set):
+        kind = "tuple" if isinstance(value, tuple) else type(value).__name__
+        return f"a {kind} of length {len(value)}, {show(value)}"
+    return show(value)
+
+
+def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+    parts = [*map(show, args), *(f"{key}={show(value)}" for key, value in kwargs.items())]
+    return f"{name}({', '.join(parts)})"

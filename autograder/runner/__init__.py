@@ -1,0 +1,1 @@
+"""The trusted process that runs an assignment's tests under pytest and scores them."""
