@@ -206,7 +206,7 @@ def test_none_works_under_the_first_version_of_landlock(top, autograder):
     with mocks(top) as code:
         options = {"preexec_fn": without("setresuid")}
         root = lay_out(top, autograder, code, options)
-        with (root / "source/autograder/worker/confine.py").open("a") as file:
+        with (root / "source/autograder/sandbox/linux.py").open("a") as file:
             file.write("landlock_abi = lambda: 1\n")
         assert '"worked": []' in run_autograder(root, **options).text
 
@@ -352,12 +352,13 @@ def test_results_are_valid_throughout_and_after_a_kill(top, autograder):
 NEW_INTERPRETERS = """
 import json, sys
 from pathlib import Path
-from autograder.build.course import Source
+from autograder.build import course, staging
+from autograder.grading import environment
 from autograder.grading.grader import Grader
 from autograder.model.results import to_gradescope
-from autograder.sandbox import Sandbox
 
-with Grader(Source(Path.cwd(), sys.argv[1]).bundle(), sandbox=Sandbox(fork=False)) as grader:
+bundle = staging.staged_bundle(course.Source(Path.cwd(), sys.argv[1]), len)
+with Grader(bundle, environment.provide(bundle, len), fork=False) as grader:
     print(json.dumps(to_gradescope(grader.grade(Path(sys.argv[2])))))
 """
 

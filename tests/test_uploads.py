@@ -70,12 +70,12 @@ def test_the_assignments_files_win(unpack, own):
 
 def test_letter_case_is_repaired_and_other_names_are_not(unpack):
     result = unpack({"A.PY": b"1", "b2.py": b"", "Figures/F.pdf": b"2", "README.md": b""})
-    assert (result.need("a.py").read_bytes(), result.need("figures/f.pdf").read_bytes()) == (
+    assert (result.require("a.py").read_bytes(), result.require("figures/f.pdf").read_bytes()) == (
         b"1",
         b"2",
     )
     with pytest.raises(Fault, match=r"b.py is missing.*nearest file is b2.py"):
-        result.need("b.py")
+        result.require("b.py")
 
 
 def test_two_copies_are_both_named(unpack):
@@ -85,7 +85,7 @@ def test_two_copies_are_both_named(unpack):
 
 def test_the_copy_at_the_top_wins(unpack):
     assert (
-        unpack(CLEAN | {"old/a.py": b"old", "old/b.py": b"old"}).need("a.py").read_bytes()
+        unpack(CLEAN | {"old/a.py": b"old", "old/b.py": b"old"}).require("a.py").read_bytes()
         == b"a.py"
     )
 

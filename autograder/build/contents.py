@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+import sys
 from pathlib import Path
 
 from autograder.build import csv_files, documents, installed, leaks, requirements, suite
@@ -136,9 +137,9 @@ def _checks(source: Source, bundle: Bundle) -> list[GradedTest]:
     """The tests, in the order of `[points]`, with each tag's weights scaled to its points."""
     suite.check(source.assignment, bundle.modules)
     visibility = suite.default_visibility(source.assignment)
-    with Grader(bundle, trusted=True) as grader:
+    with Grader(bundle, Path(sys.executable), trusted=True) as grader:
         try:
-            checks = grader.list_checks()
+            checks = grader.list_tests()
         except UserError as error:
             raise UserError(f"{source.assignment}: {error}") from None
     if not checks:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from autograder.model.bundle import PACKAGE, files_in, fingerprint
 from autograder.model.errors import UserError
-from autograder.sandbox import site_folders
 
 LOCK = "requirements.lock"
 
@@ -64,7 +63,7 @@ class Source:
         layout = [str(path.relative_to(self.course)) for path in files]
         files = [self.replacements.get(path, path) for path in files]
         files += [script("setup.sh"), script("run_autograder"), *files_in(PACKAGE)]
-        libraries = [sorted(os.listdir(site)) for site in site_folders() if os.path.isdir(site)]
+        libraries = [sorted(os.listdir(site)) for site in sys.path if os.path.isdir(site)]
         libraries = [[name for name in site if name.endswith("-info")] for site in libraries]
         state = (fingerprint(files), layout, libraries, sys.version)
         return hashlib.sha256(ascii(state).encode()).hexdigest()

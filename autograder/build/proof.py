@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -33,7 +34,9 @@ def verify(source: Source, bundle: Bundle, starter_zip: Path) -> str:
                 raise UserError(f"{name}: {str(error).replace(f'{folder}/', '')}") from None
         problems: dict[Path, str] = {}
         uploads = [bundle.solution, starter_zip, *folders]
-        for upload, grade in pool.each(_grade, uploads, bundle, pool.cores(), trusted=True):
+        for upload, grade in pool.each(
+            _grade, uploads, bundle, Path(sys.executable), pool.cores(), trusted=True
+        ):
             if isinstance(grade, Exception):
                 raise UserError(f"{source.name}: grading failed: {grade}")
             if upload == bundle.solution:

@@ -10,10 +10,11 @@ from typing import Any
 
 from autograder.checks.compare import TOLERANCE, difference
 from autograder.model.errors import Fault, StaffError
+from autograder.proxy.calls import Call
+from autograder.proxy.context import Mistake, current
 from autograder.proxy.feedback import describe
 from autograder.proxy.handles import Handle
-from autograder.proxy.place import Call
-from autograder.proxy.session import Session, current
+from autograder.proxy.stand_ins import solution_function
 
 _SOLUTION: Any = object()
 _OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "+": "add"}
@@ -40,12 +41,12 @@ def expect(
 
     Without `equals`, the solution's function of the same name gives the expected value.
     """
-    session = current()
-    _need_function(function)
+    _require_function(function)
     if equals is _SOLUTION:
-        equals = _try(session.reference(function._gradepack.label), args, kwargs)
-    result = _try(function, args, kwargs)
-    if mismatch := _mismatch(session, session.calls[-1], equals, tolerance):
+        equals = _solutions_result(function._gradepack.label, args, kwargs)
+    call: Call = function._gradepack.host.call(function, *_copies(args, kwargs))
+    result = call.unwrap()
+    if mismatch := _mismatch(call, equals, tolerance):
         raise mismatch
     return result
 
@@ -60,7 +61,7 @@ def expect_value(
             actual = numpy.array(actual, dtype=float)
     if problem := difference(actual, expected, tolerance):
         problem = problem if reveal else f"{describe(actual)}, which is not right."
-        known = _known_mistake(current(), name, (), {}, actual, tolerance)
+        known = _known_mistake(name, (), {}, actual, tolerance)
         raise Mismatch(f"{name} is {problem}\n{known[1]}".strip(), None, known[0])
 
 
@@ -71,7 +72,7 @@ def mistake(
 
     def declare(wrong: Callable[..., Any]) -> Callable[..., Any]:
         title = f"{function.rpartition('.')[2]}: {name or wrong.__name__.replace('_', ' ')}"
-        current().mistakes.setdefault(function, []).append((title, advice, wrong))
+        current().mistakes.setdefault(function, []).append(Mistake(title, advice, wrong))
         return wrong
 
     return declare
@@ -79,15 +80,15 @@ def mistake(
 
 def spy(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> dict[str, list[Any]]:
     """Call a student's function, and return the arguments of each call to the named functions."""
-    _need_function(function)
-    place = function._gradepack.place
-    for module in {name.partition(".")[0] for name in names} & {*current().bundle.modules}:
-        place.need(module)
-    place.request("spy", tuple(names), what="Finding the functions to watch")
+    _require_function(function)
+    host = function._gradepack.host
+    for name in names:
+        host.load_module(name.partition(".")[0])
+    host.request("spy", tuple(names), what="Finding the functions to watch")
     try:
         function(*args, **kwargs)
     finally:
-        seen = place.request("spied", what="Your code") if place.worker else ()
+        seen = host.request("spied", what="Your code") if host.has_worker else ()
     return {name: [arguments for called, arguments in seen if called == name] for name in names}
 
 
@@ -101,52 +102,55 @@ def operate(left: Any, operator: str, right: Any = None) -> Any:
     if operator not in (*special, *_OPERATORS):
         raise StaffError(f"operate does not know {operator!r}.")
     request = special.get(operator) or ("operate", _OPERATORS[operator], left, right)
-    return owner._gradepack.place.request(*request, what=f"{operator} on {owner._gradepack.kind}")
+    return owner._gradepack.host.request(*request, what=f"{operator} on {owner._gradepack.kind}")
 
 
-def diagnose(session: Session) -> Mismatch | None:
+def diagnose(calls: Sequence[Call]) -> Mismatch | None:
     """Explain a plain assertion's failure by a call to a function that has known mistakes."""
-    for call in session.calls:
-        name = call.function.label
-        if call.returned and name in session.mistakes:
+    for call in calls:
+        if call.error is None and call.function in current().mistakes:
             with contextlib.suppress(Exception, StaffError):
-                expected = _try(session.reference(name), call.args, call.kwargs)
-                if mismatch := _mismatch(session, call, expected, TOLERANCE):
+                expected = _solutions_result(call.function, call.args, call.kwargs)
+                if mismatch := _mismatch(call, expected, TOLERANCE):
                     return mismatch
     return None
 
 
-def located(call: Call) -> str:
-    where, name = call.function.where, call.function.label.rpartition(".")[2]
-    return f"\nYour {name} begins at {where[0]}, line {where[1]}." if where else ""
-
-
-def _need_function(value: object) -> None:
+def _require_function(value: object) -> None:
     if not isinstance(value, Handle) or not callable(value):
         raise Mismatch(f"This check needs a function, but your code has {describe(value)}.")
 
 
-def _try(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+def _copies(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     def fresh(value: Any) -> Any:
         return value if isinstance(value, Handle) else copy.deepcopy(value)
 
-    return function(*map(fresh, args), **{key: fresh(value) for key, value in kwargs.items()})
+    return tuple(map(fresh, args)), {key: fresh(value) for key, value in kwargs.items()}
 
 
-def _mismatch(session: Session, call: Call, expected: Any, tolerance: float) -> Mismatch | None:
+def _call_on_copies(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    args, kwargs = _copies(args, kwargs)
+    return function(*args, **kwargs)
+
+
+def _solutions_result(function: str, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    return _call_on_copies(solution_function(current().session.bundle, function), args, kwargs)
+
+
+def _mismatch(call: Call, expected: Any, tolerance: float) -> Mismatch | None:
     problem = difference(call.result, expected, tolerance)
     if not problem:
         return None
-    label = call.function.label
-    name, advice = _known_mistake(session, label, call.args, call.kwargs, call.result, tolerance)
-    return Mismatch(f"{call}\nreturned {problem}\n{advice}".strip() + located(call), call, name)
+    title, advice = _known_mistake(call.function, call.args, call.kwargs, call.result, tolerance)
+    return Mismatch(f"{call}\nreturned {problem}\n{advice}".strip() + call.pointer, call, title)
 
 
 def _known_mistake(
-    session: Session, name: str, args: Any, kwargs: Any, actual: Any, tolerance: float
+    name: str, args: Any, kwargs: Any, actual: Any, tolerance: float
 ) -> tuple[str, str]:
-    for mistake_name, advice, wrong in session.mistakes.get(name, []):
+    """The title and the advice of the first declared mistake that gives this result."""
+    for known in current().mistakes.get(name, []):
         with contextlib.suppress(Exception, Fault):  # Not every mistake can be made on every input.
-            if not difference(actual, _try(wrong, args, kwargs), tolerance):
-                return mistake_name, advice
+            if not difference(actual, _call_on_copies(known.function, args, kwargs), tolerance):
+                return known.title, known.advice
     return "", ""

@@ -11,9 +11,9 @@ from collections.abc import Callable
 from typing import Any
 
 from autograder.model.errors import StaffError
+from autograder.proxy.context import current
 from autograder.proxy.feedback import describe, show
 from autograder.proxy.handles import Handle
-from autograder.proxy.session import current
 
 TOLERANCE = 1e-7
 
@@ -51,7 +51,7 @@ def _plain_view(expected: Any) -> Callable[[Any], Any] | None:
         return lambda value: {f.name: getattr(value, f.name) for f in dataclasses.fields(expected)}
     if type(expected).__module__.startswith("pandas"):
         return lambda value: value.to_dict()
-    if type(expected).__module__.partition(".")[0] in current().bundle.modules:
+    if type(expected).__module__.partition(".")[0] in current().session.bundle.modules:
         raise StaffError(f"A {type(expected).__name__} cannot be compared. Compare its attributes.")
     return None
 

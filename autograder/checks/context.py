@@ -9,19 +9,19 @@ from typing import Any, TypeVar
 
 from autograder.model.config import Config, Limits
 from autograder.model.errors import StaffError
-from autograder.proxy.session import current
+from autograder.proxy.context import current
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
 
 def settings() -> Config:
     """`assignment.toml`. Its `[values]` table is `settings().values`."""
-    return current().bundle.config
+    return current().session.bundle.config
 
 
 def data_file(name: str) -> Path:
     """The grader's own copy of a file in the assignment's `data/`."""
-    path = current().bundle.data / name
+    path = current().session.bundle.data / name
     if not path.is_file():
         raise StaffError(f"The assignment has no data/{name}.")
     return path
@@ -29,18 +29,18 @@ def data_file(name: str) -> Path:
 
 def solution(module: str) -> ModuleType:
     """A module of the reference solution, or a supplied one, imported in the grader."""
-    return current().bundle.reference(module)
+    return current().session.bundle.reference(module)
 
 
 def remark(text: str) -> None:
     """Tell the student something under this check, whether it passes or not."""
-    current().remark = text
+    current().session.turn.remark_in_any_case(text)
 
 
 def limits(**changes: float) -> Callable[[Test], Test]:
     """Give one test its own `seconds`, `memory_mb`, `output_kb`, `file_mb` or `processes`."""
     whole: dict[str, Any] = {k: v if k == "seconds" else int(v) for k, v in changes.items()}
-    Limits(**whole)  # Fails here, on the author's line, for a wrong name or value.
+    Limits(**whole)  # This fails here, on the author's line, for a wrong name or value.
 
     def decorate(test: Test) -> Test:
         vars(test)["__limits__"] = whole

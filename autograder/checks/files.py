@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import base64
+import contextlib
 import filecmp
 import os
 import re
@@ -16,10 +17,10 @@ from pathlib import Path
 from autograder.model.errors import Fault
 from autograder.model.markers import PLACEHOLDER
 from autograder.model.text import decode
-from autograder.proxy import exceptions
+from autograder.proxy.context import current
+from autograder.proxy.conversation import Terms
 from autograder.proxy.feedback import Raised
 from autograder.proxy.runs import Run
-from autograder.proxy.session import current
 
 MAX_TEXT_BYTES = 4_000_000
 MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
@@ -30,7 +31,7 @@ _NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILI
 
 def submitted(name: str) -> Path:
     """The path of a file as it was submitted. If it is missing, the test fails and says so."""
-    return current().submission.need(name)
+    return current().session.submission.require(name)
 
 
 def read_text(name: str) -> str:
@@ -40,24 +41,21 @@ def read_text(name: str) -> str:
 
 def syntax_tree(name: str) -> ast.Module:
     """Parse a submitted Python file. If it has a syntax error, the test fails and says where."""
-    session, path = current(), submitted(name)
+    session, path = current().session, submitted(name)
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise Fault(f"{name} is over the limit of {MAX_SOURCE_BYTES // 1000} kB for source files.")
-    if f"tree {name}" not in session.cache:
-        try:
-            session.cache[f"tree {name}"] = ast.parse(path.read_bytes(), f"<{name}>")
-        except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
-            line, text = getattr(error, "lineno", 0) or 0, getattr(error, "text", "") or ""
-            frames = [(name, line, "", text.strip())]
-            raised = Raised("SyntaxError", getattr(error, "msg", str(error)), frames)
-            raise session.raised(name, raised, session.limits) from None
-    tree: ast.Module = session.cache[f"tree {name}"]
-    return tree
+    try:
+        return ast.parse(path.read_bytes(), f"<{name}>")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line, text = getattr(error, "lineno", 0) or 0, getattr(error, "text", "") or ""
+        frames = [(name, line, "", text.strip())]
+        raised = Raised("SyntaxError", getattr(error, "msg", str(error)), frames)
+        raise session.blame.raised(name, raised, session.turn.limits) from None
 
 
 def check_started() -> None:
     """Fail if all the submitted code is still the starter's, which passes some rules for free."""
-    session = current()
+    session = current().session
     for name in session.bundle.config.submit:
         ours, theirs = session.bundle.starter / name, session.submission.folder / name
         given = decode(ours.read_bytes()).split() if name.endswith(".py") and ours.exists() else []
@@ -81,30 +79,29 @@ def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:
 
 
 def _read_pdf(path: Path, name: str, show: bool) -> Pdf:
-    session = current()
-    place, copy = session.place, session.place.folder.path / name
-    if path != session.submission.folder / name or place.worth_keeping:
-        copy = Path(shutil.copyfile(path, place.folder.temp / f"{os.urandom(8).hex()}.pdf"))
-    try:
-        pages, text, marks, inked, png = place.request("pdf", str(copy), show, what=name)
-    except (Exception, Fault) as error:
-        if not exceptions.fault_of(error):
-            raise
-        raise Fault(
-            f"{name} cannot be read as a PDF. It is damaged, locked or of another kind."
-        ) from None
-    finally:
-        if copy.parent == place.folder.temp:
-            copy.unlink(missing_ok=True)
+    session, workspace = current().session, current().workspace
+    workspace.folder.repair()
+    with contextlib.ExitStack() as stack:
+        readable = workspace.folder.path / name
+        # Only a workspace that has run nothing is sure to have the file just as it was submitted.
+        if path != session.submission.folder / name or workspace.shared or session.turn.ran_code:
+            readable = workspace.folder.temp / f"{os.urandom(8).hex()}.pdf"
+            stack.callback(readable.unlink, missing_ok=True)
+            shutil.copyfile(path, readable)
+        reply = workspace.ask(("pdf", str(readable), show), Terms(name, session.turn.allowance))
+    if reply.fault:
+        raise Fault(f"{name} cannot be read as a PDF. It is damaged, locked or of another kind.")
+    pages, text, marks, inked, png = reply.value
     if png:
-        session.image = base64.b64encode(png).decode()
-        session.exhibit("image", name, session.image)
+        picture = base64.b64encode(png).decode()
+        session.turn.show_image(picture)
+        session.reporter.exhibit("image", name, picture)
     return Pdf(pages, text, bool(marks), inked)
 
 
 def check_filled_in(name: str) -> None:
     """Fail if a text file or PDF is empty, has placeholders left, or is the starter's blank."""
-    blank = current().bundle.starter / name
+    blank = current().session.bundle.starter / name
     if name.lower().endswith(".pdf"):
         return _check_pdf(name, blank)
     text = read_text(name)

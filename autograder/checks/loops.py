@@ -9,7 +9,7 @@ from functools import cache
 
 from autograder.checks.files import syntax_tree
 from autograder.model.errors import Fault
-from autograder.proxy.session import current
+from autograder.proxy.context import current
 
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -37,7 +37,7 @@ def loops(function: str, skip: Sequence[str] = ()) -> list[Loop]:
     file = f"{module.replace('.', '/')}.py"
     syntax_tree(file)
     if not (start := _lookup(file, name, set())):
-        raise current().undefined(module, name)
+        raise current().session.blame.undefined(module, name)
     skipped = {found[1] for each in skip for found in _find(each) if found not in start}
     search = _Search(skipped)
     for found in start:
@@ -53,7 +53,7 @@ def _find(function: str) -> list[tuple[str, ast.AST]]:
 @cache
 def _tree(file: str) -> ast.Module | None:
     try:
-        return None if (current().bundle.supplied / file).exists() else syntax_tree(file)
+        return None if (current().session.bundle.supplied / file).exists() else syntax_tree(file)
     except Fault:
         return None
 

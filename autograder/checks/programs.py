@@ -2,62 +2,51 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autograder.model.errors import Fault, StaffError
-from autograder.proxy import exceptions, handles
+from autograder.model.errors import Fault
+from autograder.proxy import handles
+from autograder.proxy.context import current
 from autograder.proxy.notebook import Notebook
-from autograder.proxy.runs import Run
-from autograder.proxy.session import current
+from autograder.proxy.runs import Run, as_typed, run_program
 
 _WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)  # Python prints these.
 
 
 def run(*command: str | os.PathLike[str], stdin: str = "") -> Run:
     """Run a script, or another program, in the test's own copy of the submission."""
-    session = current()
-    session.before_request(session.place, "run")
-    session.used_run = True
-    session.cache["runs"].wait()  # So that its time is its own.
-    return Run(session, session.place.folder, list(map(str, command)), stdin, session.limits)
+    context, words = current(), list(map(str, command))
+    session, folder, turn = context.session, context.workspace.folder, context.session.turn
+    folder.repair()
+    session.before_request(folder, "run")
+    turn.record_code_run(as_program=True)
+    context.runs.wait()  # All workers share one memory limit, and this one cannot give way.
+    allowance = turn.allowance_for_program(as_typed(words))
+    return run_program(session, folder, words, stdin, turn.limits, allowance)
 
 
 def shared_run(name: str, **changes: Any) -> Run:
     """The run `[runs.NAME]` of `assignment.toml`, or a variation on its settings."""
-    session = current()
-    session.ran_code = session.used_run = True
-    shared: Run = session.cache["runs"].get(name, changes)
-    return shared
+    current().session.turn.record_code_run(as_program=True)
+    return current().runs.get(name, changes)
 
 
 def library(name: str) -> Any:
     """A library's module in the worker, for making objects that are not plain data."""
-    session = current()
-    proxy = handles.module(session, name)
-    proxy._gradepack.owner = notebook().run().place if session.bundle.config.notebook else None
-    return proxy
+    context = current()
+    if context.session.bundle.config.notebook:
+        return handles.module_in(context.session, notebook().run().workspace, name)
+    return context.module(name)
 
 
 def notebook() -> Notebook:
     """The submitted notebook. It is run when a test first asks for one of its values."""
-    session = current()
-    if not session.bundle.config.notebook:
-        raise StaffError("assignment.toml lists no notebook under submit.")
-    ran_code = session.ran_code
-    if "notebook" not in session.cache:
-        try:
-            session.cache["notebook"] = Notebook(session, session.bundle.config.notebook)
-        except Fault as fault:
-            session.cache["notebook"] = fault
-    session.ran_code = ran_code  # Reading the file runs none.
-    found: Notebook | Fault = session.cache["notebook"]
-    if isinstance(found, Fault):
-        raise found
-    return found
+    return current().notebook()
 
 
 @dataclass(frozen=True)
@@ -73,36 +62,26 @@ class Effects:
 
 def import_effects(module: str, after: Sequence[str] = (), remove: Sequence[str] = ()) -> Effects:
     """Import a module in a fresh worker, once the modules in `after` are loaded."""
-    session = current()
-    place, folder = session.place, session.place.folder
-    session.need_module(module)
+    workspace, folder = current().workspace, current().workspace.folder
+    current().session.blame.require_module(module)
     for name in after:
-        try:
-            place.need(name)
-        except Fault:
-            continue  # If the module needs it, importing the module says so.
+        with contextlib.suppress(Fault):  # If the module needs it, importing the module says so.
+            workspace.load_module(name)
     folder.delete(remove)
-    before, fault = folder.state(), None
-    place.request("spy", (), what="Starting")
-    place.muted, place.unheard = True, []
-    try:
-        place.import_now(module, "plain")
-    except (Exception, Fault) as error:
-        if not (fault := exceptions.fault_of(error)):
-            raise
-    finally:
-        place.muted = False
-    seen = place.request("spied", what=f"Importing {module}") if place.worker else ()
+    before = folder.state()
+    workspace.request("spy", (), what="Starting")
+    reply = workspace.run_import(module, quiet=True)
+    seen = () if reply.worker_ended else workspace.request("spied", what=f"Importing {module}")
     opened = {str(arguments[0]) for name, arguments in seen if name == "open"}
     changed = [path for path, state in folder.state().items() if before.get(path) != state]
     inside = [path for path in changed if path.startswith(f"{folder.path}/")]
     wrote = sorted(os.path.relpath(path, folder.path) for path in inside)
     return Effects(
-        printed=_WARNING.sub("", "".join(place.unheard)),
+        printed=_WARNING.sub("", reply.printed),
         called=sorted({str(name) for name, _ in seen if name != "open" and name[0] != "<"}),
         read=sorted(
             name for name in opened if not name.endswith((".py", ".pyc")) and name not in wrote
         ),
         wrote=wrote,
-        fault=fault,
+        fault=reply.fault,
     )

@@ -19,7 +19,7 @@ from autograder.grading.grader import Grader
 from autograder.model import policy
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
-from autograder.model.results import Grade, Row, to_gradescope, write_json, write_text
+from autograder.model.results import Grade, to_gradescope, write_json, write_text
 
 Summary = dict[str, Any]
 _bundle = cache(Bundle)
@@ -33,20 +33,20 @@ class Batch:
         self.keys: list[str] = []
         self.kept = self.failed = 0
 
-    def grade(self, jobs: int | None, secrets: Sequence[Path], trusted: bool) -> Iterator[str]:
+    def grade(
+        self, python: Path, jobs: int | None, secrets: Sequence[Path], trusted: bool
+    ) -> Iterator[str]:
         """Yields a line of progress for each submission."""
-        (self.out / "submissions").mkdir(mode=0o700, parents=True, exist_ok=True)
-        secrets = [*secrets, self.export.path, self.out / "submissions"]
+        for folder in (self.out, self.out / "submissions"):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        secrets = [*secrets, self.out]
         work = partial(_work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out)
         for record, outcome in pool.each(
-            work, self.export, self.bundle, jobs or pool.cores(), secrets, trusted
+            work, self.export, self.bundle, python, jobs or pool.cores(), secrets, trusted
         ):
             if isinstance(outcome, Exception):
-                rows = [Row(check, message="Not checked.") for check in self.bundle.tests]
-                outcome = (
-                    _save(self.bundle, self.out, record, Grade(rows, fault=str(outcome)), ""),
-                    False,
-                )
+                grade = Grade.withheld(self.bundle.tests, str(outcome))
+                outcome = _save(self.bundle, self.out, record, grade, ""), False
             summary, kept = outcome
             self.keys.append(record.key)
             self.kept += kept
@@ -110,8 +110,8 @@ def _work(
     if upload := export.upload(record.key):
         grade = grader().grade(upload)
     else:
-        rows = [Row(check, message="Not checked.") for check in bundle.tests]
-        grade = Grade(rows, refusal="The export lists this submission, but has no files for it.")
+        fault = "The export lists this submission, but has no folder for it. Export it again."
+        grade = Grade.withheld(bundle.tests, fault)
     return _save(bundle, out, record, grade, state), False
 
 
@@ -145,7 +145,11 @@ def _save(bundle: Bundle, out: Path, record: Record, grade: Grade, state: str) -
     }
     folder = out / "submissions" / folder_name(record.key)
     folder.mkdir(exist_ok=True)
-    (folder / "summary.json").unlink(missing_ok=True)
+    for stale in (
+        folder / "summary.json",
+        *folder.glob(".*.[0-9]*"),
+    ):  # A killed run leaves drafts.
+        stale.unlink(missing_ok=True)
     title = f"{bundle.config.title}: {', '.join(student.name for student in record.students)}"
     write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
     write_text(folder / "report.html", pages.submission(title, results, grade))

@@ -66,7 +66,7 @@ def whole_class(bundle: Bundle, summaries: Iterable[dict[str, Any]], twins: list
     scores = [row["score"] for row in rows.values() if not row["fault"]]
     top = max((row["max_score"] for row in rows.values()), default=0) or 1
     counts = Counter(min(max(int(score / top * BINS), 0), BINS - 1) for score in scores)
-    titles = {check.id: check.name for check in bundle.tests}
+    titles = {test.id: test.name for test in bundle.tests}
     return _pages.get_template("class.html").render(
         title=bundle.config.title,
         rows=sorted(rows.values(), key=lambda row: row["names"].casefold()),
@@ -78,7 +78,7 @@ def whole_class(bundle: Bundle, summaries: Iterable[dict[str, Any]], twins: list
             (f"{top * n / BINS:g} to {top * (n + 1) / BINS:g}", counts[n])
             for n in reversed(range(BINS))
         ],
-        failed=[(titles[check], count) for check, count in failed.most_common(10)],
+        failed=[(titles[test], count) for test, count in failed.most_common(10)],
         mistakes=mistakes.most_common(10),
         twins=[[rows[key] for key in keys] for keys in twins],
     )

@@ -15,7 +15,7 @@ from autograder.model.text import printable
 
 
 def write(
-    out: Path, checks: Sequence[GradedTest], summaries: Iterable[Any], twins: list[list[str]]
+    out: Path, tests: Sequence[GradedTest], summaries: Iterable[Any], twins: list[list[str]]
 ) -> None:
     """A CSV file cannot tell Excel that 00123 is text, so a workbook is written beside it."""
     drafts = out / ".grades.csv", out / ".grades.xlsx"
@@ -24,12 +24,12 @@ def write(
         drafts[0].open("w", encoding="utf-8-sig", newline="") as file,
         xlsxwriter.Workbook(drafts[1], options) as book,
     ):
-        table, sheet = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC), book.add_worksheet()
+        plain, sheet = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC), book.add_worksheet()
         sheet.freeze_panes(1, 1)
-        for number, row in enumerate(_rows(checks, summaries, twins)):
+        for number, row in enumerate(_rows(tests, summaries, twins)):
             cells = [printable(cell) if isinstance(cell, str) else cell for cell in row]
             sheet.write_row(number, 0, cells)
-            table.writerow(map(_inert, cells))
+            plain.writerow(map(_inert, cells))
     for draft in drafts:
         draft.replace(out / draft.name[1:])
 
@@ -40,13 +40,11 @@ def _inert(cell: Any) -> Any:
 
 
 def _rows(
-    checks: Sequence[GradedTest], summaries: Iterable[Any], twins: list[list[str]]
+    tests: Sequence[GradedTest], summaries: Iterable[Any], twins: list[list[str]]
 ) -> Iterator[list[Any]]:
-    scored = [check for check in checks if check.leaderboard is None]
-    uses = Counter(check.name for check in scored)
-    titles = [
-        check.name if uses[check.name] == 1 else f"{check.name} ({check.id})" for check in scored
-    ]
+    scored = [test for test in tests if test.leaderboard is None]
+    uses = Counter(test.name for test in scored)
+    titles = [test.name if uses[test.name] == 1 else f"{test.name} ({test.id})" for test in scored]
     yield [
         "name",
         "sid",

@@ -13,13 +13,13 @@ def grade_table(title: str, grade: Grade, student_view: bool) -> str:
     shown = [(row, text) for row, text in pairs if row.test.visible or not student_view]
     lines, heading = [title], None
     for row, _ in shown:
-        check = row.test
-        if check.tags[:1] != heading:
-            heading = check.tags[:1]
+        test = row.test
+        if test.tags[:1] != heading:
+            heading = test.tags[:1]
             lines += ["", *heading]
-        points = "" if check.weight is None else f"{row.score:g}/{check.weight:g}"
-        hidden = "" if check.visible else "  (hidden)"
-        lines.append(f"  {'ok  ' if row.passed else 'FAIL'} {points:>7}  {check.name}{hidden}")
+        points = "" if test.weight is None else f"{row.score:g}/{test.weight:g}"
+        hidden = "" if test.visible else "  (hidden)"
+        lines.append(f"  {'ok  ' if row.passed else 'FAIL'} {points:>7}  {test.name}{hidden}")
     first = grade.fix_first()
     failed = [(row, text) for row, text in shown if not row.passed and not grade.refusal]
     explained = set()

@@ -1,14 +1,14 @@
 """What `run_autograder` starts, and with --prove, what `setup.sh` ends with."""
 
-import os
 import sys
 from pathlib import Path
 
-from autograder.sandbox import Sandbox
+from autograder.grading import gradescope
+from autograder.model.errors import UserError
 
 if __name__ == "__main__":
-    sandbox = Sandbox()  # It starts up while this process does.
-    from autograder.grading import gradescope
-
-    (gradescope.prove if "--prove" in sys.argv else gradescope.run)(Path(sys.argv[1]), sandbox)
-    os._exit(0)  # Everything is written, and unloading the libraries would only take time.
+    try:
+        # Only staff see this stream, in the image's build log or beside a submission's results.
+        print((gradescope.prove if "--prove" in sys.argv else gradescope.run)(Path(sys.argv[1])))
+    except UserError as error:
+        sys.exit(f"gradepack: {error}")

@@ -1,33 +1,32 @@
 """The one grading function, which Gradescope, `grade`, `grade-all` and the build all use.
 
-The tests run in a fork, the judge, which reports each row as it goes. This process only listens
-and keeps the deadline, so whatever happens over there, there is a grade.
+The tests run in another process, the runner, which reports each row as it goes. This process only
+listens, keeps the deadline and decides whose fault a failure is.
 """
 
 from __future__ import annotations
 
 import contextlib
-import gc
-import json
-import os
-import select
-import signal
-import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any
 
-from autograder.model.bundle import Bundle, cache_folder
-from autograder.model.errors import Fault, UserError
-from autograder.model.results import GRADER_FAULT, Exhibit, Grade, GradedTest, Row
-from autograder.sandbox import SINGLE_THREADED, Sandbox
+from autograder.grading.attempt import NOT_REACHED, Attempt
+from autograder.grading.deadline import Deadline
+from autograder.grading.parents import Parents
+from autograder.model.bundle import Bundle
+from autograder.model.errors import ConfinementError, Fault, MachineError, UserError
+from autograder.model.results import GRADER_FAULT, Grade, GradedTest
+from autograder.model.submission import Submission
+from autograder.sandbox.interpreter import Interpreter
+from autograder.sandbox.scratch import Scratch
 
 if TYPE_CHECKING:
-    from autograder.grading.uploads import Packed, Submission
+    from autograder.grading.uploads import Packed
 
-PAUSE_SECONDS = 0.2
-NOT_REACHED = "Not checked: grading stopped before it reached this check."
+ATTEMPTS = 3
+Progress = Callable[[Grade], object]
 
 
 class Grader(contextlib.AbstractContextManager["Grader"]):
@@ -36,168 +35,134 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
     def __init__(
         self,
         bundle: Bundle,
+        python: Path,
         secrets: Sequence[Path] = (),
         trusted: bool = False,
-        sandbox: Sandbox | None = None,
+        fork: bool | None = None,
     ) -> None:
         """Refuses if student code could read `secrets` or is otherwise loose, unless `trusted`."""
-        self.bundle = bundle
-        self.sandbox = sandbox or Sandbox()
-        self.sandbox.load(bundle.preload, cache_folder())
-        from autograder.sandbox import layers  # Everything from here overlaps the parent's start.
+        self.bundle, self._interpreter, self._fork = bundle, Interpreter(python), fork
+        self._wall_end: float | None = None
+        self._scratch = Scratch()
+        self._parents = Parents(bundle, self._interpreter, self._scratch.path, fork)
+        try:
+            from autograder.sandbox import probe  # From here on, we work while the parents start.
 
-        os.environ.update(SINGLE_THREADED)
-        self.layers = layers.detect(self.sandbox.scratch, [bundle.root / "bundle.json", *secrets])
-        if self.layers.gap and not trusted:
-            self.sandbox.close()
-            raise UserError(
-                f"this machine cannot confine student code: {self.layers.gap}. "
-                "To run it anyway, with your own rights, give --no-sandbox"
-            )
-        if sys.platform == "linux":  # Elsewhere, a fork cannot use a BLAS that is already loaded.
-            _load_libraries(bundle)
+            self._scratch.write_site()
+            secrets = [bundle.root / "bundle.json", *secrets]
+            self.layers, gap = probe.detect(self._interpreter, self._scratch, secrets)
+            if gap and not trusted:
+                raise ConfinementError(f"this machine cannot confine student code: {gap}")
+        except BaseException:
+            self.__exit__()
+            raise
 
     def __exit__(self, *_: object) -> None:
-        self.sandbox.close()
+        self._parents.close()
+        self._scratch.close()
 
-    def list_checks(self) -> list[GradedTest]:
+    def list_tests(self) -> list[GradedTest]:
         """Collect the tests. Raises UserError for one that is malformed."""
-        checks = []
-        submission = self._unpack(self.bundle.solution)
-        for kind, value in self._judge(submission, None, self.bundle.config.limits.deadline):
-            if kind == "fault":
-                raise UserError(value)
-            checks += [GradedTest(**value)] if kind == "check" else []
-        return checks
+        tests, deadline = [], self._deadline()
+        job = self._job(self._unpack(self.bundle.solution))
+        job |= {"tests": None, "seconds": deadline.seconds, "wall_seconds": None}
+        with contextlib.closing(self._parents.run(job)) as events:
+            for kind, value in events:
+                if kind in ("stopped", "machine"):
+                    raise UserError(value)
+                if kind == "tick" and deadline.has_passed():
+                    raise UserError("importing the test files used up the whole deadline")
+                if kind == "end":
+                    break
+                tests += [GradedTest(**value)] if kind == "test" else []
+        return tests
 
     def grade(
         self,
         upload: Path | Packed,
-        checks: Sequence[GradedTest] | None = None,
-        seconds: float | None = None,
-        on_progress: Callable[[Grade], object] = lambda grade: None,
+        tests: Sequence[GradedTest] | None = None,
+        wall_seconds: float | None = None,
+        on_progress: Progress = lambda grade: None,
     ) -> Grade:
-        """Run all checks, or the given ones. `on_progress` gets the grade so far, at pauses."""
-        checks = self.bundle.tests if checks is None else checks
-        seconds = seconds or self.bundle.config.limits.deadline
-        deadline = time.monotonic() + seconds
-        grade = Grade([Row(check, message=NOT_REACHED) for check in checks])
-        on_progress(grade)
+        """Run all tests, or the given ones. `on_progress` gets the grade so far now and then.
+
+        When the machine fails, this tries again. If that lasts, the result has a `fault`, and is
+        no grade.
+        """
+        tests = self.bundle.tests if tests is None else tests
+        self._wall_end = None if wall_seconds is None else time.monotonic() + wall_seconds
         if lost := [name for name in self.bundle.files if not (self.bundle.root / name).exists()]:
-            grade.fault = f"The autograder is missing its own file {lost[0]}."
-            return grade
+            return Grade.withheld(tests, f"The autograder is missing its own file {lost[0]}.")
+        reason, mishap_before = "", False
+        for _ in range(ATTEMPTS):
+            try:
+                grade, mishap = self._attempt(upload, tests, on_progress)
+                if not mishap or self._out_of_time():
+                    return self._review_doubtful_rows(grade, upload)
+                # A mishap that comes again, and never to the solution, is the submission's doing.
+                if mishap_before and self._attempt(self.bundle.solution, tests)[1]:
+                    return Grade.withheld(tests, "The tests cannot be run to their end.", mishap)
+                if mishap_before:
+                    return self._review_doubtful_rows(grade, upload)
+                reason, mishap_before = "grading was interrupted", True
+            except (MachineError, OSError) as error:
+                reason = str(error)
+                self._restart()
+            if self._out_of_time():
+                break
+        return Grade.withheld(tests, f"The machine failed: {reason}.")
+
+    def _attempt(
+        self,
+        upload: Path | Packed,
+        tests: Sequence[GradedTest],
+        on_progress: Progress = lambda grade: None,
+    ) -> tuple[Grade, str]:
+        """A grade, and any mishap on the way to it. Raises MachineError or OSError."""
+        grade = Grade.unchecked(tests, NOT_REACHED)
+        on_progress(grade)
         try:
             submission = self._unpack(upload)
-            grade.notes, grade.digest = submission.notes, submission.digest
-            self._fill(grade, submission, seconds, on_progress)
         except Fault as refusal:
+            grade = Grade.unchecked(tests, "Not checked: see the top.")
             grade.refusal = str(refusal)
-            grade.rows = [Row(check, message="Not checked: see the top.") for check in checks]
+            return grade, ""
+        grade.notes, grade.digest = submission.notes, submission.digest
+        attempt = Attempt(grade, self._deadline(), on_progress)
+        attempt.run(self._parents, self._job(submission))
+        return grade, attempt.mishap
+
+    def _review_doubtful_rows(self, grade: Grade, upload: Path | Packed) -> Grade:
+        """A test that raised an error of its own is at fault if it does so on the solution too."""
         doubted = [row for row in grade.rows if row.doubtful]
-        if doubted and upload != self.bundle.solution and deadline > time.monotonic():
-            # A test that cannot pass the solution either is itself at fault.
-            retrial = self.grade(
-                self.bundle.solution, [r.test for r in doubted], deadline - time.monotonic()
-            )
-            for row, control in zip(doubted, retrial.rows, strict=True):
-                if control.doubtful:
+        if doubted and upload != self.bundle.solution and not self._out_of_time():
+            control = self._attempt(self.bundle.solution, [row.test for row in doubted])[0]
+            for row, on_solution in zip(doubted, control.rows, strict=True):
+                if on_solution.doubtful:
                     row.message, row.grader_fault = GRADER_FAULT, True
         return grade
-
-    def _fill(
-        self,
-        grade: Grade,
-        submission: Submission,
-        seconds: float,
-        on_progress: Callable[[Grade], object],
-    ) -> None:
-        waiting = {row.test.id: index for index, row in enumerate(grade.rows)}
-        for kind, value in self._judge(submission, [row.test for row in grade.rows], seconds):
-            if kind == "row":
-                index = waiting.pop(value["test"]["id"])
-                grade.rows[index] = Row(**value | {"test": grade.rows[index].test})
-                if not waiting:
-                    return
-            elif kind == "pause":
-                on_progress(grade)
-            elif kind == "note" and value not in grade.notes:
-                grade.notes.append(value)
-            elif kind == "exhibit":
-                grade.exhibits.append(Exhibit(**value))
-            elif kind in ("fault", "late"):
-                rows = [grade.rows[index] for index in waiting.values()]
-                for row in rows:
-                    row.message = value if kind == "late" else GRADER_FAULT
-                    row.grader_fault, row.trace = kind == "fault", value
-                if kind == "fault" and any(row.test.visible for row in rows):
-                    grade.fault = value
 
     def _unpack(self, upload: Path | Packed) -> Submission:
         from autograder.grading.uploads import unpack
 
-        job = self.sandbox.new_job()
-        return unpack(upload, self.bundle.config.submit, self.bundle.supplied, job / "upload")
+        folder = self._scratch.new_job() / "upload"
+        return unpack(upload, self.bundle.config.submit, self.bundle.supplied, folder)
 
-    def _judge(
-        self, submission: Submission, checks: Sequence[GradedTest] | None, seconds: float
-    ) -> Iterator[tuple[str, Any]]:
-        deadline = time.monotonic() + seconds
-        ours, theirs = os.pipe()
-        pid = os.fork()
-        if pid == 0:
-            os.close(ours)
-            self._be_judge(submission, checks, theirs)
-        os.close(theirs)
-        try:
-            unread = b""
-            while (left := deadline - time.monotonic()) > 0:
-                if not select.select([ours], [], [], min(left, PAUSE_SECONDS))[0]:
-                    yield "pause", None
-                    continue
-                if not (data := os.read(ours, 1 << 20)):
-                    yield "fault", "The process that runs the tests stopped."
-                    return
-                *lines, unread = (unread + data).split(b"\n")
-                for kind, value in map(json.loads, lines):
-                    if kind == "end":
-                        return
-                    yield kind, value
-                    if kind == "fault":
-                        return
-            yield (
-                "late",
-                f"Not checked: your submission used up the overall deadline of {seconds:.0f} s.",
-            )
-        finally:
-            os.kill(pid, signal.SIGKILL)  # Its workers end when their lifelines close.
-            os.waitpid(pid, 0)
-            os.close(ours)
+    def _job(self, submission: Submission) -> dict[str, Any]:
+        return {
+            "folder": str(submission.folder),
+            "missing": submission.missing,
+            "layers": self.layers,
+            "site": str(self._scratch.site),
+        }
 
-    def _be_judge(
-        self, submission: Submission, checks: Sequence[GradedTest] | None, pipe: int
-    ) -> NoReturn:
-        def emit(kind: str, value: Any) -> None:
-            stream.write(json.dumps([kind, value], default=vars) + "\n")
-            stream.flush()
+    def _deadline(self) -> Deadline:
+        wall_left = None if self._wall_end is None else self._wall_end - time.monotonic()
+        return Deadline(self.bundle.config.limits.deadline, self._parents.pids, wall_left)
 
-        try:
-            stream = os.fdopen(pipe, "w")
-            self.sandbox.disown()
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
-            from autograder.runner import main
+    def _out_of_time(self) -> bool:
+        return self._wall_end is not None and time.monotonic() >= self._wall_end
 
-            main.run(self.bundle, submission, self.sandbox, self.layers, checks, emit)
-            emit("end", None)
-        except BaseException as error:
-            emit("fault", str(error) or repr(error))
-        finally:
-            os._exit(0)
-
-
-def _load_libraries(bundle: Bundle) -> None:
-    gc.disable()
-    from autograder.runner import main
-
-    main.warm_up(bundle)
-    gc.freeze()
-    gc.enable()
+    def _restart(self) -> None:
+        self._parents.close()
+        self._parents = Parents(self.bundle, self._interpreter, self._scratch.path, self._fork)

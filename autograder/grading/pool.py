@@ -27,29 +27,34 @@ def each(
     work: Callable[[Callable[[], Grader], Item], Result],
     items: Iterable[Item],
     bundle: Bundle,
+    python: Path,
     jobs: int,
     secrets: Sequence[Path] = (),
     trusted: bool = False,
 ) -> Iterator[tuple[Item, Result | Exception]]:
     """Yield each item with what `work` made of it, or with the error that stopped it.
 
+    An item that fails is tried once more, in a new process.
     `work` gets a function that gives its process's grader, which starts only if it is wanted.
     """
     context, waiting = multiprocessing.get_context("spawn"), iter(items)
     busy: dict[Connection, Item] = {}
     processes: dict[Connection, Any] = {}
 
-    def feed(connection: Connection | None) -> None:
-        for item in waiting:
+    tried_again: set[Connection] = set()
+
+    def feed(connection: Connection | None, source: Iterator[Item] = waiting) -> None:
+        for item in source:
             if connection is None:
                 connection, theirs = context.Pipe()
-                arguments = (theirs, work, bundle.root, secrets, trusted)
+                arguments = (theirs, work, bundle.root, python, secrets, trusted)
                 processes[connection] = context.Process(target=_serve, args=arguments)
                 processes[connection].start()
                 theirs.close()
             with contextlib.suppress(OSError):  # Its death shows when its answer is read.
                 connection.send(item)
             busy[connection] = item
+            (tried_again.discard if source is waiting else tried_again.add)(connection)
             return
 
     try:
@@ -66,6 +71,9 @@ def each(
                 raise result
             if isinstance(result, Exception):
                 ready.close()
+                if ready not in tried_again:
+                    feed(None, iter([item]))
+                    continue
             feed(None if ready.closed else ready)
             yield item, result
     finally:
@@ -78,14 +86,19 @@ def each(
 
 
 def _serve(
-    connection: Connection, work: Any, root: Path, secrets: Sequence[Path], trusted: bool
+    connection: Connection,
+    work: Any,
+    root: Path,
+    python: Path,
+    secrets: Sequence[Path],
+    trusted: bool,
 ) -> None:
     import signal
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(EOFError, OSError, KeyboardInterrupt), contextlib.ExitStack() as stack:
-        grader = cache(lambda: stack.enter_context(Grader(Bundle(root), secrets, trusted)))
+        grader = cache(lambda: stack.enter_context(Grader(Bundle(root), python, secrets, trusted)))
         while True:
             item = connection.recv()
             try:

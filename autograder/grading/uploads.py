@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import shutil
@@ -11,12 +12,13 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import IO
 
 from autograder.model.errors import Fault
+from autograder.model.submission import Submission
 
 MAX_BYTES = 500_000_000
 MAX_FILES = 50_000
@@ -35,6 +37,15 @@ _ENVIRONMENT = {
     *_ENVIRONMENT_MARKS,
 }
 _CODE = (".py", ".ipynb")
+# The errors that an upload's own names and offsets can cause.
+_BAD_NAMES = {
+    errno.ENAMETOOLONG,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.EILSEQ,
+    errno.EINVAL,
+}
 
 Name = tuple[str, ...]
 Files = dict[Name, Callable[[], IO[bytes]]]  # How to open each.
@@ -46,20 +57,6 @@ class Packed:
 
     archive: zipfile.ZipFile
     members: list[tuple[str, zipfile.ZipInfo]]
-
-
-@dataclass
-class Submission:
-    folder: Path
-    notes: list[str] = field(default_factory=list)
-    missing: dict[str, str] = field(default_factory=dict)  # What to say of each missing file.
-    digest: str = ""
-
-    def need(self, name: str) -> Path:
-        """The path of a submitted file. If there is none, the test fails and says so."""
-        if not (self.folder / name).is_file():
-            raise Fault(self.missing.get(name, f"{name} is missing from your submission."))
-        return self.folder / name
 
 
 def unpack(
@@ -91,7 +88,7 @@ def unpack(
                 f"Your zip file is damaged or is not a zip ({error}). Make it again."
             ) from None
         except OSError as error:
-            if error.errno == 28:  # A full disk is not the student's fault.
+            if error.errno not in _BAD_NAMES:  # A full disk or an unreadable export is ours.
                 raise
             file = os.path.basename(error.filename or "a file")[:80]
             raise Fault(f"Your upload could not be unpacked: {file}: {error.strerror}.") from None
@@ -258,7 +255,7 @@ def _top(files: Files, required: Sequence[str]) -> Name:
 
 
 def _arrange(files: Files, required: Sequence[str], submission: Submission) -> Files:
-    """Give each file its place, repairing what can be repaired without guessing."""
+    """Give each file its final path, repairing what can be repaired without guessing."""
     top = _top(files, required)
     placed = {name[len(top) :]: files[name] for name in files if name[: len(top)] == top}
     if top:

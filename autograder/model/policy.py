@@ -73,11 +73,11 @@ def _faults(attempt: Attempt) -> set[int]:
     return times | {int(each.time.timestamp()) for each in failed}
 
 
-def capped(spec: Config, attempt: Attempt | None) -> Results | None:
+def capped(config: Config, attempt: Attempt | None) -> Results | None:
     """The results that stand in for grading, if the student has used up the day's submissions."""
-    if not spec.cap or not attempt:
+    if not config.cap or not attempt:
         return None
-    faults, limit = _faults(attempt), spec.cap.per_day
+    faults, limit = _faults(attempt), config.cap.per_day
     graded: list[Earlier] = []
     kept: Results = {}
 
@@ -112,21 +112,21 @@ def capped(spec: Config, attempt: Attempt | None) -> Results | None:
     }
 
 
-def apply(spec: Config, attempt: Attempt | None, results: Results) -> Results:
+def apply(config: Config, attempt: Attempt | None, results: Results) -> Results:
     """Take off the late penalty, and record what a later run or a regrade will need."""
     if not attempt:
         return results
     data = dict(extra(results))
-    if spec.cap:
+    if config.cap:
         now = [int(attempt.time.timestamp())] if data["grader_fault"] else []
         data["faults"] = sorted({*_faults(attempt), *now})
     if due := attempt.due:
         data["due"] = due.isoformat()
-    due = due or spec.due
-    if spec.late and due and attempt.time - due > timedelta(minutes=spec.late.grace_minutes):
+    due = due or config.due
+    if config.late and due and attempt.time - due > timedelta(minutes=config.late.grace_minutes):
         days = math.ceil((attempt.time - due) / DAY)
         percent = data["late_percent"] = min(
-            days * spec.late.percent_per_day, spec.late.max_percent
+            days * config.late.percent_per_day, config.late.max_percent
         )
         note = (
             f"Late penalty: {percent:g}% of the autograder score. This was due at "

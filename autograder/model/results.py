@@ -39,6 +39,10 @@ class GradedTest:
         return self.visibility == "visible"
 
     @property
+    def file(self) -> str:
+        return self.id.partition("::")[0]
+
+    @property
     def title(self) -> str:
         """The name, to quote in a sentence."""
         return self.name.rstrip(".")
@@ -51,7 +55,7 @@ class GradedTest:
 
 @dataclass
 class Row:
-    """How a submission did on one check."""
+    """How a submission did on one test."""
 
     test: GradedTest
     score: float = 0
@@ -65,6 +69,8 @@ class Row:
     doubtful: bool = False  # The test itself raised, so it may be the one at fault.
     grader_fault: bool = False
     trace: str = ""  # For staff: the line of the test that failed.
+    usage: float = 0  # The largest share of a time limit that was used.
+    usage_note: str = ""  # Which limit that was.
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,18 @@ class Grade:
     fault: str = ""  # Why the grader could not do its job.
     refusal: str = ""  # Why the upload could not be graded at all.
     digest: str = ""  # Equal for submissions whose required files are identical.
+
+    @classmethod
+    def unchecked(cls, tests: Iterable[GradedTest], message: str) -> Grade:
+        return cls([Row(test, message=message) for test in tests])
+
+    @classmethod
+    def withheld(cls, tests: Iterable[GradedTest], fault: str, detail: str = "") -> Grade:
+        """No grade at all, because the machine or the autograder failed. `detail` is for staff."""
+        rows = [
+            Row(test, message="Not checked.", grader_fault=True, trace=detail) for test in tests
+        ]
+        return cls(rows, fault=fault)
 
     @property
     def scored(self) -> list[Row]:
@@ -139,7 +157,7 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
         "test_name_format": "text",
         "stdout_visibility": "hidden",
         "extra_data": {"grader_fault": grade.grader_fault},
-        "tests": [_test(*pair) for pair in zip(grade.scored, grade.messages(), strict=True)],
+        "tests": [_test_result(*pair) for pair in zip(grade.scored, grade.messages(), strict=True)],
     }
     board = [
         {"name": row.test.leaderboard, "value": row.value, "order": row.test.order}
@@ -149,24 +167,24 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
     return results | {"leaderboard": board} if board else results
 
 
-def _test(row: Row, message: str) -> dict[str, Any]:
-    check = row.test
-    test: dict[str, Any] = {
-        "name": check.name,
+def _test_result(row: Row, message: str) -> dict[str, Any]:
+    test = row.test
+    result: dict[str, Any] = {
+        "name": test.name,
         "status": "passed" if row.passed else "failed",
-        "visibility": check.visibility,
-        "tags": check.tags,
+        "visibility": test.visibility,
+        "tags": test.tags,
         "output": message,
     }
-    if check.weight is not None:
-        test |= {"score": row.score, "max_score": check.weight}
-    if check.number is not None:
-        test["number"] = check.number
+    if test.weight is not None:
+        result |= {"score": row.score, "max_score": test.weight}
+    if test.number is not None:
+        result["number"] = test.number
     text = f"<pre>{html.escape(message)}</pre>" if message else ""
     page = f'{text}<img alt="Your plot" src="data:image/png;base64,{row.image}">'
     if row.image and len(page) < OUTPUT_CAP:
-        test |= {"output": page, "output_format": "html"}
-    return test
+        result |= {"output": page, "output_format": "html"}
+    return result
 
 
 def write_json(path: Path, data: object) -> None:
@@ -182,11 +200,11 @@ def write_text(path: Path, text: str) -> None:
         draft.replace(path)
 
 
-def points_by_tag(checks: Sequence[GradedTest]) -> dict[str, float]:
-    """The points under each check's first tag."""
+def points_by_tag(tests: Sequence[GradedTest]) -> dict[str, float]:
+    """The points under each test's first tag."""
     points: dict[str, float] = {}
-    for check in checks:
-        if check.leaderboard is None:
-            tag = next(iter(check.tags), "untagged")
-            points[tag] = total([points.get(tag, 0), check.weight or 0])
+    for test in tests:
+        if test.leaderboard is None:
+            tag = next(iter(test.tags), "untagged")
+            points[tag] = total([points.get(tag, 0), test.weight or 0])
     return points

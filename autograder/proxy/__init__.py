@@ -1,1 +1,1 @@
-"""The grader's view of a submission: modules, objects, runs and notebooks that live in workers."""
+"""A submission as isolated tests see it: modules, objects, runs and notebooks in workers."""

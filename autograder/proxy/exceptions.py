@@ -16,9 +16,9 @@ _BUILTIN = {
     if isinstance(kind, type) and issubclass(kind, Exception) and "Group" not in name
 }
 _LIBRARY = {
-    ("numpy.linalg", "LinAlgError"): "LinAlgError",
-    ("json.decoder", "JSONDecodeError"): "JSONDecodeError",
-    ("statistics", "StatisticsError"): "StatisticsError",
+    ("numpy.linalg", "LinAlgError"),
+    ("json.decoder", "JSONDecodeError"),
+    ("statistics", "StatisticsError"),
 }
 _twins: dict[tuple[Any, ...], type[Exception]] = {}
 
@@ -63,7 +63,7 @@ def read(description: Any, folder: str) -> Raised:
 
 
 def rebuild(description: Any, raised: Raised, fault: Fault) -> BaseException:
-    """What to raise in the test. If the test does not catch it, `fault_of` tells the story."""
+    """What to raise in the test. If the test does not catch it, `fault_of` explains it."""
     kind = twin(description["lineage"])
     if kind is None or issubclass(kind, MemoryError):
         return fault
@@ -79,5 +79,5 @@ def rebuild(description: Any, raised: Raised, fault: Fault) -> BaseException:
 
 
 def fault_of(error: BaseException) -> Fault | None:
-    """The student's fault behind an exception, or None if it began in the grader."""
+    """The student's fault behind an exception, or None if it began in the runner."""
     return error if isinstance(error, Fault) else vars(error).get("_gradepack_fault")

@@ -11,8 +11,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from autograder.model.config import Limits
+from autograder.sandbox.watchdog import MAX_THREADS
+from autograder.worker.adapters.parallel import THREAD_STACK_MB
 
 NO_INPUT = "input() was called, but nobody is there to type. Remove the call."
+TOO_MUCH_INPUT = "your code asked for more input than this check gives"
+_CONFINED = (
+    "In the grader, code cannot use the network or named sockets, make links, change a file's "
+    "mode, or reach files and processes other than its own."
+)
+_PYTHON = f"Python {sys.version_info.major}.{sys.version_info.minor}"
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,7 @@ class Raised:
     frames: Sequence[tuple[str, int, str, str]]  # File, line, function and source.
 
     @property
-    def place(self) -> str:
+    def location(self) -> str:
         return f"{self.frames[-1][0]}, line {self.frames[-1][1]}" if self.frames else ""
 
     @property
@@ -45,8 +53,8 @@ class Raised:
 def raised(what: str, error: Raised, limits: Limits, packages: Sequence[str]) -> str:
     if error.syntax:
         return (
-            f"Syntax error in {error.place}: {error.message}\n    {error.frames[-1][3]}\n"
-            "Python cannot run any of it until this is fixed."
+            f"Syntax error in {error.location}: {error.message}\n    {error.frames[-1][3]}\n"
+            f"The grader's {_PYTHON} cannot run any of it until this is fixed."
         )
     summary = f"{what} raised {error.kind}: {error.message}".rstrip(": ")
     if error.kind == "SystemExit":
@@ -57,11 +65,14 @@ def raised(what: str, error: Raised, limits: Limits, packages: Sequence[str]) ->
         summary = ended(what, "memory", limits)
     elif error.message.startswith("[Errno 27]"):
         summary = f"{what} wrote a file past the file size limit of {limits.file_mb} MB."
-    elif error.kind == "BlockingIOError" or error.message == "can't start new thread":
-        summary = ended(what, "processes", limits)
+    elif error.message == "can't start new thread":
+        summary = ended(what, "memory", limits)
+        summary += f" Each thread takes {THREAD_STACK_MB} MB of it, so start fewer."
     lines = [summary]
     for file, line, function, source in list(dict.fromkeys(error.frames))[-4:]:
         lines += [f"  {_at(file, line, function)}:", f"    {source}"]
+    if error.kind == "PermissionError":
+        lines.append(_CONFINED)
     if error.missing_module:
         lines.append(
             f"{error.missing_module} is neither in your submission nor installed. The packages "
@@ -75,8 +86,9 @@ def ended(
 ) -> str:
     """Why a worker stopped. `ending` is an exit status or the name of a limit."""
     reasons = {
-        "time": f"did not finish within the time limit of {limits.seconds:g} s. Look for a loop "
-        "whose stopping condition is never met",
+        "threads": f"went over the limit of {MAX_THREADS} threads",
+        "killed": "was killed",
+        "unstarted": "could not be started, since the process for it was stopped",
         "memory": f"went over the memory limit of {limits.memory_mb} MB",
         "processes": f"went over the process limit of {limits.processes}",
         "disk": "went over the limit on the total size and number of the files that it writes",
@@ -88,8 +100,23 @@ def ended(
         reason = f"crashed the Python interpreter ({signal.strsignal(-int(ending))})"
     else:
         reason = f"ended the whole process with exit status {ending}, as os._exit() does"
-    places = "".join(f"\n  {_at(*frame)}" for frame in list(dict.fromkeys(stack))[:4])
-    return f"{what} {reason}." + (f" It was at:{places}" if places else "")
+    return f"{what} {reason}.{_where(stack)}"
+
+
+def timed_out(
+    what: str, seconds: float, asleep: bool, stack: Sequence[tuple[str, int, str]]
+) -> str:
+    advice = (
+        "It was sleeping, or waiting for something that never came"
+        if asleep
+        else "Look for a loop whose stopping condition is never met"
+    )
+    return f"{what} did not finish within the time limit of {seconds:g} s. {advice}.{_where(stack)}"
+
+
+def _where(stack: Sequence[tuple[str, int, str]]) -> str:
+    frames = "".join(f"\n  {_at(*frame)}" for frame in list(dict.fromkeys(stack))[:4])
+    return f" It was at:{frames}" if frames else ""
 
 
 def _at(file: str, line: int, function: str) -> str:

@@ -6,17 +6,17 @@ import contextlib
 import importlib
 import inspect
 import sys
+import typing
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
+from autograder.model.bundle import Bundle
 from autograder.model.errors import Fault
 from autograder.proxy import exceptions
-
-if TYPE_CHECKING:
-    from autograder.proxy.place import Place
-    from autograder.proxy.session import Session
+from autograder.proxy.calls import Call
+from autograder.proxy.session import Session
 
 MAX_ITERATION = 100_000
 _ALWAYS_FORWARDED = ("__name__", "__qualname__", "__doc__")
@@ -24,26 +24,40 @@ _ALWAYS_FORWARDED = ("__name__", "__qualname__", "__doc__")
 _KINDS = (FunctionType, MethodType, GeneratorType, CodeType, ModuleType, type, property)
 
 
+class Host(Protocol):
+    """What a handle needs of the workspace that holds its object."""
+
+    closed: bool
+
+    @property
+    def has_worker(self) -> bool: ...
+    def request(self, operation: str, *operands: Any, what: object) -> Any: ...
+    def attribute(self, owner: Any, name: str) -> Any: ...
+    def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
+    def load_module(self, name: str) -> None: ...
+
+
 @dataclass
 class Target:
     """What a handle stands for: an object in one worker, or a name that any worker can find."""
 
     session: Session
+    find_host: typing.Callable[[], Host]  # For a name, this gives the running test's workspace.
     reference: tuple[str, Any]
-    label: str
+    label: str  # Feedback calls it this.
     kind: str = "module"
-    owner: Place | None = None
-    where: tuple[str, int] | None = None
+    owner: Host | None = None  # A name has none.
+    defined_at: tuple[str, int] | None = None
     fault: Fault | None = None  # Why a name could not be bound.
 
     @property
-    def place(self) -> Place:
-        return self.owner or self.session.place
+    def host(self) -> Host:
+        return self.find_host()
 
 
 def _ask(handle: Any, operation: str, *operands: Any) -> Any:
     target = handle._gradepack
-    return target.place.request(operation, *operands, what=target.label)
+    return target.host.request(operation, *operands, what=target.label)
 
 
 def _asker() -> dict[str, Any]:
@@ -65,23 +79,24 @@ def _attribute(handle: Any, name: str) -> Any:
     target: Target = handle._gradepack
     if name.startswith("__") and name not in _ALWAYS_FORWARDED and not _a_test_asks(target):
         raise AttributeError(name)
-    if target.owner or not target.session.collecting:
-        return _labelled(target.place.attribute(handle, name), f"{target.label}.{name}")
+    if target.owner or not target.session.turn.collecting:
+        return _labelled(target.host.attribute(handle, name), f"{target.label}.{name}")
     if _asker()["__name__"].startswith("_pytest."):
         raise AttributeError(name)  # It is only looking for fixtures and tests.
-    # At the top of a test file: bind the name and not the object, and let failures wait.
+    # This is the top of a test file. Each test has a worker of its own, so the handle stands for
+    # the name and not for this worker's object. A failure waits for the tests that use the name.
     try:
-        value = target.place.attribute(handle, name)
+        value = target.host.attribute(handle, name)
     except (Exception, Fault) as error:
         if not (fault := exceptions.fault_of(error)):
             raise
-        target.session.unbound.append(fault)
+        target.session.blame.remember_unbound(fault)
         return Callable(replace(target, label=f"{target.label}.{name}", fault=fault))
     if not isinstance(value, Handle):
         return value
     reference, found = ("name", (*target.reference[1], name)), value._gradepack
-    label = f"{target.label}.{name}"
-    return type(value)(Target(target.session, reference, label, found.kind, None, found.where))
+    named = replace(target, reference=reference, label=f"{target.label}.{name}")
+    return type(value)(replace(named, kind=found.kind, defined_at=found.defined_at))
 
 
 def _labelled(value: Any, label: str) -> Any:
@@ -136,11 +151,11 @@ class Handle:
         return _ask(self, "get", self, "__enter__")()
 
     def __exit__(self, *_: object) -> None:
-        _ask(self, "get", self, "__exit__")(None, None, None)  # It cannot swallow a failure.
+        _ask(self, "get", self, "__exit__")(None, None, None)  # So it cannot hide a failure.
 
     def __repr__(self) -> str:
-        with contextlib.suppress(Exception, Fault):  # Failure messages use this.
-            if not self._gradepack.place.closed:
+        with contextlib.suppress(Exception, Fault):  # A failure's message must not fail.
+            if not self._gradepack.host.closed:
                 return str(_ask(self, "apply", "repr", self))
         return f"<{self._gradepack.kind} object>"
 
@@ -182,7 +197,7 @@ class Callable(Handle):
     __doc__ = Handle.__dict__["__doc__"]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._gradepack.place.call(self, args, kwargs)
+        return self._gradepack.host.call(self, args, kwargs).unwrap()
 
     def __instancecheck__(self, value: object) -> bool:
         return _ask(self, "apply", "isinstance", value, self) is True
@@ -218,14 +233,14 @@ class Module(ModuleType):
         if name == "_gradepack":
             raise AttributeError(name)
         bundle = self._gradepack.session.bundle
-        if name == "__all__":  # The solution's names, so that no student can replace a test's.
+        if name == "__all__":  # Give the solution's names, so that no student can replace a test's.
             names = vars(bundle.reference(self.__name__))
             own = [n for n, v in names.items() if n[0] != "_" and not inspect.ismodule(v)]
             made_here = [
                 n for n in own if getattr(names[n], "__module__", None) in (None, self.__name__)
             ]
             return names.get("__all__", made_here)
-        if not name.startswith("_") and exists(self._gradepack.session, f"{self.__name__}.{name}"):
+        if not name.startswith("_") and solution_has(bundle, f"{self.__name__}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")
         return _attribute(self, name)
 
@@ -248,12 +263,22 @@ class Module(ModuleType):
     __dir__ = _forward("apply", "dir")
 
 
-def module(session: Session, name: str, label: str = "") -> Module:
+def module(
+    session: Session, find_host: typing.Callable[[], Host], name: str, label: str = ""
+) -> Module:
     proxy = Module(name)
-    ModuleType.__setattr__(proxy, "_gradepack", Target(session, ("name", (name,)), label or name))
+    target = Target(session, find_host, ("name", (name,)), label or name)
+    ModuleType.__setattr__(proxy, "_gradepack", target)
     return proxy
 
 
-def exists(session: Session, name: str) -> bool:
-    path = session.bundle.solution.joinpath(*name.split("."))
+def module_in(session: Session, host: Host, name: str, label: str = "") -> Module:
+    """A module that lives in one particular worker."""
+    proxy = module(session, lambda: host, name, label)
+    proxy._gradepack.owner = host
+    return proxy
+
+
+def solution_has(bundle: Bundle, module: str) -> bool:
+    path = bundle.solution.joinpath(*module.split("."))
     return path.is_dir() or path.with_suffix(".py").is_file()

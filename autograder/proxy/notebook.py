@@ -9,10 +9,11 @@ from typing import Any
 
 from autograder.model.errors import Fault, StaffError
 from autograder.model.markers import PLACEHOLDER
-from autograder.proxy import exceptions, handles
+from autograder.proxy import handles
+from autograder.proxy.conversation import Terms
 from autograder.proxy.figures import Figure, add_figure
-from autograder.proxy.place import Place
 from autograder.proxy.session import Session
+from autograder.proxy.workspace import Workspace
 from autograder.worker.modules import NOTEBOOK
 
 MAX_CELLS, MAX_CELL_SIZE = 1000, 200_000
@@ -44,18 +45,17 @@ class Notebook:
     def __init__(self, session: Session, file: str) -> None:
         self.session, self.file = session, file
         self.drawn: list[Figure] = []
-        session.submission.need(file)
-        self.place = Place(session)
-        self.names = handles.module(session, NOTEBOOK, "notebook")
-        self.names._gradepack.owner = self.place
+        session.submission.require(file)
+        self.workspace = Workspace(session, session.bundle.config.limits)
+        self.names = handles.module_in(session, self.workspace, NOTEBOOK, "notebook")
         self.cells = self._read()
         self.ran = False
         prose = [cell.source for cell in self.cells if cell.kind != "code"]
-        session.exhibit("prose", file, "\n\n".join(prose))
+        session.reporter.exhibit("prose", file, "\n\n".join(prose))
         code = [
             f"# Cell {cell.number}\n{cell.source}" for cell in self.cells if cell.kind == "code"
         ]
-        session.exhibit("code", file, "\n\n".join(code))
+        session.reporter.exhibit("code", file, "\n\n".join(code))
 
     def __repr__(self) -> str:
         return self.file
@@ -66,7 +66,7 @@ class Notebook:
 
     def _read(self) -> list[Cell]:
         try:
-            raw = self.place.request("notebook", "read", self.file, what=f"Reading {self.file}")
+            raw = self.workspace.request("read_notebook", self.file, what=f"Reading {self.file}")
         except (ValueError, LookupError, TypeError, RecursionError):
             raise Fault(
                 f"{self.file} is not a Jupyter notebook, or is damaged. Upload the .ipynb file "
@@ -79,31 +79,27 @@ class Notebook:
         ]
 
     def run(self) -> Notebook:
-        if not self.ran:
-            self.ran, session = True, self.session
-            limits, time_left = session.limits, session.time_left
-            session.limits = session.bundle.config.limits
-            self.place.recording = self.place.muted = True
-            for cell in self.cells:
-                if cell.kind == "code" and cell.source.strip():
-                    self._run(cell)
-            self.place.recording = self.place.muted = False
-            self.place.on_note = lambda note: None
-            session.limits, session.time_left = limits, time_left
-            session.exhibit("output", self.file, "".join(self.place.unheard))
-            for number, figure in enumerate([f for f in self.drawn if f.picture], 1):
-                session.exhibit("image", f"Figure {number}", figure.picture)
-            if failed := [str(cell.number) for cell in self.cells if cell.fault]:
-                session.note(
-                    f"These cells of {self.file} did not finish: {', '.join(failed)}. "
-                    "Cells are counted from the top, text cells included."
-                )
+        if self.ran:
+            return self
+        self.ran, reporter = True, self.session.reporter
+        code = [cell for cell in self.cells if cell.kind == "code" and cell.source.strip()]
+        with self.workspace.setting_up():
+            printed = [self._run_cell(cell) for cell in code]
+        reporter.exhibit("output", self.file, "".join(printed))
+        for number, figure in enumerate([f for f in self.drawn if f.picture], 1):
+            reporter.exhibit("image", f"Figure {number}", figure.picture)
+        if failed := [str(cell.number) for cell in self.cells if cell.fault]:
+            reporter.note(
+                f"These cells of {self.file} did not finish: {', '.join(failed)}. "
+                "Cells are counted from the top, text cells included."
+            )
         return self
 
-    def _run(self, cell: Cell, stop_at: int | None = None) -> None:
+    def _run_cell(self, cell: Cell, stop_at: int | None = None) -> str:
+        """Run a cell, or its statements before number `stop_at`, and return what it printed."""
         reached = 0
 
-        def listen(note: Any) -> None:
+        def follow(note: Any) -> None:
             nonlocal reached
             match note:
                 case ("statement", int(number)):
@@ -111,18 +107,16 @@ class Notebook:
                 case _:
                     add_figure(self.drawn, note)
 
-        self.place.on_note = listen
-        self.session.time_left = self.session.limits.seconds
-        try:
-            label = f"cell {cell.number}"
-            self.place.request("notebook", "run_cell", label, cell.source, stop_at, what=cell)
-        except (Exception, Fault) as error:
-            if not (fault := exceptions.fault_of(error)):
-                raise
-            name = re.search(r"NameError: name '(\w+)'", str(fault))
-            cell.fault = cell.fault or (name and self._blame(name[1])) or fault
-            if not self.place.worker and stop_at is None and reached:
-                self._run(cell, reached)  # Keep what came before the fatal statement.
+        allowance = self.session.budget.grant(cell, self.session.bundle.config.limits.seconds)
+        request = ("run_cell", f"cell {cell.number}", cell.source, stop_at)
+        reply = self.workspace.ask(request, Terms(cell, allowance, quiet=True, on_note=follow))
+        if reply.fault:
+            name = re.search(r"NameError: name '(\w+)'", str(reply.fault))
+            cell.fault = cell.fault or (name and self._blame(name[1])) or reply.fault
+        if reply.worker_ended and stop_at is None and reached:
+            # A new worker runs the statements before the fatal one, so that their names are kept.
+            return reply.printed + self._run_cell(cell, reached)
+        return reply.printed
 
     def _blame(self, name: str) -> Fault | None:
         """The failure of the cell that should have set a name."""
@@ -138,7 +132,7 @@ class Notebook:
         if fault and value is None:
             raise fault
         if fault:
-            self.session.hint = f"The cell that sets {name} did not finish:\n{fault}"
+            self.session.turn.hint_on_failure(f"The cell that sets {name} did not finish:\n{fault}")
         return value
 
     def failure(self, pattern: str) -> Fault | None:
@@ -150,7 +144,7 @@ class Notebook:
 
     def show(self, figure: Figure) -> None:
         """Put one of the notebook's figures in this check's feedback."""
-        self.session.image = figure.picture
+        self.session.turn.show_image(figure.picture)
 
     def answer(self, label: str) -> str:
         """What the student wrote under the question whose cell contains `label`."""
@@ -173,7 +167,9 @@ class Notebook:
                     text = text.replace(line.strip(), "", 1)
                 parts.append(text.strip())
         answer = "\n\n".join(filter(None, parts))
-        self.session.exhibit("answer", question.source.replace(PLACEHOLDER, "").strip(), answer)
+        self.session.reporter.exhibit(
+            "answer", question.source.replace(PLACEHOLDER, "").strip(), answer
+        )
         return answer
 
 

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import shlex
 import threading
-import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,73 +15,29 @@ from autograder.model.config import Limits, RunConfig, suggest
 from autograder.model.errors import Fault, StaffError
 from autograder.model.text import printable, trim
 from autograder.proxy import exceptions, figures
+from autograder.proxy.budget import Account, Allowance, OutOfTime
 from autograder.proxy.session import Session
+from autograder.sandbox.connection import Ended
 from autograder.sandbox.folders import Folder
-from autograder.sandbox.process import Ended, Late
 
-EARLY_RUNS = 3  # At once. Gradescope shows the host's cores but gives half of one.
+MAX_EARLY_RUNS = 3  # This many go at once. Gradescope shows the host's cores but gives half of one.
 
 
+class _Crowded(Exception):
+    """A run that started early had to give its memory up to a test."""
+
+
+@dataclass(eq=False)
 class Run:
     """A finished run. `fault` says why, if it did not end with status 0."""
 
-    def __init__(
-        self,
-        session: Session,
-        folder: Folder,
-        command: Sequence[str],
-        stdin: str,
-        limits: Limits,
-        early: bool = False,
-    ) -> None:
-        self.folder = folder
-        self.command = shlex.join(["python3", *command] if command[0].endswith(".py") else command)
-        self.stdout = self.stderr = ""
-        self.status: int | None = None
-        self.fault: Fault | None = None
-        self.figures: list[figures.Figure] = []
-        self.crowded = False
-        if command[0] in session.submission.missing:
-            self.fault = Fault(session.submission.missing[command[0]])
-        else:
-            self._run(session, command, stdin, limits, early)
-
-    def _run(
-        self, session: Session, command: Sequence[str], stdin: str, limits: Limits, early: bool
-    ) -> None:
-        worker = session.supply.worker(self.folder, limits, early)
-        try:
-            worker.wait_until_ready()
-            deadline = time.monotonic() + limits.seconds
-            worker.send((1, wire.dumps((("run", list(command), stdin),))), deadline)
-            while True:
-                match worker.receive(deadline):
-                    case ("raised", description):
-                        raised = exceptions.read(description, str(self.folder.path))
-                        self.fault = session.raised(self.command, raised, limits)
-                    case ("done", *_):
-                        self.fault = Fault(f"{self.command} could not be started.")
-                        break
-                    case note:
-                        figures.add_figure(self.figures, note)
-        except Late:
-            self.fault = session.ended(self.command, "time", limits, worker.stack())
-        except Ended as end:
-            self.crowded = end.args[0] == "crowded"
-            if end.args[0].isdigit():
-                self.status = int(end.args[0])
-            else:
-                self.fault = session.ended(self.command, end.args[0], limits, worker.stack())
-        except wire.GARBLED:
-            self.fault = session.ended(self.command, "garbled", limits, [])
-        finally:
-            worker.close()
-        self.stdout, self.stderr = (
-            output.take().replace(f"{self.folder.path}/", "") for output in (worker.out, worker.err)
-        )
-        if self.status and not self.fault:
-            said = trim(printable(self.stderr or self.stdout).strip(), 600)
-            self.fault = Fault(f"{self.command} stopped with exit status {self.status}.\n{said}")
+    folder: Folder
+    command: str
+    stdout: str = ""
+    stderr: str = ""
+    status: int | None = None
+    fault: Fault | None = None
+    figures: list[figures.Figure] = field(default_factory=list)
 
     def check(self) -> Run:
         """Fail the test, with the reason, unless the program ran to its end."""
@@ -97,49 +53,109 @@ class Run:
         return path
 
 
+def as_typed(command: Sequence[str]) -> str:
+    return shlex.join(["python3", *command] if command[0].endswith(".py") else command)
+
+
+def run_program(
+    session: Session,
+    folder: Folder,
+    command: Sequence[str],
+    stdin: str,
+    limits: Limits,
+    allowance: Allowance,
+    early: bool = False,
+) -> Run:
+    run, blame = Run(folder, as_typed(command)), session.blame
+    if command[0] in session.submission.missing:
+        run.fault = Fault(session.submission.missing[command[0]])
+        return run
+    with (
+        session.reporter.watching_the_machine(),
+        contextlib.closing(session.workers.start(folder, limits, early)) as worker,
+    ):
+        try:
+            account = session.budget.open_account(worker)
+            worker.send((1, wire.dumps((("run", list(command), stdin),))))
+            _follow(session, run, account, allowance, limits)
+        except OutOfTime:
+            run.fault = blame.timed_out(run.command, allowance, worker.stack())
+        except Ended as end:
+            if end.args[0] == "crowded":
+                raise _Crowded from None
+            if end.args[0].isdigit():
+                run.status = int(end.args[0])
+            else:
+                run.fault = blame.ended(run.command, end.args[0], limits, worker.stack())
+        except wire.GARBLED:
+            run.fault = blame.ended(run.command, "garbled", limits, [])
+    run.stdout, run.stderr = (
+        output.take().replace(f"{folder.path}/", "") for output in (worker.out, worker.err)
+    )
+    if run.status and not run.fault:
+        said = trim(printable(run.stderr or run.stdout).strip(), 600)
+        run.fault = Fault(f"{run.command} stopped with exit status {run.status}.\n{said}")
+    return run
+
+
+def _follow(
+    session: Session, run: Run, account: Account, allowance: Allowance, limits: Limits
+) -> None:
+    """Take the worker's reports. The program's end is the worker's, which raises Ended."""
+    while True:
+        match account.receive(allowance):
+            case ("raised", description):
+                raised = exceptions.read(description, str(run.folder.path))
+                run.fault = session.blame.raised(run.command, raised, limits)
+            case ("done", *_):
+                run.fault = Fault(f"{run.command} could not be started.")
+                return
+            case note:
+                figures.add_figure(run.figures, note)
+
+
 class SharedRuns:
     """The runs in `assignment.toml`. They start before the first test, and each happens once."""
 
-    def __init__(self, session: Session, early: bool) -> None:
-        self.session, self.settings = session, session.bundle.config.runs
-        self.done: dict[str, Run] = {}
-        self.finished = {name: threading.Event() for name in self.settings if early}
-        self.waiting = iter(self.finished)
-        for _ in range(min(EARLY_RUNS, len(self.finished))):
-            threading.Thread(target=self._work, daemon=True).start()
-
-    def _work(self) -> None:
-        for name in self.waiting:
-            try:
-                run = self._run(self.settings[name], early=True)
-                if not run.crowded:
-                    self.done[repr(self.settings[name])] = run
-            finally:
-                self.finished[name].set()
-
-    def _run(self, settings: RunConfig, early: bool) -> Run:
-        limits, folder = self.session.bundle.config.limits, self.session.supply.new_folder()
-        folder.delete(settings.remove)
-        limits = replace(limits, seconds=settings.seconds or limits.seconds)
-        command = shlex.split(settings.command)
-        return Run(self.session, folder, command, settings.stdin, limits, early)
-
-    def unfinished(self) -> int:
-        return min(sum(not finished.is_set() for finished in self.finished.values()), EARLY_RUNS)
+    def __init__(self, session: Session, start_now: bool) -> None:
+        self._session, self._configs = session, session.bundle.config.runs
+        self._done: dict[str, Run] = {}
+        self._finished = {name: threading.Event() for name in self._configs if start_now}
+        self._waiting = iter(self._finished)
+        for _ in range(min(MAX_EARLY_RUNS, len(self._finished))):
+            threading.Thread(target=self._run_early, daemon=True).start()
 
     def wait(self) -> None:
-        for finished in self.finished.values():
+        for finished in self._finished.values():
             finished.wait()
 
     def get(self, name: str, changes: dict[str, Any]) -> Run:
-        if name not in self.settings:
-            raise StaffError(f"assignment.toml has no [runs.{name}].{suggest(name, self.settings)}")
-        if name in self.finished:
-            self.finished[name].wait()
-        settings = replace(self.settings[name], **changes)
-        if repr(settings) not in self.done:  # A variation, or it gave way for want of memory.
+        if name not in self._configs:
+            raise StaffError(f"assignment.toml has no [runs.{name}].{suggest(name, self._configs)}")
+        if name in self._finished:
+            self._finished[name].wait()
+        config = replace(self._configs[name], **changes)
+        if (
+            repr(config) not in self._done
+        ):  # It is a variation, or its early run did not get through.
             self.wait()
-            self.done[repr(settings)] = self._run(settings, early=False)
-        run = self.done[repr(settings)]
-        self.session.exhibit("output", run.command, run.stdout + run.stderr)
+            self._done[repr(config)] = self._run(config, early=False)
+        run = self._done[repr(config)]
+        self._session.reporter.exhibit("output", run.command, run.stdout + run.stderr)
         return run
+
+    def _run_early(self) -> None:
+        for name in self._waiting:
+            config = self._configs[name]
+            with contextlib.suppress(BaseException):  # `get` runs it again, and meets any error.
+                self._done[repr(config)] = self._run(config, early=True)
+            self._finished[name].set()
+
+    def _run(self, config: RunConfig, early: bool) -> Run:
+        session, command = self._session, shlex.split(config.command)
+        with session.reporter.watching_the_machine():
+            folder = session.workers.new_folder()
+        folder.delete(config.remove)
+        limits = session.bundle.config.limits
+        allowance = session.budget.grant(as_typed(command), config.seconds or limits.seconds)
+        return run_program(session, folder, command, config.stdin, limits, allowance, early)

@@ -2,22 +2,58 @@
 
 from __future__ import annotations
 
+import errno
+import os
+import traceback
 import unittest
 from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 
-from autograder.checks.calls import Mismatch, diagnose, located
-from autograder.model.errors import StaffError
+from autograder.checks.calls import Mismatch, diagnose
+from autograder.model.errors import MachineError, StaffError, is_shortage
 from autograder.model.results import GRADER_FAULT, GradedTest, Row
 from autograder.proxy import feedback
+from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.session import Session
-from autograder.runner import decorators
-from autograder.runner.guard import staff_line
+from autograder.proxy.turn import Turn
+from autograder.runner import patches
+from autograder.runner.decorators import finite_number
+from autograder.sandbox.connection import FILES_PER_DISK
 
+NEARLY_FULL_BYTES = 16 << 20
 _SKIPS = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
 _FAILURES = (AssertionError, pytest.fail.Exception)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    row: Row
+    turn: Turn
+    culprit: str = ""  # The student's function that is to blame for a failure, if one is.
+
+    def add_line(self, text: str) -> None:
+        self.row.message = f"{self.row.message}\n\n{text}".strip()
+
+
+def score(test: GradedTest, errors: Sequence[BaseException], session: Session) -> Outcome:
+    """The outcome of the turn that has just ended. Raises MachineError if there is none."""
+    turn, weight = session.turn, test.weight or 0
+    row = Row(test, 0 if errors else weight, image=turn.image, ran_code=turn.ran_code)
+    set_score, value = patches.take_set_values()
+    if set_score is not None and not any(isinstance(error, _SKIPS) for error in errors):
+        row.score = round(min(max(finite_number(set_score) or 0, 0), weight), 6)
+    row.passed = not errors and row.score == weight
+    row.value = value[:200] if isinstance(value, str) else finite_number(value)
+    if not row.passed:
+        _check_the_machine(errors, session)
+    call = _explain(row, errors[0], session) if errors else None
+    hint = turn.hint if errors and not row.cause else ""
+    row.message = "\n\n".join(filter(None, (row.message, hint, turn.remark)))
+    return Outcome(row, turn, call.function if call else "")
 
 
 def summary(error: BaseException) -> str:
@@ -26,53 +62,72 @@ def summary(error: BaseException) -> str:
     return str(error) if isinstance(error, StaffError) else f"{type(error).__name__}: {error}"
 
 
-def judge(check: GradedTest, errors: Sequence[BaseException], session: Session) -> tuple[Row, str]:
-    """The row for a finished test, and the student's function that is to blame, if one is."""
-    weight = check.weight or 0
-    row = Row(check, 0 if errors else weight, image=session.image, ran_code=session.ran_code)
-    set_score, value = decorators.take("__score__"), decorators.take("__leaderboard_value__")
-    if set_score is not None and not any(isinstance(error, _SKIPS) for error in errors):
-        row.score = round(min(max(decorators.number(set_score) or 0, 0), weight), 6)
-    row.passed = not errors and row.score == weight
-    row.value = value[:200] if isinstance(value, str) else decorators.number(value)
-    culprit = _explain(row, errors[0], session) if errors else ""
-    hint = session.hint if errors and not row.cause else ""
-    row.message = "\n\n".join(filter(None, (row.message, hint, session.remark)))
-    return row, culprit
+def line_of_test(error: BaseException, assignment: Path) -> str:
+    """The innermost line of the tests that an exception passed through."""
+    every = traceback.extract_tb(error.__traceback__)
+    frames = [frame for frame in every if frame.filename.startswith(str(assignment))]
+    if isinstance(error, SyntaxError) and (error.filename or "").startswith(str(assignment)):
+        frames.append(traceback.FrameSummary(error.filename or "", error.lineno, ""))
+    if not frames:
+        return ""
+    last = frames[-1]
+    return f"{os.path.relpath(last.filename, assignment)}, line {last.lineno}: {last.line}"
 
 
-def _mismatch(error: BaseException, session: Session) -> Mismatch | None:
-    if isinstance(error, Mismatch):
-        return error
-    return None if session.used_run or isinstance(error, StaffError) else diagnose(session)
+def _check_the_machine(errors: Sequence[BaseException], session: Session) -> None:
+    for error in errors:
+        if isinstance(error, MachineError) or (is_shortage(error) and not fault_of(error)):
+            raise MachineError(str(error))
+    # Student code can raise any error that it likes, so it is the disk itself that decides.
+    disk = os.statvfs(session.submission.folder)
+    met_it = any(f"[Errno {errno.ENOSPC}]" in summary(e) for e in errors if fault_of(e))
+    promised = FILES_PER_DISK * (session.turn.limits.file_mb << 20)
+    too_little = promised if met_it else NEARLY_FULL_BYTES
+    if disk.f_bavail * disk.f_frsize < too_little or (disk.f_files and disk.f_favail < 100):
+        raise MachineError("the disk that holds temporary files is full")
 
 
-def _explain(row: Row, error: BaseException, session: Session) -> str:
-    row.trace = staff_line(error, session.bundle.assignment)
-    last = session.calls[-1] if session.calls and not session.used_run else None
+def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
+    """Fill in why a test failed, and return the call that is to blame."""
+    turn = session.turn
+    row.trace = line_of_test(error, session.bundle.assignment)
+    last = turn.recent_calls[-1] if turn.recent_calls and not turn.ran_program else None
     if fault := fault_of(error):
         row.message, row.cause = str(fault), fault.cause
     elif isinstance(error, _SKIPS):
         row.message = f"Skipped, so it earns nothing: {error}"
-        return ""
-    elif type(error) in (ChildProcessError, NameError):
+        return None
+    elif type(error) is NameError:  # No result of a student's can make a test lack a name.
         row.message, row.grader_fault = GRADER_FAULT, True
         row.trace += f"\n{summary(error)}"
-        return ""
-    elif mismatch := _mismatch(error, session):
-        row.message, row.mistake, last = str(mismatch), mismatch.mistake, mismatch.call
+        return None
+    elif mismatch := _mismatch(error, turn):
+        row.message, row.mistake = str(mismatch), mismatch.mistake
+        return mismatch.call
     else:
-        # Any other exception most often means that the test could not use a wrong result.
-        row.doubtful = not isinstance(error, _FAILURES)
-        row.message = str(error).strip() or "The check failed."
-        if row.doubtful:
-            row.message = f"The check could not use your result ({summary(error)})."
-            if isinstance(error, TypeError) and session.unbound:  # As in raises(MissingClass).
-                row.message, row.cause = str(session.unbound[0]), session.unbound[0].cause
-            row.trace += f"\n{summary(error)}"
-        else:
-            row.message = row.message.partition("\nassert ")[0]  # The author's words are enough.
-        if last and last.returned:
+        _explain_plainly(row, error, session)
+        if last and last.error is None:
             result = feedback.describe(last.result)
-            row.message += f"\nThe last call was {last}, which returned {result}.{located(last)}"
-    return last.function.label if last else ""
+            row.message += f"\nThe last call was {last}, which returned {result}.{last.pointer}"
+    return last
+
+
+def _mismatch(error: BaseException, turn: Turn) -> Mismatch | None:
+    if isinstance(error, Mismatch):
+        return error
+    if turn.ran_program or isinstance(error, StaffError):
+        return None
+    return diagnose(turn.recent_calls)
+
+
+def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
+    if isinstance(error, _FAILURES):
+        # The author's own words are enough, without pytest's account of the assertion.
+        row.message = (str(error).strip() or "The check failed.").partition("\nassert ")[0]
+        return
+    # Any other exception most often means that the test could not use a wrong result.
+    row.doubtful = True
+    row.message = f"The check could not use your result ({summary(error)})."
+    row.trace += f"\n{summary(error)}"
+    if isinstance(error, TypeError) and (unbound := session.blame.unbound):
+        row.message, row.cause = str(unbound), unbound.cause  # As in raises(MissingClass).

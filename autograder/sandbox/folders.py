@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import stat
@@ -9,61 +10,65 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from autograder.sandbox import remove
-from autograder.sandbox.layers import Layers, Uid
+from autograder.sandbox.scratch import remove
+from autograder.sandbox.uids import UidLease
 
-_LONG_AGO = 946_684_800
 SCAN_BYTES = 20_000_000
-
-
-def _copy(source: str, target: str) -> None:
-    """A scanned PDF is slow to copy and no program's output, so all share one, read-only."""
-    if source.lower().endswith(".pdf") and os.path.getsize(source) > SCAN_BYTES:
-        os.chmod(source, 0o444)
-        os.link(source, target)
-    else:
-        shutil.copyfile(source, target)
+_LONG_AGO = 946_684_800
 
 
 class Folder:
     """One copy, with a folder for temporary files and, as root, a uid of its own."""
 
-    def __init__(self, source: Path, scratch: Path, layers: Layers) -> None:
-        self.uid = Uid(layers.uid)
-        self.home = Path(tempfile.mkdtemp(dir=scratch))
+    def __init__(self, source: Path, own_uid: bool) -> None:
+        self._lease = UidLease() if own_uid else None
+        self.uid = self._lease.number if self._lease else None
+        self.home = Path(tempfile.mkdtemp(dir=source.parent))
         self.path, self.temp = self.home / "submission", self.home / "tmp"
-        shutil.copytree(source, self.path, copy_function=_copy)
+        _copy(source, self.path)
         self.temp.mkdir()
         self.hand_over()
-        for entry in self._entries():  # With old times, any write shows, however soon it comes.
-            os.utime(entry, (_LONG_AGO, _LONG_AGO))
-        self.fresh = self.state()
-        self.bytes = sum(size for size, *_ in self.fresh.values())
+        for item in self._contents():  # With old times, any write shows, however soon it comes.
+            os.utime(item, (_LONG_AGO, _LONG_AGO))
+        self._fresh = self.state()
+        self.file_count = len(self._fresh)
+        self.size = sum(size for size, *_ in self._fresh.values())
 
-    def _entries(self) -> Iterator[os.DirEntry[str]]:
+    def _contents(self) -> Iterator[os.DirEntry[str]]:
         folders = [str(self.home)]
         while folders:
-            for entry in os.scandir(folders.pop()):
-                yield entry
-                if entry.is_dir(follow_symlinks=False):
-                    folders.append(entry.path)
+            for item in os.scandir(folders.pop()):
+                yield item
+                if item.is_dir(follow_symlinks=False):
+                    folders.append(item.path)
 
     def hand_over(self) -> None:
-        """Give the worker's uid everything that the grader has put here."""
-        if uid := self.uid.number:
-            os.chown(self.home, uid, uid)
-            for entry in self._entries():
-                status = entry.stat(follow_symlinks=False)
+        """Give the worker's uid everything that the runner has put here."""
+        if not self.uid:
+            return
+        os.chown(self.home, self.uid, self.uid)
+        with contextlib.suppress(OSError):  # Student code may be changing the folder right now.
+            for item in self._contents():
+                status = item.stat(follow_symlinks=False)
                 linked = status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode)
-                if status.st_uid != uid and not linked:  # Other workers have a linked file too.
-                    os.chown(entry, uid, uid, follow_symlinks=False)
+                if status.st_uid != self.uid and not linked:  # Other workers share a linked file.
+                    os.chown(item, self.uid, self.uid, follow_symlinks=False)
+
+    def repair(self) -> None:
+        """Make the two folders again, empty, if student code has removed or replaced them."""
+        for path in (self.path, self.temp):
+            if not (path.is_dir() and os.access(path, os.R_OK | os.W_OK | os.X_OK)):
+                remove(path)
+                path.mkdir(exist_ok=True)
+                self.hand_over()
 
     def state(self) -> dict[str, tuple[int, int, int]]:
+        """The size, time and inode of everything here."""
         try:
-            found = [(entry.path, entry.stat(follow_symlinks=False)) for entry in self._entries()]
+            found = [(item.path, item.stat(follow_symlinks=False)) for item in self._contents()]
         except OSError:
             return {}
-        # A folder's own time and size say nothing that its entries do not.
+        # A folder's own time and size say nothing that its contents do not.
         return {
             path: (0, 0, s.st_ino)
             if stat.S_ISDIR(s.st_mode)
@@ -72,7 +77,7 @@ class Folder:
         }
 
     def changed(self) -> bool:
-        return self.state() != self.fresh
+        return self.state() != self._fresh
 
     def find(self, name: str) -> Path | None:
         """A file or folder, in any letter case. A link is never followed."""
@@ -80,7 +85,7 @@ class Folder:
         for part in Path(name).parts:
             if path.is_symlink() or not os.path.isdir(path) or not os.access(path, os.R_OK):
                 return None
-            matches = [entry for entry in os.listdir(path) if entry.lower() == part.lower()]
+            matches = sorted(each for each in os.listdir(path) if each.lower() == part.lower())
             if not matches:
                 return None
             path /= part if part in matches else matches[0]
@@ -93,4 +98,19 @@ class Folder:
 
     def discard(self) -> None:
         remove(self.home)
-        self.uid.__exit__()
+        if self._lease:
+            self._lease.close()
+
+
+def _copy(source: Path, target: Path) -> None:
+    """Unlike `shutil.copytree`, this keeps an error's number, which says who is to blame."""
+    target.mkdir()
+    for item in os.scandir(source):
+        if item.is_dir():
+            _copy(Path(item), target / item.name)
+        elif item.name.lower().endswith(".pdf") and item.stat().st_size > SCAN_BYTES:
+            # A scan is slow to copy and is no program's output, so all share one, read-only.
+            os.chmod(item, 0o444)
+            os.link(item, target / item.name)
+        else:
+            shutil.copyfile(item, target / item.name)

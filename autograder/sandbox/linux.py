@@ -1,23 +1,25 @@
-"""What a worker gives up before it runs student code. None of it can be taken back."""
+"""Linux's means of confining a process: resource limits, uids, Landlock and seccomp."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import os
 import resource
 import stat
 import struct
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
 # From linux/prctl.h and linux/landlock.h. These system calls have one number on every machine.
 _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
+_PR_SET_DUMPABLE = 4
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 _RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}  # Later versions know 16.
 SIGNAL_SCOPE_ABI = 6
-_THREADS = 64  # RLIMIT_NPROC counts threads too.
 
 
 def _call(function: Any, *arguments: int | bytes | None) -> int:
@@ -38,18 +40,33 @@ def landlock_abi() -> int:
 
 
 def adopt_orphans() -> None:
+    """Become the parent of any descendant whose own parent ends."""
     if sys.platform == "linux":
         _call(_LIBC.prctl, _PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def limit(memory: int, file_size: int, processes: int | None) -> None:
-    """`processes` is counted by uid, so it is given only for a uid that is the worker's own."""
+@contextlib.contextmanager
+def reading_as(uid: int | None) -> Iterator[None]:
+    """In a container, root can see a process's memory map only by taking on its uid."""
+    for set_id in (_LIBC.setfsgid, _LIBC.setfsuid) if uid else ():
+        set_id(uid)
+    try:
+        yield
+    finally:
+        for set_id in (_LIBC.setfsuid, _LIBC.setfsgid) if uid else ():
+            set_id(0)
+
+
+def limit_resources(memory: int, file_size: int) -> None:
     _lower(resource.RLIMIT_CORE, 0)
     _lower(resource.RLIMIT_FSIZE, file_size)
-    _lower(resource.RLIMIT_NOFILE, 256)
+    _lower(resource.RLIMIT_NOFILE, 1024)
     limit_memory(memory)
-    if processes:
-        _lower(resource.RLIMIT_NPROC, processes + _THREADS)
+
+
+def limit_tasks_of_uid(count: int) -> None:
+    """The kernel counts every process and thread of the uid, so this is only for an unused one."""
+    _lower(resource.RLIMIT_NPROC, count)
 
 
 def limit_memory(more: int) -> None:
@@ -69,9 +86,7 @@ def _lower(kind: int, value: int) -> None:
 def restrict(
     home: str, uid: int | None, landlock: int, readable: list[str], seccomp: bytes
 ) -> None:
-    """Apply each layer that is given. The worker can then write only below `home`."""
-    if sys.platform != "linux":
-        return
+    """Apply each layer that is given. None of this can be taken back."""
     _call(_LIBC.prctl, _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
     if landlock:
         _landlock(landlock, home, readable)
@@ -80,6 +95,7 @@ def restrict(
         os.setresgid(uid, uid, uid)
         os.setresuid(uid, uid, uid)
     _call(_LIBC.capset, struct.pack("Ii", 0x20080522, 0), bytes(24))
+    _call(_LIBC.prctl, _PR_SET_DUMPABLE, 1, 0, 0, 0)  # A new uid loses its own /proc/self.
     _call(_LIBC.prctl, _PR_SET_PDEATHSIG, 9, 0, 0, 0)
     if seccomp:
         code = ctypes.create_string_buffer(seccomp)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from autograder.worker import figures
+from autograder.worker import adapters, figures
 
 _PYPLOT = "matplotlib.pyplot"
 _GRADERS_OWN = ("pypdfium2",)
@@ -18,13 +18,14 @@ _later: list[str] = []
 
 
 def load(libraries: Sequence[str]) -> None:
+    adapters.install()  # This comes first, since libraries draw random numbers as they load.
     _later.extend(name for name in libraries if name in _GRADERS_OWN)
     for name in [name for name in libraries if name not in _later]:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
     if "numpy" in sys.modules:
-        importlib.import_module("numpy.random").seed(0)  # A regrade gives the same answer.
+        importlib.import_module("numpy.random")
     if _PYPLOT in sys.modules:
         _load_on_first_use("fontTools.subset")  # The PDF backend imports it, and seldom needs it.
         figures.install()

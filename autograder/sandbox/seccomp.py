@@ -5,8 +5,11 @@ from __future__ import annotations
 import errno
 import fcntl
 import os
+import resource
+import signal
 import socket
 import tempfile
+from collections.abc import Iterable
 
 from autograder.sandbox.linux import SIGNAL_SCOPE_ABI
 
@@ -22,7 +25,7 @@ REFUSED = (
 # These report success and do nothing, because everyday calls such as shutil.copy make them.
 IGNORED = (
     "setsid setpgid",  # Whatever a worker starts stays in its process group, and ends with it.
-    # Landlock does not cover what is known about a file.
+    # Landlock does not protect a file's mode, owner, times or attributes.
     "chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat utime utimes futimesat utimensat",
     "setxattr lsetxattr fsetxattr setxattrat removexattr lremovexattr fremovexattr removexattrat",
     "file_setattr setpriority ioprio_set sched_setparam sched_setscheduler sched_setattr",
@@ -30,47 +33,88 @@ IGNORED = (
 )
 # A filter cannot see these calls' flags. The C library falls back on older calls, whose it can.
 ABSENT = ("clone3 openat2",)
-SIGNALS = ("kill tkill tgkill rt_sigqueueinfo rt_tgsigqueueinfo pidfd_send_signal",)
-# Newer than some copies of libseccomp. From here on, every machine has the same numbers.
+# The calls that send a signal, and which argument is the signal's number.
+SIGNALS = {"kill": 1, "tkill": 1, "tgkill": 2, "rt_sigqueueinfo": 1, "rt_tgsigqueueinfo": 2}
+SIGNALS["pidfd_send_signal"] = 1
+# Some copies of libseccomp do not know these names. They have one number on every machine.
 _NUMBERS = {"fchmodat2": 452, "setxattrat": 463, "removexattrat": 466, "file_setattr": 469}
 _NUMBERS["memfd_secret"] = 447
+_TRUNCATE_ABI = 3  # Landlock covers truncation from this version on.
 _CLONE_NEWUSER, _F_SETOWN_EX, _FIOSETOWN, _SIOCSPGRP = 0x10000000, 15, 0x8901, 0x8902
 
 
-def compile_filter(own_uid: bool, landlock: int) -> bytes:
-    """The filter as BPF, covering what the other layers do not. Empty without libseccomp."""
-    try:
-        import pyseccomp
-    except (ImportError, RuntimeError):
-        return b""
-    rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-
-    def answer(code: int, groups: tuple[str, ...], *conditions: object) -> None:
-        for name in " ".join(groups).split():
-            rules.add_rule(pyseccomp.ERRNO(code), _NUMBERS.get(name, name), *conditions)
-
-    def refuse(name: str, argument: int, value: int, mask: int = 0xFFFFFFFF) -> None:
-        answer(errno.EPERM, (name,), pyseccomp.Arg(argument, pyseccomp.MASKED_EQ, mask, value))
-
-    answer(errno.EPERM, REFUSED)
-    answer(0, IGNORED)
-    answer(errno.ENOSYS, ABSENT)
-    answer(errno.EPERM, ("prlimit64",), pyseccomp.Arg(0, pyseccomp.NE, 0))
-    refuse("clone", 0, _CLONE_NEWUSER, _CLONE_NEWUSER)
+def compile_filter(own_uid: bool, landlock: int) -> str:
+    """The filter as BPF in hexadecimal. It covers what the other layers do not."""
+    rules = _Rules()
+    rules.answer(errno.EPERM, REFUSED)
+    rules.answer(0, IGNORED)
+    rules.answer(errno.ENOSYS, ABSENT)
+    rules.answer(errno.EPERM, ["prlimit64"], rules.is_set(0))  # Another process's limits.
+    rules.refuse("clone", 0, _CLONE_NEWUSER, _CLONE_NEWUSER)
     for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # These could address any local socket.
-        refuse("socketpair", 1, kind, 0xF)
+        rules.refuse("socketpair", 1, kind, 0xF)
     if not own_uid and landlock < SIGNAL_SCOPE_ABI:
-        answer(errno.EPERM, SIGNALS)
-        refuse("fcntl", 1, fcntl.F_SETOWN)
-        refuse("fcntl", 1, _F_SETOWN_EX)
-        refuse("ioctl", 1, _FIOSETOWN)
-        refuse("ioctl", 1, _SIOCSPGRP)
-    if not own_uid and landlock < 3:  # Landlock covers truncation from version 3.
-        answer(errno.EPERM, ("truncate",))
-        for mode in (os.O_RDONLY, os.O_ACCMODE):
-            refuse("open", 1, os.O_TRUNC | mode, os.O_TRUNC | os.O_ACCMODE)
-            refuse("openat", 2, os.O_TRUNC | mode, os.O_TRUNC | os.O_ACCMODE)
-    with tempfile.TemporaryFile() as file:
-        rules.export_bpf(file)
-        file.seek(0)
-        return file.read()
+        _forbid_signals(rules)
+    else:
+        for name, argument in SIGNALS.items():
+            rules.refuse(name, argument, signal.SIGKILL)
+    _forbid_indirect_sigkill(rules)
+    if not own_uid and landlock < _TRUNCATE_ABI:
+        _forbid_truncation_by_name(rules)
+    return rules.export()
+
+
+def _forbid_signals(rules: _Rules) -> None:
+    """Nothing else keeps signals inside the worker here. It asks the supervisor to send them."""
+    rules.answer(errno.EPERM, SIGNALS)
+    rules.refuse("fcntl", 1, fcntl.F_SETOWN)
+    rules.refuse("fcntl", 1, _F_SETOWN_EX)
+    rules.refuse("ioctl", 1, _FIOSETOWN)
+    rules.refuse("ioctl", 1, _SIOCSPGRP)
+
+
+def _forbid_indirect_sigkill(rules: _Rules) -> None:
+    """A SIGKILL that the supervisor did not send gives no grade, so no worker may cause one."""
+    rules.answer(errno.ENOSYS, ["timer_create"])  # Programs fall back on setitimer.
+    rules.refuse("fcntl", 1, fcntl.F_SETSIG)
+    rules.refuse("clone", 0, signal.SIGKILL, 0xFF)  # The signal that a child's end sends.
+    for limit in (resource.RLIMIT_CPU, resource.RLIMIT_RTTIME):
+        rules.refuse("setrlimit", 0, limit)
+        rules.answer(errno.EPERM, ["prlimit64"], rules.equals(1, limit), rules.is_set(2))
+
+
+def _forbid_truncation_by_name(rules: _Rules) -> None:
+    rules.answer(errno.EPERM, ["truncate"])
+    for mode in (os.O_RDONLY, os.O_ACCMODE):
+        rules.refuse("open", 1, os.O_TRUNC | mode, os.O_TRUNC | os.O_ACCMODE)
+        rules.refuse("openat", 2, os.O_TRUNC | mode, os.O_TRUNC | os.O_ACCMODE)
+
+
+class _Rules:
+    """A filter that allows every call until it is told otherwise."""
+
+    def __init__(self) -> None:
+        import pyseccomp
+
+        self._library = pyseccomp
+        self._filter = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
+
+    def equals(self, argument: int, value: int, mask: int = 0xFFFFFFFF) -> object:
+        return self._library.Arg(argument, self._library.MASKED_EQ, mask, value)
+
+    def is_set(self, argument: int) -> object:
+        return self._library.Arg(argument, self._library.NE, 0)
+
+    def answer(self, code: int, groups: Iterable[str], *conditions: object) -> None:
+        """Have some calls give an error number, or 0 for success, without running."""
+        for name in " ".join(groups).split():
+            self._filter.add_rule(self._library.ERRNO(code), _NUMBERS.get(name, name), *conditions)
+
+    def refuse(self, name: str, argument: int, value: int, mask: int = 0xFFFFFFFF) -> None:
+        self.answer(errno.EPERM, [name], self.equals(argument, value, mask))
+
+    def export(self) -> str:
+        with tempfile.TemporaryFile() as file:
+            self._filter.export_bpf(file)
+            file.seek(0)
+            return file.read().hex()

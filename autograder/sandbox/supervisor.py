@@ -1,8 +1,8 @@
-"""The warm parent: it loads the libraries once, then starts, watches and ends workers.
+"""The supervisor: a trusted process that loads the libraries, then starts and ends workers.
 
-It is started by exec with a clean environment, and is told only folders and limits. For each
-worker the grader sends four streams and a lifeline. A byte on the lifeline asks for a stack
-dump, closing it ends the worker, and the parent's last word on it says how the worker ended.
+It has a clean environment, and is told only folders and limits, so a fork of it holds no secret.
+For each worker the runner sends it some streams and a lifeline. A byte on the lifeline asks for a
+stack dump, and closing it ends the worker. The supervisor answers with how the worker ended.
 """
 
 from __future__ import annotations
@@ -15,90 +15,113 @@ import signal
 import socket
 import sys
 import time
+from pathlib import Path
 from typing import Any, NoReturn
 
 from autograder import wire
-from autograder.sandbox import linux, preload, watchdog
-from autograder.worker import serve
+from autograder.sandbox import confine, linux, preload, processes, watchdog
+from autograder.sandbox.watchdog import Watched
+from autograder.worker.adapters import signals
 
 
-def main(role: str, descriptors: str, *libraries: str) -> NoReturn:
-    """`role` is "fork" or "exec" for a parent, and "worker" for the child of an "exec" parent."""
+def main(role: str, descriptors: str, scratch: str, *libraries: str) -> NoReturn:
+    """`role` is "fork" or "exec" for a supervisor, and "worker" for the child of an "exec" one."""
     gc.disable()
     streams = [int(number) for number in descriptors.split(",")]
-    if role != "worker":
-        if 0 in select.select([0, *streams], [], [])[0]:
-            os._exit(0)
-        os.environ["HOME"], *names = os.fsdecode(os.read(streams[0], 1 << 16)).split("\0")
-        libraries = tuple(names)
     if role != "exec":
         preload.load(libraries)
     gc.freeze()  # A collection in a fork would copy every page.
     if role == "worker":
-        serve.main(streams)
-    Parent(socket.socket(fileno=streams[0]), role, libraries).run()
+        confine.become_worker(streams)
+    Supervisor(socket.socket(fileno=streams[0]), role, [scratch, *libraries]).run()
+    if os.read(0, 1) == b"":  # The grader was killed, since it would have said goodbye.
+        from autograder.sandbox.scratch import remove
+
+        remove(Path(scratch))
+    os._exit(0)
 
 
-class Parent:
-    def __init__(self, control: socket.socket, role: str, libraries: tuple[str, ...]) -> None:
-        self.control, self.role, self.libraries = control, role, libraries
-        self.workers: dict[int, watchdog.Watched] = {}
+class Supervisor:
+    def __init__(self, control: socket.socket, role: str, worker_arguments: list[str]) -> None:
+        self.control, self.role, self.worker_arguments = control, role, worker_arguments
+        self.workers: dict[int, Watched] = {}
         self.lifelines: dict[int, int] = {}
-        self.woken, wake = os.pipe()
+        self.child_ended, wake = os.pipe()
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         linux.adopt_orphans()
 
-    def run(self) -> NoReturn:
+    def run(self) -> None:
+        """Serve until the grader speaks on standard input or closes it, then end every worker."""
         inspected = time.monotonic()
         while True:
-            open_lines = [self.lifelines[pid] for pid, w in self.workers.items() if not w.ending]
-            sources = [0, self.woken, self.control.fileno(), *open_lines]
+            open_lines = [self.lifelines[worker.pid] for worker in self.live_workers()]
+            sources = [0, self.child_ended, self.control.fileno(), *open_lines]
             ready = select.select(sources, [], [], watchdog.PERIOD if self.workers else None)[0]
-            if 0 in ready:  # The grader has gone.
-                for worker in self.workers.values():
-                    worker.kill("stopped")
-                while self.workers:
-                    self.reap(0)
-                os._exit(0)
+            if 0 in ready:
+                break
             for pid, lifeline in self.lifelines.items():
                 if lifeline in ready:
                     self.listen(pid, lifeline)
             if self.control.fileno() in ready:
-                message, streams, _, _ = socket.recv_fds(self.control, 1 << 16, 5)
+                message, streams, _, _ = socket.recv_fds(self.control, 1 << 16, 6)
                 self.start(wire.loads(message), streams)
-            if self.woken in ready:
-                os.read(self.woken, 1 << 16)
+            if self.child_ended in ready:
+                os.read(self.child_ended, 1 << 16)
                 self.reap(os.WNOHANG)
             if time.monotonic() - inspected > watchdog.PERIOD:
-                watchdog.inspect(self.workers)
+                self.inspect()
                 inspected = time.monotonic()
+        for worker in self.workers.values():
+            worker.kill("stopped")
+        while self.workers:
+            self.reap(0)
+
+    def live_workers(self) -> list[Watched]:
+        return [worker for worker in self.workers.values() if not worker.ending]
 
     def listen(self, pid: int, lifeline: int) -> None:
         with contextlib.suppress(OSError):
             if os.read(lifeline, 1):
-                return os.kill(pid, serve.DUMP_SIGNAL)
+                return os.kill(pid, confine.DUMP_SIGNAL)
         self.workers[pid].kill("stopped")
 
-    def start(self, settings: dict[str, Any], streams: list[int]) -> None:
+    def inspect(self) -> None:
+        groups = processes.by_leader(os.getpgid)
+        watchdog.inspect(self.live_workers(), groups)
+        for worker in self.live_workers():
+            for target, number in signals.take_requests(worker.home):
+                members = groups.get(worker.pid, [])
+                self.pass_signal(worker, [pid for pid in members if target in (pid, 0)], number)
+
+    def pass_signal(self, worker: Watched, targets: list[int], number: int) -> None:
+        """Send a signal that a worker may not send itself, to processes of its own."""
+        if worker.pid in targets and number == signal.SIGKILL:
+            worker.kill(str(-number))
+        for pid in targets:
+            with contextlib.suppress(OSError):
+                os.kill(pid, number)
+
+    def start(self, limits: dict[str, Any], streams: list[int]) -> None:
         lifeline = streams.pop()
-        if self.role == "fork" and not settings["early"]:
+        if self.role == "fork" and not limits["early"]:
             preload.finish()
         pid = os.fork()
         if pid == 0:
             try:
-                self.become_worker(streams)
+                self.leave_behind(streams)
             finally:
                 os._exit(1)
         with contextlib.suppress(OSError):  # The child does the same; either may come first.
             os.setpgid(pid, pid)
         for stream in streams:
             os.close(stream)
-        self.workers[pid] = watchdog.Watched(pid, **settings)
+        self.workers[pid] = Watched(pid, **limits)
         self.lifelines[pid] = lifeline
 
-    def become_worker(self, streams: list[int]) -> NoReturn:
+    def leave_behind(self, streams: list[int]) -> NoReturn:
+        """In the fork: drop everything of the supervisor's but the streams, and be a worker."""
         os.setpgid(0, 0)
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -106,10 +129,10 @@ class Parent:
         for low, high in zip([2, *sorted(streams)], [*sorted(streams), 1 << 12], strict=True):
             os.closerange(low + 1, high)
         if self.role == "fork":
-            serve.main(streams)
+            confine.become_worker(streams)
         for stream in streams:
             os.set_inheritable(stream, True)
-        arguments = ["worker", ",".join(map(str, streams)), *self.libraries]
+        arguments = ["worker", ",".join(map(str, streams)), *self.worker_arguments]
         os.execv(sys.executable, [*sys.orig_argv[:3], *arguments])
 
     def reap(self, flags: int) -> None:
@@ -118,9 +141,10 @@ class Parent:
                 if worker := self.workers.pop(child[0], None):
                     self.bury(worker, os.waitstatus_to_exitcode(child[1]))
 
-    def bury(self, worker: watchdog.Watched, status: int) -> None:
-        """End whatever the worker started, and only then tell the grader."""
-        worker.kill(str(status))
+    def bury(self, worker: Watched, status: int) -> None:
+        """End whatever the worker started, and only then tell the runner."""
+        # Every SIGKILL that we send, for a worker or for a limit, has set the ending already.
+        worker.kill("killed" if status == -signal.SIGKILL else str(status))
         with contextlib.suppress(ChildProcessError):
             while True:
                 os.waitpid(-worker.pid, 0)

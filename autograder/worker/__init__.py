@@ -1,1 +1,1 @@
-"""The untrusted side. Student code runs here, and nothing here knows a test or a score."""
+"""The only code that runs confined, beside the student's. It knows no test and no score."""

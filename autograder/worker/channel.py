@@ -1,4 +1,4 @@
-"""A worker's connection to the grader."""
+"""A worker's connection to the runner."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def flush() -> None:
 
 
 def send(*message: Any) -> None:
-    """What was printed before a message reaches the grader before it."""
+    """What was printed before a message reaches the runner before it."""
     if forked():
         return
     data = wire.dumps(message)

@@ -6,16 +6,16 @@ import ast
 import contextlib
 import importlib
 import os
-import signal
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from itertools import islice
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any
+
+from autograder.worker import channel
 
 NOTEBOOK = "__notebook__"  # The module that holds a notebook's names.
-STATEMENT_SECONDS = 0.25
 _folder = ""
 _preloaded = 0  # How many modules were there before student code ran.
 
@@ -24,17 +24,18 @@ def enter(folder: str) -> None:
     """Work in the submission's folder, whose files come before any library of the same name."""
     global _folder, _preloaded
     _folder = folder + os.sep
-    os.chdir(folder)
     sys.path.insert(0, folder)
     sys.dont_write_bytecode = True
-    for entry in os.listdir():
-        if entry.endswith(".py") or os.path.exists(f"{entry}/__init__.py"):
-            sys.modules.pop(entry.removesuffix(".py"), None)
+    with contextlib.suppress(OSError):  # Student code in an earlier worker may have removed it.
+        os.chdir(folder)
+        for name in os.listdir():
+            if name.endswith(".py") or os.path.exists(f"{name}/__init__.py"):
+                sys.modules.pop(name.removesuffix(".py"), None)
     _preloaded = len(sys.modules)
 
 
 def namespaces() -> list[dict[str, Any]]:
-    """Those of the student's modules. To look at the preloaded ones would copy their pages."""
+    """The globals of the student's modules. Looking at preloaded ones would copy their pages."""
     recent = islice(reversed(sys.modules.values()), max(len(sys.modules) - _preloaded, 0))
     found = [getattr(module, "__dict__", {}) for module in (sys.modules["__main__"], *recent)]
     notebook = [vars(sys.modules[NOTEBOOK])] if NOTEBOOK in sys.modules else []
@@ -56,50 +57,55 @@ def defined_at(value: Any) -> tuple[str, int] | None:
     return None
 
 
-def load(name: str, how: str) -> None:
-    """Import a module: "plain"ly, "again", or to "salvage" what it defines."""
-    if how == "again" and name in sys.modules:
+def load(name: str, again: bool) -> None:
+    if again and name in sys.modules:
         importlib.reload(sys.modules[name])
-    elif how == "salvage":
-        sys.meta_path.insert(0, _Salvager)
-        quit_now, os._exit = os._exit, sys.exit  # type: ignore[assignment]
-        try:
-            importlib.import_module(name)
-        finally:
-            sys.meta_path.remove(_Salvager)
-            os._exit = quit_now
     else:
         importlib.import_module(name)
 
 
-class _Salvager(SourceFileLoader):
-    """Runs a module a statement at a time, and passes over those that fail or take long."""
+def salvage(name: str, fatal: tuple[tuple[str, int], ...]) -> None:
+    """Import a module that cannot be imported as a whole, and keep whatever it does define.
 
-    @classmethod
-    def find_spec(cls, name: str, path: Any, target: object = None) -> ModuleSpec | None:
+    `fatal` has the module and position of each statement that has ended an earlier worker.
+    """
+    finder = _SalvageFinder(fatal)
+    sys.meta_path.insert(0, finder)
+    quit_now, os._exit = os._exit, sys.exit  # type: ignore[assignment]
+    try:
+        importlib.import_module(name)
+    finally:
+        sys.meta_path.remove(finder)
+        os._exit = quit_now
+
+
+class _SalvageFinder:
+    """Has each of the student's modules run a statement at a time, passing over those that fail."""
+
+    def __init__(self, fatal: tuple[tuple[str, int], ...]) -> None:
+        self.fatal = fatal
+
+    def find_spec(self, name: str, path: Any, target: object = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path)
         if not spec or not spec.origin or not own(spec.origin):
             return None
-        spec.loader = cls(name, spec.origin)
+        spec.loader = SourceFileLoader(name, spec.origin)
+        vars(spec.loader)["exec_module"] = self.run_statements
         return spec
 
-    def exec_module(self, module: ModuleType) -> None:
-        def give_up(*_: object) -> NoReturn:
-            raise KeyboardInterrupt
-
-        tree = ast.parse(self.get_data(self.path), self.path)
-        compile(tree, self.path, "exec", dont_inherit=True)  # Some syntax errors show only here.
+    def run_statements(self, module: ModuleType) -> None:
+        name, path = module.__name__, str(module.__file__)
+        with open(path, "rb") as file:
+            tree = ast.parse(file.read(), path)
+        compile(tree, path, "exec", dont_inherit=True)  # Some syntax errors show only here.
         futures = [node for node in tree.body if getattr(node, "module", "") == "__future__"]
-        signal.signal(signal.SIGALRM, give_up)
-        for node in tree.body:
-            code = compile(ast.Module([*futures, node], []), self.path, "exec", dont_inherit=True)
-            imports = any(isinstance(part, ast.Import | ast.ImportFrom) for part in ast.walk(node))
-            with contextlib.suppress(BaseException):
-                try:
-                    signal.setitimer(signal.ITIMER_REAL, 0 if imports else STATEMENT_SECONDS)
+        for position, node in enumerate(tree.body):
+            if (name, position) not in self.fatal:
+                code = compile(ast.Module([*futures, node], []), path, "exec", dont_inherit=True)
+                channel.send("begun", name, position)
+                with contextlib.suppress(BaseException):
                     exec(code, vars(module))
-                finally:
-                    signal.setitimer(signal.ITIMER_REAL, 0)
+                channel.send("finished")
 
 
 @contextlib.contextmanager

@@ -1,10 +1,9 @@
-"""A worker's life: confine itself, then answer the grader's requests one by one."""
+"""A worker's life: it answers the runner's requests one by one."""
 
 from __future__ import annotations
 
 import builtins
 import copy
-import faulthandler
 import functools
 import gc
 import importlib
@@ -12,46 +11,33 @@ import inspect
 import io
 import operator
 import os
-import random
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from autograder import wire
-from autograder.sandbox import linux
-from autograder.worker import channel, modules, pdf, script, spy, tracebacks
+from autograder.worker import adapters, channel, meter, modules, pdf, script, spy, tracebacks
 
-DUMP_SIGNAL = signal.SIGUSR2
-_SHELL = "autograder.worker.notebook"  # Preloaded only where there is a notebook.
+_SHELL = "autograder.worker.notebook"  # It is preloaded only where there is a notebook.
 
 
-def main(streams: list[int]) -> NoReturn:
-    connection, out, err, dumps = streams
-    for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (out, 1), (err, 2)):
-        os.dup2(source, target)
-        os.close(source)
-    faulthandler.enable(dumps)
-    faulthandler.register(DUMP_SIGNAL, dumps)
-    channel.connect(connection)
-    settings = channel.receive()
-    try:
-        linux.limit(**settings["limits"])
-        linux.restrict(**settings["layers"])
-        modules.enter(settings["folder"])
-    except OSError as error:
-        channel.send("failed", str(error))
-        os._exit(1)
-    os.environ["HOME"] = os.environ["TMPDIR"] = os.environ["MPLCONFIGDIR"] = settings["temp"]
+def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
+    """Serve from a process that is already confined."""
+    modules.enter(folder)
+    for name in ("HOME", "TMPDIR", "MPLCONFIGDIR", "JOBLIB_TEMP_FOLDER"):
+        os.environ[name] = temp
+    os.environ.update(PYTHONPATH=site, PYTHONDONTWRITEBYTECODE="1")  # These are for new Pythons.
     if "tempfile" in sys.modules:
         sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger
-    random.seed(0)
+    adapters.start_worker(home)
+    adapters.imports.around_libraries(lambda: meter.charged(to_student=False))
     gc.enable()
-    channel.send("ready")
     server = Server()
-    while True:
-        server.answer(*channel.receive())
+    with meter.charged(to_student=False):
+        channel.send("ready", os.getpid())
+        while True:
+            server.answer(*channel.receive())
 
 
 def _no_debugger(*_: Any, **__: Any) -> NoReturn:
@@ -72,7 +58,7 @@ def _signature(function: Any) -> tuple[list[tuple[Any, ...]], str | None]:
 
 
 class Server:
-    """Holds the objects that the grader has handles to, and acts on them."""
+    """Holds the objects that the runner has handles to, and acts on them."""
 
     def __init__(self) -> None:
         self.serial = self.made = 0
@@ -81,6 +67,7 @@ class Server:
         self.shared = wire.Shared(self.refer, self.resolve)
         self.operations: dict[str, Callable[..., Any]] = {
             "import": modules.load,
+            "salvage": modules.salvage,
             "get": getattr,
             "set": setattr,
             "delete": delattr,
@@ -93,7 +80,8 @@ class Server:
             "spied": spy.stop,
             "run": script.run,
             "pdf": pdf.read,
-            "notebook": lambda name, *args: getattr(sys.modules[_SHELL], name)(*args),
+            "read_notebook": lambda *args: sys.modules[_SHELL].read(*args),
+            "run_cell": lambda *args: sys.modules[_SHELL].run_cell(*args),
         }
         builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
         sys.stdin = _Input(self.ask)
@@ -103,7 +91,8 @@ class Server:
         try:
             self.shared.begin(-(serial << 32))
             name, *operands = self.shared.loads(request)
-            outcome = ("returned", self.operations[name](*operands))
+            with meter.charged(to_student=True):
+                outcome = ("returned", self.operations[name](*operands))
         except BaseException as error:
             outcome = ("raised", tracebacks.describe(error))
         try:
@@ -118,13 +107,15 @@ class Server:
             return function(*args, **dict(kwargs))
 
     def ask(self, target: str | int, /, *args: Any, **kwargs: Any) -> Any:
-        """Call one of the grader's functions: `input`, or one that a test handed over."""
-        channel.send("callback", target, self.shared.dumps((args, kwargs)))
-        while type((message := channel.receive())[0]) is int:  # The function is using a handle.
-            interrupted = self.serial, self.made, self.shared.next_key
-            self.answer(*message)
-            self.serial, self.made, self.shared.next_key = interrupted
-        error, value = message[0], self.shared.loads(message[1])
+        """Call one of the runner's functions: `input`, or one that a test handed over."""
+        with meter.charged(to_student=False):
+            channel.send("callback", target, self.shared.dumps((args, kwargs)))
+            # A request in place of the answer means that the function is using a handle.
+            while type((message := channel.receive())[0]) is int:
+                interrupted = self.serial, self.made, self.shared.next_key
+                self.answer(*message)
+                self.serial, self.made, self.shared.next_key = interrupted
+            error, value = message[0], self.shared.loads(message[1])
         if error:
             raise getattr(builtins, error)(value)
         return value
@@ -150,7 +141,7 @@ class Server:
 
 
 class _Input(io.TextIOBase):
-    """Reads from the grader's `sys.stdin`, which a test may have replaced."""
+    """Reads from the runner's `sys.stdin`, which a test may have replaced."""
 
     def __init__(self, ask: Callable[..., str]) -> None:
         self.ask = ask

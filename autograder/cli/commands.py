@@ -1,0 +1,150 @@
+"""The commands. Each imports what it needs, so that none waits for another's libraries."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from autograder.model.errors import UserError
+
+if TYPE_CHECKING:
+    from argparse import Namespace
+
+    from autograder.model.bundle import Bundle
+    from autograder.model.results import Grade, GradedTest
+
+
+def say(progress: str) -> None:
+    print(progress, file=sys.stderr, flush=True)
+
+
+def build(options: Namespace) -> None:
+    from autograder.build import course, zips
+
+    names = options.names or course.names(options.course)
+    sources = [course.Source(options.course, name, options.data) for name in names]
+    if not sources:
+        raise UserError(
+            f"{options.course} has no assignment/NAME/assignment.toml; make one with `new`"
+        )
+    if options.data and not any(source.replacements for source in sources):
+        raise UserError(
+            f"{options.data} has no file with the name of one of the assignment's data files"
+        )
+    out = (options.out or options.course / "dist").absolute()
+    for number, source in enumerate(sources):
+        print("\n" * bool(number) + zips.build(source, out, say), flush=True)
+
+
+def grade(options: Namespace) -> None:
+    from autograder.cli.terminal import grade_table
+    from autograder.grading.grader import Grader
+
+    options.submission.stat()
+    bundle, python, secrets = _target(options, options.submission)
+    tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
+    with Grader(bundle, python, secrets, options.no_sandbox) as grader:
+        result = grader.grade(options.submission.absolute(), tests)
+    _write_reports(options, bundle, result)
+    if result.fault:
+        detail = "".join({f"\n{row.trace}" for row in result.rows if row.trace})
+        raise UserError(
+            f"there is no grade, through no fault of the student's. {result.fault}{detail}"
+        )
+    print(grade_table(bundle.config.title, result, options.student_view))
+
+
+def grade_all(options: Namespace) -> None:
+    from autograder.classroom.batch import Batch
+
+    if options.jobs is not None and options.jobs < 1:
+        raise UserError("--jobs must be at least 1")
+    bundle, python, secrets = _target(options, options.export)
+    batch = Batch(bundle, options.export.resolve(), options.out.resolve())
+    for line in batch.grade(python, options.jobs, secrets, options.no_sandbox):
+        print(line, flush=True)
+    print(batch.report(), flush=True)
+    if batch.failed:
+        raise UserError(f"{batch.failed} without a grade; fix the cause, and run the same again")
+
+
+def new(options: Namespace) -> None:
+    from autograder.build import scaffold
+
+    for path in scaffold.new(options.course, options.name, options.notebook):
+        print(os.path.relpath(path))
+    print(f"\nIt builds as it is: {Path(sys.argv[0]).name} build {options.name}")
+
+
+def selftest(options: Namespace) -> int:
+    import subprocess
+    import tempfile
+
+    checkout = Path(__file__).parents[2]
+    if (checkout / "tests/conftest.py").exists() and (checkout / "build.py").exists():
+        return subprocess.call(
+            [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses=4"], cwd=checkout
+        )
+    with tempfile.TemporaryDirectory() as course:
+        steps = ["new script", "new notebook --notebook", "build", "grade script solution/script"]
+        for step in steps:
+            if subprocess.call([sys.executable, "-m", "autograder", *step.split()], cwd=course):
+                return 1
+    print("gradepack works on this machine.")
+    return 0
+
+
+BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
+    "build": build,
+    "grade": grade,
+    "grade-all": grade_all,
+    "new": new,
+    "selftest": selftest,
+}
+
+
+def _target(options: Namespace, work: Path) -> tuple[Bundle, Path, list[Path]]:
+    """The autograder, the Python to grade with, and what student code must not read."""
+    from autograder.grading import environment, secrets
+    from autograder.model.bundle import open_zip
+
+    path, given = Path(options.target), [work]
+    if path.is_file() or path.suffix == ".zip":
+        bundle, given = open_zip(path), [path, work]
+    else:
+        from autograder.build import course, staging
+
+        bundle = staging.staged_bundle(course.Source(options.course, options.target), say)
+    python = environment.provide(bundle, say)
+    return bundle, python, secrets.find(options.course, given, bundle.config.submit)
+
+
+def _chosen(tests: list[GradedTest], patterns: list[str]) -> list[GradedTest]:
+    chosen = []
+    for pattern in patterns:
+        found = [test for test in tests if test.matches(pattern)]
+        found = found or [test for test in tests if pattern.lower() in test.name.lower()]
+        if not found:
+            tags = ", ".join(dict.fromkeys(tag for test in tests for tag in test.tags))
+            raise UserError(f"no check matches {pattern!r}; the tags are: {tags or 'none'}")
+        chosen += found
+    return [test for test in tests if test in chosen]
+
+
+def _write_reports(options: Namespace, bundle: Bundle, grade: Grade) -> None:
+    from autograder.model.results import to_gradescope, write_json, write_text
+
+    results = to_gradescope(grade)
+    for path in filter(None, (options.json, options.html)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    if options.json:
+        write_json(options.json, results)
+    if options.html:
+        from autograder.classroom import pages
+
+        title = f"{bundle.config.title}: {options.submission.resolve().name}"
+        for_staff = None if options.student_view else grade
+        write_text(options.html, pages.submission(title, results, for_staff))

@@ -1,0 +1,90 @@
+"""A grader's two long-lived processes: the workers' supervisor and the runners' parent."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import select
+import socket
+import sys
+import time
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+from autograder.model.bundle import Bundle, cache_folder
+from autograder.model.errors import MachineError
+from autograder.sandbox.interpreter import Interpreter
+
+TICK_SECONDS = 0.2
+Event = tuple[str, Any]
+
+
+class Parents:
+    """They load their libraries side by side, once, and then serve one submission at a time."""
+
+    def __init__(
+        self, bundle: Bundle, interpreter: Interpreter, scratch: Path, fork: bool | None
+    ) -> None:
+        """Without `fork`, each worker is a new interpreter. Off Linux a fork can crash BLAS."""
+        role = "fork" if (sys.platform == "linux" if fork is None else fork) else "exec"
+        to_supervisor, supervisors_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._to_runners, runners_end = socket.socketpair()
+        with to_supervisor, supervisors_end, runners_end:
+            ends = [supervisors_end.fileno()]
+            arguments = [role, *ends, scratch, *bundle.preload]
+            self._supervisor = interpreter.start(
+                "autograder.sandbox.supervisor", arguments, ends, cache_folder()
+            )
+            ends = [runners_end.fileno(), to_supervisor.fileno()]
+            self._runners = interpreter.start(
+                "autograder.runner.parent", [*ends, bundle.root], ends, cache_folder()
+            )
+        self.pids = [self._supervisor.pid, self._runners.pid]
+
+    def run(self, job: dict[str, Any]) -> Generator[Event, None, None]:
+        """Give a job to a new runner, and yield what it reports, with a "tick" at intervals.
+
+        A runner that hangs up too soon gives "stopped". Closing the iterator ends the runner.
+        """
+        ours, theirs = socket.socketpair()
+        with ours, _expecting_the_runners_parent():
+            with theirs:
+                socket.send_fds(self._to_runners, [b"."], [theirs.fileno()])
+            word = b"."
+            try:
+                ours.sendall(json.dumps(job, default=vars).encode() + b"\n")
+                yield from _events(ours)
+                word = b"?"
+            finally:
+                self._to_runners.sendall(word)
+                answer = self._to_runners.recv(1)
+        if answer != b".":
+            raise MachineError("the process that runs the tests was killed from outside")
+        yield "stopped", "The process that runs the tests stopped."
+
+    def close(self) -> None:
+        self._to_runners.close()
+        self._runners.communicate()
+        self._supervisor.communicate(b".")
+
+
+@contextlib.contextmanager
+def _expecting_the_runners_parent() -> Iterator[None]:
+    try:
+        yield
+    except ConnectionError:
+        raise MachineError("the process that starts the tests has stopped") from None
+
+
+def _events(runner: socket.socket) -> Iterator[Event]:
+    unread, next_tick = b"", time.monotonic() + TICK_SECONDS
+    while True:
+        if time.monotonic() >= next_tick:
+            yield "tick", None
+            next_tick = time.monotonic() + TICK_SECONDS
+        if select.select([runner], [], [], max(next_tick - time.monotonic(), 0))[0]:
+            if not (data := runner.recv(1 << 18)):
+                return
+            *lines, unread = (unread + data).split(b"\n")
+            yield from map(json.loads, lines)

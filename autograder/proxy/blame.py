@@ -1,0 +1,89 @@
+"""Deciding who is to blame when student code gives no answer, and which failures share a cause."""
+
+from __future__ import annotations
+
+import re
+import signal
+
+from autograder.model.bundle import Bundle
+from autograder.model.config import Limits, suggest
+from autograder.model.errors import Fault, MachineError
+from autograder.model.submission import Submission
+from autograder.proxy import feedback
+from autograder.proxy.budget import Allowance
+from autograder.proxy.calls import Call
+from autograder.proxy.reporter import Reporter
+from autograder.sandbox.connection import Stack
+
+# Student code can bring these endings about, but so can the machine. The grader finds out which.
+_AMBIGUOUS = {"unstarted", *(str(-n) for n in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM))}
+
+
+class Blame:
+    def __init__(
+        self, bundle: Bundle, submission: Submission, reporter: Reporter, filtered: bool
+    ) -> None:
+        """`filtered` says that seccomp is on, so that no worker can kill itself unannounced."""
+        self._bundle, self._submission, self._reporter = bundle, submission, reporter
+        self._filtered = filtered
+        self._failed_imports: dict[str, Fault] = {}
+        self._hung: dict[tuple[str, str], str] = {}  # The cause, by file and function.
+        self.unbound: Fault | None = None  # The first name that a test file failed to import.
+
+    def file_of(self, module: str) -> str:
+        path = module.replace(".", "/")
+        return f"{path}/__init__.py" if (self._bundle.solution / path).is_dir() else f"{path}.py"
+
+    def require_module(self, name: str) -> None:
+        """Fail the test if the module is one of the required files, and is missing."""
+        if (file := self.file_of(name)) in self._submission.missing:
+            self._submission.require(file)
+
+    def remember_failed_import(self, module: str, fault: Fault) -> None:
+        self._failed_imports[module] = fault
+
+    def remember_unbound(self, fault: Fault) -> None:
+        self.unbound = self.unbound or fault
+
+    def undefined(self, module: str, name: str) -> Fault:
+        """The fault for a name that a module lacks."""
+        file = self.file_of(module)
+        path = self._submission.folder / file
+        text = path.read_bytes()[:100_000].decode(errors="replace") if path.is_file() else ""
+        fault = self._failed_imports.get(module)
+        if fault and re.search(rf"\b{re.escape(name)}\b", text):
+            return fault
+        defined = re.findall(r"^(?:def|class) +(\w+)", text, re.MULTILINE)
+        return Fault(f"{file} does not define {name}.{suggest(name, defined)}")
+
+    def raised(self, what: object, error: feedback.Raised, limits: Limits) -> Fault:
+        """The fault for an exception. Those from one line of student code have one cause."""
+        module = error.missing_module
+        if module and (missing := self._submission.missing.get(self.file_of(module))):
+            return Fault(missing)
+        for fault in self._failed_imports.values():
+            # The line that should have bound the name may be the one that failed on import.
+            if error.missing_name and re.search(rf"import\b.*\b{error.missing_name}\b", str(fault)):
+                return fault
+        cause = f"{error.kind} at {error.location}" if error.frames else ""
+        message = feedback.raised(str(what), error, limits, self._bundle.packages)
+        return Fault(message, f"import {module}" if module else cause)
+
+    def ended(self, what: object, ending: str, limits: Limits, stack: Stack) -> Fault:
+        """The fault for a worker that has gone. Raises MachineError if that was not its doing."""
+        if ending == "killed" and self._filtered:
+            raise MachineError("a worker was killed from outside, or the machine ran out of memory")
+        if ending == "killed" or ending in _AMBIGUOUS:
+            self._reporter.send("mishap", feedback.ended("A worker", ending, limits, []))
+        cause = f"{ending} at {stack[0][:2]}" if stack else ""
+        return Fault(feedback.ended(str(what), ending, limits, stack), cause)
+
+    def timed_out(self, what: object, allowance: Allowance, stack: Stack) -> Fault:
+        """A timeout inside a function whose call has timed out before has the same cause."""
+        functions = [(file, name) for file, _, name in stack]
+        earlier = next((self._hung[each] for each in functions if each in self._hung), None)
+        cause = earlier or (f"time at {stack[0][:2]}" if stack else "")
+        if isinstance(what, Call) and not allowance.cut_short:
+            self._hung |= dict.fromkeys(functions, cause)
+        asleep = allowance.asleep >= allowance.used()
+        return Fault(feedback.timed_out(str(what), allowance.seconds, asleep, stack), cause)

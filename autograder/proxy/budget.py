@@ -1,0 +1,140 @@
+"""The one owner of a submission's time: every time limit is granted, charged and enforced here.
+
+Student code is charged for its processor time. Time spent waiting for a core is free, and so,
+within bounds, are importing libraries and passing messages. Code that sleeps or is blocked uses no
+processor, so it gets the same number of seconds again for that.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import dataclass
+
+from autograder.sandbox.clock import Reading
+from autograder.sandbox.connection import Worker
+
+# A worker's claims for time that is not the student's are accepted up to these bounds.
+LIBRARY_SECONDS = 30  # This is for importing the assignment's libraries, if it has any.
+MESSAGE_FACTOR = 3  # This many times what the same messages cost the runner.
+UNFINISHED_CLAIM_SECONDS = 5  # The runner's share of a message is not known until it has come.
+MIN_OVERHEAD_SECONDS = 15
+GRADESCOPE_CORES = 0.5  # This is all that its smallest container promises.
+
+
+class OutOfTime(Exception):
+    def __init__(self, allowance: Allowance) -> None:
+        self.allowance = allowance
+
+
+@dataclass(eq=False)
+class Allowance:
+    """The time for one test, import, notebook cell or run."""
+
+    what: object
+    seconds: float
+    library_seconds: float
+    trial_seconds: float = math.inf  # It is stopped after this long, to be run again in full.
+    processor: float = 0
+    claimed: float = 0
+    asleep: float = 0
+    overhead: float = 0  # The runner's own processor time for the messages.
+
+    def refund(self, grace: float = 0) -> float:
+        bound = self.library_seconds + MESSAGE_FACTOR * self.overhead + grace
+        return max(min(self.claimed, self.processor, bound), 0)
+
+    def used(self, grace: float = 0) -> float:
+        """The seconds to hold against the limit."""
+        # A test that loops for ever on a wrong answer spends nearly all of its time on messages.
+        overhead_share = self.overhead / max(MESSAGE_FACTOR * self.seconds, MIN_OVERHEAD_SECONDS)
+        return max(self.processor - self.refund(grace), self.asleep, overhead_share * self.seconds)
+
+    @property
+    def cut_short(self) -> bool:
+        """Whether it was stopped at the end of a trial, with some of its time still unused."""
+        return self.trial_seconds < self.used() <= self.seconds
+
+
+class Budget:
+    def __init__(self, deadline: float, wall_seconds: float | None, has_libraries: bool) -> None:
+        self.deadline = deadline
+        self._wall_end = time.monotonic() + (wall_seconds or math.inf)
+        self._library_seconds = LIBRARY_SECONDS if has_libraries else 0
+        self._granted: list[Allowance] = []
+        self._charged_lately: set[Allowance] = set()
+        self._expired: set[Allowance] = set()
+        self._refunded = 0.0
+
+    def grant(self, what: object, seconds: float, trial_seconds: float = math.inf) -> Allowance:
+        self._granted.append(Allowance(what, seconds, self._library_seconds, trial_seconds))
+        return self._granted[-1]
+
+    def open_account(self, worker: Worker) -> Account:
+        return Account(self, worker)
+
+    def enforce(self, allowance: Allowance, grace: float) -> None:
+        self._charged_lately.add(allowance)
+        if allowance.used(grace) > min(allowance.seconds, allowance.trial_seconds):
+            self._expired.add(allowance)
+            raise OutOfTime(allowance)
+
+    def take_refund(self) -> float:
+        """The workers' time since the last call that was not charged to the student."""
+        before, self._refunded = self._refunded, sum(each.refund() for each in self._granted)
+        return self._refunded - before
+
+    def lost_to_timeouts(self) -> float:
+        return sum(min(each.seconds, each.trial_seconds) for each in list(self._expired))
+
+    def spent(self) -> float:
+        charged = sum(each.processor + each.asleep - each.refund() for each in self._granted)
+        return charged + time.process_time()
+
+    def left(self) -> float:
+        """How much more time can be spent before the deadline."""
+        by_the_clock = (self._wall_end - time.monotonic()) * GRADESCOPE_CORES
+        return min(self.deadline - self.spent(), by_the_clock)
+
+    def take_usage(self, final: bool) -> tuple[float, str]:
+        """The largest share of a limit that was used since the last call, and a note of it."""
+        lately, self._charged_lately = self._charged_lately, set()
+        uses = [(each.used(), each.seconds, each.what) for each in list(lately)]
+        uses += [(self.spent(), self.deadline, "All the tests, against the deadline,")] * final
+        used, limit, what = max(uses, key=lambda use: use[0] / use[1], default=(0, 1, ""))
+        return used / limit, f"{what} took {used:.2g} s of its {limit:g} s" if what else ""
+
+
+class Account:
+    """Charges one worker's time, as it passes, to whichever allowance is in force."""
+
+    def __init__(self, budget: Budget, worker: Worker) -> None:
+        self._budget, self._worker = budget, worker
+        self._last = worker.start_clock()
+        self._runner_time = time.thread_time()
+
+    def resume(self, runner_time: float) -> None:
+        """Begin an exchange, on which the runner has worked since its thread had this time."""
+        self._runner_time = runner_time
+
+    def receive(self, allowance: Allowance) -> object:
+        """The worker's next message. Raises OutOfTime, Ended or WireError."""
+
+        def charge(now: Reading) -> None:
+            self._add(allowance, now)
+            self._budget.enforce(allowance, UNFINISHED_CLAIM_SECONDS if now.claiming else 0)
+
+        return self._worker.receive(charge)
+
+    def settle(self, allowance: Allowance) -> None:
+        """End an exchange, once the runner has read the answer. Raises OutOfTime."""
+        self._add(allowance, self._last)
+        self._budget.enforce(allowance, 0)
+
+    def _add(self, allowance: Allowance, now: Reading) -> None:
+        allowance.processor += now.processor - self._last.processor
+        allowance.claimed += now.claimed - self._last.claimed
+        allowance.asleep += now.asleep - self._last.asleep
+        runner_time = time.thread_time()
+        allowance.overhead += runner_time - self._runner_time
+        self._last, self._runner_time = now, runner_time

@@ -1,0 +1,68 @@
+"""The way in for the helpers that tests import, which are called with no grader in sight."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy import handles
+from autograder.proxy.notebook import Notebook
+from autograder.proxy.runs import SharedRuns
+from autograder.proxy.session import Session
+from autograder.proxy.workspace import Workspace
+
+_current: list[Context] = []
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """A wrong version of a function, and what to tell a student whose result matches it."""
+
+    title: str
+    advice: str
+    function: Callable[..., Any]
+
+
+class Context:
+    """A submission's session, and the things that are built on it for the tests."""
+
+    def __init__(self, session: Session, start_runs: bool) -> None:
+        self.session = session
+        self.mistakes: dict[str, list[Mistake]] = {}
+        self._notebook: Notebook | Fault | None = None
+        self.workspace = Workspace(session)
+        self.runs = SharedRuns(session, start_runs)
+        _current[:] = [self]
+
+    def enter(self, workspace: Workspace) -> None:
+        """A test works in the same folder as its worker, so the two see each other's files."""
+        self.workspace = workspace
+        workspace.folder.repair()
+        os.chdir(workspace.folder.path)
+        tempfile.tempdir = str(workspace.folder.temp)
+
+    def module(self, name: str) -> handles.Module:
+        """A module in the worker of whichever test uses it."""
+        return handles.module(self.session, lambda: self.workspace, name)
+
+    def notebook(self) -> Notebook:
+        if not (file := self.session.bundle.config.notebook):
+            raise StaffError("assignment.toml lists no notebook under submit.")
+        if self._notebook is None:
+            try:
+                self._notebook = Notebook(self.session, file)
+            except Fault as fault:
+                self._notebook = fault
+        if isinstance(self._notebook, Fault):
+            raise self._notebook
+        return self._notebook
+
+
+def current() -> Context:
+    if not _current:
+        raise StaffError("This helper works only while gradepack is grading a submission.")
+    return _current[0]

@@ -1,0 +1,191 @@
+"""Requests to one worker, and its replies. A worker that dies is replaced and set up again."""
+
+from __future__ import annotations
+
+import builtins
+import io
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from autograder import wire
+from autograder.model.config import Limits
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy import exceptions, feedback
+from autograder.proxy.budget import Account, Allowance, OutOfTime
+from autograder.proxy.references import References
+from autograder.proxy.session import Session
+from autograder.sandbox.connection import Ended, Worker
+from autograder.sandbox.folders import Folder
+
+NO_STDIN = io.StringIO()  # A test that supplies input replaces this `sys.stdin`, or `input`.
+_INPUT = builtins.input
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How one request is to be handled."""
+
+    what: object  # This names the request in any message about it.
+    allowance: Allowance
+    quiet: bool = False  # Its output goes into the reply, not to the test, and it gets no input.
+    on_note: Callable[[Any], None] = lambda note: None  # It is given the worker's progress reports.
+
+
+@dataclass
+class Reply:
+    value: Any = None
+    error: BaseException | None = None  # What student code raised, or why it gave no answer.
+    worker_ended: bool = False
+    output: list[str] = field(default_factory=list)
+
+    @property
+    def fault(self) -> Fault | None:
+        return None if self.error is None else exceptions.fault_of(self.error)
+
+    @property
+    def printed(self) -> str:
+        return "".join(self.output)
+
+    def unwrap(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        return self.value
+
+
+class Conversation:
+    def __init__(self, session: Session, folder: Folder, references: References) -> None:
+        self._session, self._folder, self._references = session, folder, references
+        self._shared = wire.Shared(references.refer, references.resolve)
+        self._serial = 0
+        self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
+        self._account: Account
+        self.worker: Worker | None = None
+        self.imported: set[str] = set()  # The student's modules that this worker has loaded.
+
+    @property
+    def has_set_up(self) -> bool:
+        return bool(self._set_up)
+
+    def stop(self) -> None:
+        if self.worker:
+            self.worker.close()
+        self.worker = None
+        self.imported.clear()
+
+    def ask(self, request: tuple[Any, ...], terms: Terms, limits: Limits, set_up: bool) -> Reply:
+        """Have the worker do one thing. `limits` are for the worker, if one has to be started."""
+        with self._session.reporter.watching_the_machine():
+            if not self.worker and (failure := self._start(limits, terms)):
+                return failure
+            self._account.resume(time.thread_time())
+            self._serial += 1
+            self._shared.begin(self._serial << 32)
+            try:
+                message = (self._serial, self._shared.dumps(request))
+            except wire.WireError as error:
+                raise StaffError(f"These arguments cannot reach a worker: {error}.") from None
+            reply = self._exchange(message, terms)
+        if set_up and not reply.worker_ended:
+            self._set_up.append(message)
+        return reply
+
+    def _start(self, limits: Limits, terms: Terms) -> Reply | None:
+        """Start a worker and repeat the set-up. Returns the reply to give if that fails."""
+        session = self._session
+        self.worker = session.workers.start(self._folder, limits)
+        session.workers.prepare_next()
+        try:
+            self._account = session.budget.open_account(self.worker)
+        except Ended as end:
+            self.stop()
+            fault = session.blame.ended(terms.what, end.args[0], limits, [])
+            return Reply(error=fault, worker_ended=True)
+        # The set-up may have been made under a longer limit than this test's.
+        seconds = max(session.bundle.config.limits.seconds, limits.seconds)
+        for message in self._set_up:
+            again = Terms("Setting up again", session.budget.grant("A set-up", seconds), quiet=True)
+            if (reply := self._exchange(message, again, repeated=True)).worker_ended:
+                return Reply(error=reply.error, worker_ended=True)
+        return None
+
+    def _exchange(self, message: tuple[int, bytes], terms: Terms, repeated: bool = False) -> Reply:
+        worker, blame, reply = self.worker, self._session.blame, Reply()
+        assert worker
+        try:
+            worker.send(message)
+            body = self._wait_for_answer(worker, terms, reply)
+            if not repeated:
+                reply.value, reply.error = self._read_answer(body, terms.what, worker.limits)
+            self._account.settle(terms.allowance)
+            return reply
+        except Fault as fault:  # It came from the answer itself, or from a test's callback.
+            reply.error = fault
+        except OutOfTime as late:
+            reply.error = blame.timed_out(terms.what, late.allowance, worker.stack())
+        except Ended as end:
+            reply.error = blame.ended(terms.what, end.args[0], worker.limits, worker.stack())
+        except wire.GARBLED:
+            reply.error = blame.ended(terms.what, "garbled", worker.limits, [])
+        except BaseException:  # It may be the test's own alarm. The worker's answer is now stale.
+            self.stop()
+            raise
+        self._pass_on_output(worker, terms, reply)
+        self.stop()
+        return Reply(None, reply.error, True, reply.output)
+
+    def _wait_for_answer(self, worker: Worker, terms: Terms, reply: Reply) -> bytes:
+        while True:
+            message = self._account.receive(terms.allowance)
+            self._pass_on_output(worker, terms, reply)
+            match message:
+                case ("done", bytes(body)):
+                    return body
+                case ("callback", target, bytes(body)):
+                    worker.send(self._call_back(target, body, terms.quiet))
+                case note:
+                    terms.on_note(note)
+
+    def _read_answer(
+        self, body: bytes, what: object, limits: Limits
+    ) -> tuple[Any, BaseException | None]:
+        try:
+            answer = self._shared.loads(body)
+        except wire.WireError as error:
+            answer = ("unsent", str(error))
+        match answer:
+            case ("returned", value):
+                return value, None
+            case ("raised", description):
+                raised = exceptions.read(description, str(self._folder.path))
+                fault = self._session.blame.raised(what, raised, limits)
+                return None, exceptions.rebuild(description, raised, fault)
+            case ("unsent", str(reason)):
+                raise Fault(f"{what} gave a result that cannot be checked: {reason[:200]}.")
+        raise wire.WireError("not an answer")
+
+    def _pass_on_output(self, worker: Worker, terms: Terms, reply: Reply) -> None:
+        for output, stream in ((worker.out, sys.stdout), (worker.err, sys.stderr)):
+            if output.data:
+                text = output.take().replace(f"{self._folder.path}/", "")
+                (reply.output.append if terms.quiet else stream.write)(text)
+
+    def _call_back(self, target: Any, body: bytes, quiet: bool) -> tuple[str, bytes]:
+        """Run one of the test's functions. Returns an exception's name, or none, and a value."""
+        args, kwargs = self._shared.loads(body)
+        reads = target in ("input", "read", "readline")
+        if reads and (quiet or (builtins.input is _INPUT and sys.stdin is NO_STDIN)):
+            return "EOFError", self._shared.dumps(feedback.NO_INPUT)
+        if reads:
+            function: Any = builtins.input if target == "input" else getattr(sys.stdin, target)
+        else:
+            function = self._references.callbacks[target]
+        try:
+            return "", self._shared.dumps(function(*args, **kwargs))
+        except StopIteration:
+            return "EOFError", self._shared.dumps(feedback.TOO_MUCH_INPUT)
+        except Exception as error:
+            kind = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
+            return kind.__name__, self._shared.dumps(str(error))

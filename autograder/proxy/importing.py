@@ -1,0 +1,59 @@
+"""Loading a student's module for a test that only uses what it defines."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+from autograder.proxy.conversation import Reply, Terms
+from autograder.proxy.session import BrokenImport, Session
+
+MAX_FATAL_STATEMENTS = 4  # Each of these may cost a whole time limit to find.
+Ask = Callable[[tuple[Any, ...], Terms], Reply]
+
+
+def load_quietly(session: Session, name: str, ask: Ask) -> None:
+    """Import a module. If that fails, get whatever it does define. Raises Fault if that fails."""
+    session.blame.require_module(name)
+    seconds = max(session.turn.limits.seconds, session.bundle.config.limits.seconds)
+    key = (name, dataclasses.replace(session.turn.limits, seconds=seconds))
+    if key not in session.broken_imports:
+        fault = ask(("import", name, False), _terms(session, name, seconds)).fault
+        if not fault:
+            return
+        session.blame.remember_failed_import(name, fault)
+        session.broken_imports[key] = BrokenImport()
+    _salvage(session, name, seconds, session.broken_imports[key], ask)
+    session.reporter.note(
+        f"Importing {name} does not go cleanly, so what it defines was tested on its own."
+    )
+
+
+def _salvage(session: Session, name: str, seconds: float, known: BrokenImport, ask: Ask) -> None:
+    """Run the module a statement at a time. One that ends the worker is left out of a rerun."""
+    running: list[tuple[str, int]] = []  # There are several when one module imports another.
+
+    def follow(note: Any) -> None:
+        match note:
+            case ("begun", str(module), int(position)):
+                running.append((module, position))
+            case ("finished",):
+                running.pop()
+
+    while not known.hopeless:
+        running.clear()
+        terms = dataclasses.replace(_terms(session, name, seconds), on_note=follow)
+        reply = ask(("salvage", name, tuple(known.fatal_statements)), terms)
+        if not reply.fault:
+            return
+        if reply.worker_ended and running and len(known.fatal_statements) < MAX_FATAL_STATEMENTS:
+            known.fatal_statements.append(running[-1])
+        else:
+            known.hopeless = reply.fault
+    raise known.hopeless
+
+
+def _terms(session: Session, name: str, seconds: float) -> Terms:
+    what = f"Importing {name}"
+    return Terms(what, session.budget.grant(what, seconds), quiet=True)

@@ -1,0 +1,59 @@
+"""How values that are not plain data are named in the messages to and from one worker."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from autograder import wire
+from autograder.model.errors import StaffError
+from autograder.proxy import exceptions, handles
+from autograder.proxy.handles import Handle, Host, Module, Target
+from autograder.proxy.session import Session
+
+_MAX_HANDLES = 2 * handles.MAX_ITERATION
+
+
+class References:
+    def __init__(self, session: Session, host: Host) -> None:
+        self._session, self._host = session, host
+        self._handles: dict[Any, Handle] = {}
+        self.callbacks: list[Callable[..., Any]] = []  # The test's functions, by their number.
+
+    def refer(self, value: Any) -> Any:
+        """The plain data that stands for one of the test's values."""
+        if isinstance(value, Handle | Module) and value._gradepack.owner in (None, self._host):
+            return value._gradepack.reference
+        if exceptions.is_twin(value):
+            return ("name", (value.__module__, *value.__qualname__.split(".")))
+        if callable(value) and getattr(value, "__module__", None) == "builtins":
+            return ("name", ("builtins", value.__name__))
+        if callable(value) and not isinstance(value, type | Handle):
+            if not any(value is known for known in self.callbacks):
+                self.callbacks.append(value)
+            return ("callback", [known is value for known in self.callbacks].index(True))
+        raise StaffError(
+            f"A {type(value).__name__} cannot reach this worker. Pass plain data, a function, or "
+            "an object that student code made during this test."
+        )
+
+    def resolve(self, reference: Any) -> Any:
+        """What the test gets for one of the worker's values."""
+        match reference:
+            case ("exception", lineage):
+                return exceptions.twin(lineage)
+            case ("handle", (int(), int()) as key, str(kind), bool(is_callable), defined_at):
+                if key not in self._handles and len(self._handles) < _MAX_HANDLES:
+                    target = self._target(key, kind[:100], defined_at)
+                    self._handles[key] = (handles.Callable if is_callable else Handle)(target)
+                return self._handles[key]
+        raise wire.WireError("not a reference")
+
+    def _target(self, key: tuple[int, int], kind: str, defined_at: Any) -> Target:
+        match defined_at:
+            case (str(file), int(line)):
+                defined_at = (file[:200], line % 10**9)
+            case _:
+                defined_at = None
+        host = self._host
+        return Target(self._session, lambda: host, ("handle", key), kind, kind, host, defined_at)

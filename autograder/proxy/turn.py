@@ -1,0 +1,79 @@
+"""What lasts for one run of one test."""
+
+from __future__ import annotations
+
+import math
+from collections import deque
+from collections.abc import Sequence
+
+from autograder.model.config import Limits
+from autograder.proxy.budget import Allowance, Budget
+from autograder.proxy.calls import Call
+from autograder.proxy.stand_ins import StandIns
+
+
+class Turn:
+    """A test's limits, and what it has done so far. Collecting the tests is a turn with no name."""
+
+    def __init__(
+        self,
+        name: str,
+        limits: Limits,
+        budget: Budget,
+        stand_ins: StandIns,
+        trial_seconds: float = math.inf,
+    ) -> None:
+        self.name, self.limits, self.stand_ins = name, limits, stand_ins
+        self._budget, self._trial_seconds = budget, trial_seconds
+        self._allowances: list[Allowance] = []
+        self._calls: deque[Call] = deque(maxlen=4)
+        self.ran_code = self.ran_program = False
+        self.hint = self.remark = self.image = ""
+        self.renew_allowance()
+
+    @property
+    def collecting(self) -> bool:
+        return not self.name
+
+    @property
+    def allowance(self) -> Allowance:
+        return self._allowances[-1]
+
+    @property
+    def cut_short(self) -> bool:
+        return any(allowance.cut_short for allowance in self._allowances)
+
+    @property
+    def recent_calls(self) -> Sequence[Call]:
+        """These explain a plain assertion that fails, which does not say what it was about."""
+        return self._calls
+
+    def renew_allowance(self, shared: bool = False) -> None:
+        """A test's set-up and its body each get the full time limit.
+
+        A `shared` set-up is never cut short, since other tests would fail with it.
+        """
+        trial_seconds = math.inf if shared else self._trial_seconds
+        what = self.name or "The top level of the test files"
+        self._allowances.append(self._budget.grant(what, self.limits.seconds, trial_seconds))
+
+    def allowance_for_program(self, command: str) -> Allowance:
+        allowance = self._budget.grant(command, self.limits.seconds, self._trial_seconds)
+        self._allowances.insert(0, allowance)
+        return allowance
+
+    def record_call(self, call: Call) -> None:
+        self._calls.append(call)
+
+    def record_code_run(self, as_program: bool = False) -> None:
+        self.ran_code = True
+        self.ran_program |= as_program
+
+    def hint_on_failure(self, text: str) -> None:
+        self.hint = text
+
+    def remark_in_any_case(self, text: str) -> None:
+        self.remark = text
+
+    def show_image(self, png_in_base64: str) -> None:
+        self.image = png_in_base64

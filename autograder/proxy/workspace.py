@@ -1,0 +1,151 @@
+"""A fresh copy of the submission and the worker that runs in it, for one test or for several."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from autograder.model.config import Limits
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy import importing
+from autograder.proxy.calls import Call
+from autograder.proxy.conversation import Conversation, Reply, Terms
+from autograder.proxy.handles import Handle, Module
+from autograder.proxy.references import References
+from autograder.proxy.session import Session
+
+_ONLY_LOOK = ("import", "salvage", "get")
+
+
+class Workspace:
+    def __init__(self, session: Session, limits: Limits | None = None) -> None:
+        """Without `limits`, its worker gets those of the test that first needs it."""
+        self._session, self._limits = session, limits
+        with session.reporter.watching_the_machine():
+            self.folder = session.workers.take_folder()
+        self._conversation = Conversation(session, self.folder, References(session, self))
+        self._setting_up = False
+        self.closed = False
+        self.shared = False  # It holds something that several tests need.
+
+    @property
+    def has_worker(self) -> bool:
+        return self._conversation.worker is not None
+
+    @contextlib.contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """What is asked meanwhile is for several tests, and a replacement worker repeats it."""
+        before, self._setting_up = self._setting_up, True
+        try:
+            yield
+        finally:
+            self._setting_up = before
+            self.shared |= self.folder.changed()
+
+    def share(self) -> None:
+        self.shared = True
+
+    def forget_failed_test(self) -> None:
+        """Spare the next test any damage, where the worker holds no set-up that would be lost."""
+        if not self._conversation.has_set_up:
+            self._conversation.stop()
+
+    def close(self) -> None:
+        if not self.closed:
+            self.closed = True
+            self._session.workers.give_back(self.folder, self._conversation.worker)
+
+    def ask(self, request: tuple[Any, ...], terms: Terms) -> Reply:
+        """Have the worker do one operation. What student code raises comes back in the reply."""
+        if self.closed:
+            raise StaffError(
+                "This test uses an object from another test, whose worker has ended. "
+                "Make it in setUp, setUpClass or a fixture."
+            )
+        operation, turn = request[0], self._session.turn
+        self._session.before_request(self.folder, operation)
+        if operation not in ("pdf", "read_notebook"):
+            turn.record_code_run()
+        self._load_modules_of(*request)
+        limits = self._limits or turn.limits
+        reply = self._conversation.ask(request, terms, limits, set_up=self._setting_up)
+        if self._setting_up and not reply.worker_ended:
+            # At the top of a test file, looking a name up binds only the name.
+            self.shared |= operation not in _ONLY_LOOK or not turn.collecting
+        return reply
+
+    def request(self, operation: str, *operands: Any, what: object) -> Any:
+        """Do one operation on the test's time, and return or raise as it did."""
+        return self.ask((operation, *operands), Terms(what, self._session.turn.allowance)).unwrap()
+
+    def attribute(self, owner: Handle | Module, name: str) -> Any:
+        try:
+            return self.request("get", owner, name, what=f"{owner._gradepack.label}.{name}")
+        except AttributeError as error:
+            if isinstance(owner, Module):
+                fault = self._session.blame.undefined(owner.__name__, name)
+                vars(error)["_gradepack_fault"] = fault
+            raise
+
+    def call(self, function: Handle, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        """Call one of the student's functions, and return the whole record of the call."""
+        target, turn = function._gradepack, self._session.turn
+        args = tuple(map(self._local_path, args))
+        kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
+        before = tuple(map(_snapshot, args)), {k: _snapshot(v) for k, v in kwargs.items()}
+        call = Call(target.label, target.defined_at, *before)
+        swaps = tuple(turn.stand_ins.under(target.label).items())
+        try:
+            self._load_modules_of(*args, *kwargs.values())
+            request = ("call", function, args, tuple(kwargs.items()), swaps)
+            reply = self.ask(request, Terms(call, turn.allowance))
+        except Fault as fault:  # A module that the call needs could not be loaded.
+            reply = Reply(error=fault)
+        if isinstance(reply.value, Handle):
+            reply.value._gradepack.label = reply.value._gradepack.kind
+        call = dataclasses.replace(call, result=reply.value, error=reply.error)
+        turn.record_call(call)
+        return call
+
+    def run_import(self, name: str, again: bool = False, quiet: bool = False) -> Reply:
+        """Import as a statement in the test would: on its time, and with no second chance."""
+        self._session.blame.require_module(name)
+        terms = Terms(f"Importing {name}", self._session.turn.allowance, quiet)
+        reply = self.ask(("import", name, again), terms)
+        if reply.error is None:
+            self._conversation.imported.add(name)
+        return reply
+
+    def load_module(self, name: str) -> None:
+        """Make sure that the worker has one of the student's modules."""
+        is_students = name.partition(".")[0] in self._session.bundle.modules
+        if is_students and name not in self._conversation.imported:
+            importing.load_quietly(self._session, name, self.ask)
+            self._conversation.imported.add(name)
+
+    def _load_modules_of(self, *values: Any) -> None:
+        """A handle that stands for a name needs that name's module in this worker."""
+        for value in values:
+            if isinstance(value, Handle | Module) and not value._gradepack.owner:
+                if value._gradepack.fault:
+                    raise value._gradepack.fault
+                self.load_module(value._gradepack.reference[1][0])
+
+    def _local_path(self, value: Any) -> Any:
+        """A worker cannot read the tests' folder, but it has its own copy of a supplied file."""
+        bundle = self._session.bundle
+        if not isinstance(value, str | Path) or not str(value).startswith(f"{bundle.assignment}/"):
+            return value
+        name = os.path.relpath(value, bundle.assignment)
+        if not (bundle.supplied / name).exists():
+            raise StaffError(f"Student code can read {name} only if it is listed under supplied.")
+        return type(value)(self.folder.path / name)
+
+
+def _snapshot(value: Any) -> Any:
+    return copy.copy(value) if type(value).__name__ in ("list", "dict", "set", "ndarray") else value

@@ -1,0 +1,40 @@
+"""Not charging twice for a broken helper."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from autograder.model.bundle import Bundle
+from autograder.model.results import GradedTest
+from autograder.proxy.stand_ins import StandIns
+from autograder.runner.scoring import Outcome
+
+
+class FollowThrough:
+    def __init__(self, bundle: Bundle) -> None:
+        self._bundle = bundle
+        self._broken: dict[str, GradedTest] = {}  # The first test that each function failed.
+
+    def run(self, attempt: Callable[[Sequence[str]], Outcome]) -> Outcome:
+        """Run a test. If it fails, try it again with the solution's version of broken helpers."""
+        outcome = attempt([])
+        helpers = [name for name in self._bundle.config.follow_through if name in self._broken]
+        if outcome.culprit and StandIns(self._bundle, helpers).under(outcome.culprit):
+            second = attempt(helpers)
+            if second.turn.cut_short:
+                return second
+            if used := sorted(second.turn.stand_ins.used):
+                outcome, names = second, " and ".join(name.rpartition(".")[2] for name in used)
+                outcome.add_line(f"Checked with a correct {names} in place of yours.")
+        if not (outcome.row.passed or outcome.turn.cut_short or outcome.row.test.weight == 0):
+            self._learn_from(outcome)
+        return outcome
+
+    def _learn_from(self, failure: Outcome) -> None:
+        """Remember a broken function, or point to one when a whole program went wrong."""
+        if failure.culprit:
+            self._broken.setdefault(failure.culprit, failure.row.test)
+        elif failure.turn.ran_program and self._broken and not failure.row.cause:
+            function, first = next(iter(self._broken.items()))
+            name = function.rpartition(".")[2]
+            failure.add_line(f'This may follow from {name}, which failed "{first.title}".')

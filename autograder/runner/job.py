@@ -1,0 +1,77 @@
+"""A runner's life: take one job from the grader, run its tests, and report each row."""
+
+from __future__ import annotations
+
+import json
+import socket
+from pathlib import Path
+from typing import Any
+
+from autograder.model.bundle import Bundle
+from autograder.model.config import Limits
+from autograder.model.errors import Fault, MachineError, is_shortage
+from autograder.model.results import GradedTest, Row
+from autograder.model.submission import Submission
+from autograder.model.text import decode
+from autograder.proxy.budget import Budget
+from autograder.proxy.context import Context
+from autograder.proxy.reporter import EXHIBIT_SIZE, Reporter
+from autograder.proxy.session import Session
+from autograder.runner import plugin
+from autograder.runner.guard import Guard
+from autograder.sandbox import linux
+from autograder.sandbox.connection import Sandbox
+from autograder.sandbox.layers import Layers
+
+MAX_FILES_SHOWN = 20
+_SHOWN = {".py": "code", ".md": "prose", ".txt": "prose"}
+
+
+def run(bundle: Bundle, grader: socket.socket, supervisor: socket.socket) -> None:
+    job, reporter = json.loads(grader.makefile().readline()), Reporter(grader.makefile("w"))
+    tests = job["tests"] and [GradedTest(**test) for test in job["tests"]]
+    try:
+        _run(bundle, job, tests, supervisor, reporter)
+    except Fault as fault:  # A conftest.py used student code, which gave no answer.
+        for test in tests or ():
+            reporter.send("row", Row(test, message=str(fault), cause=fault.cause))
+        reporter.send("stopped", str(fault))
+    except BaseException as error:
+        machines = isinstance(error, MachineError) or is_shortage(error)
+        reporter.send("machine" if machines else "stopped", str(error) or repr(error))
+    else:
+        reporter.send("end")
+
+
+def _run(
+    bundle: Bundle,
+    job: dict[str, Any],
+    tests: list[GradedTest] | None,
+    supervisor: socket.socket,
+    reporter: Reporter,
+) -> None:
+    limits = bundle.config.limits
+    # What a worker sends is bounded, but a test could still blow it up, as by printing it.
+    linux.limit_memory(max(limits.memory_mb, Limits.memory_mb) << 20)
+    submission = Submission(Path(job["folder"]), missing=job["missing"])
+    sandbox = Sandbox(supervisor, Layers(**job["layers"]), job["site"])
+    budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
+    guard = Guard(bundle.assignment, submission.folder.parent)
+    session = Session(bundle, submission, sandbox, reporter, budget, guard.before_request)
+    # A few chosen tests may need none of the shared runs.
+    context = Context(session, start_runs=tests == bundle.tests)
+    if tests is not None:
+        _show_files(session)
+    plugin.run_pytest(context, tests)
+
+
+def _show_files(session: Session) -> None:
+    """Give staff the required files first, then any other code of the student's."""
+    folder, bundle = session.submission.folder, session.bundle
+    others = sorted(path.name for path in folder.glob("*.py"))
+    for name in list(dict.fromkeys([*bundle.config.submit, *others]))[:MAX_FILES_SHOWN]:
+        path = folder / name
+        if path.suffix in _SHOWN and path.is_file() and not (bundle.supplied / name).exists():
+            with path.open("rb") as file:
+                text = decode(file.read(2 * EXHIBIT_SIZE))
+            session.reporter.exhibit(_SHOWN[path.suffix], name, text)

@@ -1,0 +1,57 @@
+"""The runners' parent: it loads pytest once, and forks a runner for each job.
+
+For each job the grader sends a socket, on which it then talks to the runner. The grader's next
+byte says that it has finished with that runner, and the answer says whether something killed it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import os
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from autograder.model.bundle import Bundle
+from autograder.worker.adapters import chance, imports
+
+# This is not the workers' seed, so that a test's random data is unrelated to the student's.
+_SEED = 1
+
+
+def main(grader_descriptor: str, supervisor_descriptor: str, bundle_root: str) -> NoReturn:
+    imports.install()
+    chance.install(_SEED)
+    from autograder.runner import job  # It loads libraries, so chance has to be fixed first.
+
+    grader = socket.socket(fileno=int(grader_descriptor))
+    supervisor = socket.socket(fileno=int(supervisor_descriptor))
+    bundle = Bundle(Path(bundle_root))
+    if "numpy" in bundle.preload and sys.platform == "linux":  # Elsewhere BLAS cannot be forked.
+        importlib.import_module("numpy.random")
+    with contextlib.suppress(ConnectionError):
+        while streams := socket.recv_fds(grader, 1, 1)[1]:
+            if (pid := os.fork()) == 0:
+                try:
+                    grader.close()
+                    chance.restart("runner")
+                    job.run(bundle, socket.socket(fileno=streams[0]), supervisor)
+                finally:
+                    os._exit(0)
+            os.close(streams[0])
+            grader.sendall(_supervise(pid, grader))
+    os._exit(0)
+
+
+def _supervise(runner: int, grader: socket.socket) -> bytes:
+    """Wait for the grader's word, and end the runner. Its workers end with their lifelines."""
+    word = b""
+    with contextlib.suppress(ConnectionError):
+        word = grader.recv(1)
+    if word != b"?":  # That asks how a runner ended that has hung up already.
+        os.kill(runner, signal.SIGKILL)
+    killed = os.waitstatus_to_exitcode(os.waitpid(runner, 0)[1]) == -signal.SIGKILL
+    return b"k" if killed else b"."

@@ -1,0 +1,59 @@
+"""Measuring a worker's time in a way that does not depend on how busy the machine is."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from autograder import wire
+from autograder.sandbox import processes
+
+PERIOD = 0.05
+# If a look comes late, the machine was busy, and nobody knows what the worker did meanwhile.
+_LONGEST_GAP = 5 * PERIOD
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Seconds since the worker started."""
+
+    processor: float = 0  # What all of its processes have used.
+    asleep: float = 0  # How long all of them slept or were blocked while we waited for them.
+    claimed: float = 0  # What the worker says was not student code's work. This is not trusted.
+    claiming: bool = False  # It says that it is doing such work at this moment.
+
+
+class WorkerClock:
+    def __init__(self, pid: int, meter: int) -> None:
+        """`meter` is the file in which the worker writes its claims."""
+        self._pid, self._meter = pid, meter
+        self._others = self._asleep = 0.0
+        self._waited = 0.0  # How long the runner has waited for the worker since the last look.
+        self._last = Reading()
+
+    def until_next_look(self) -> float:
+        return PERIOD - self._waited
+
+    def count_wait(self, seconds: float) -> None:
+        self._waited += seconds
+
+    def look(self, waits_for_us: Callable[[], bool]) -> None:
+        """Take the measurements that are too slow to take with every message."""
+        gap, self._waited = self._waited, 0
+        group = processes.by_leader(os.getpgid).get(self._pid, [])
+        others = processes.total_seconds(pid for pid in group if pid != self._pid)
+        self._others = max(self._others, others + processes.childrens_seconds(self._pid))
+        # Where there is no /proc the group is empty, so this measures by the wall clock.
+        if processes.all_asleep(group) and not (group and waits_for_us()):
+            self._asleep += min(gap, _LONGEST_GAP)
+
+    def read(self) -> Reading:
+        meter = os.pread(self._meter, wire.METER.size, 0).ljust(wire.METER.size, b"\0")
+        claimed, since = wire.METER.unpack(meter)
+        if own := processes.own_seconds(self._pid):  # Once it has gone, the last reading stands.
+            claimed += own - since if since else 0
+            possible = 0 <= claimed <= own + 1  # This also rules out NaN.
+            processor = max(own + self._others, self._last.processor)
+            self._last = Reading(processor, 0, claimed if possible else 0, since > 0)
+        return replace(self._last, asleep=self._asleep)

@@ -1,0 +1,61 @@
+"""Handing out fresh folders and workers for one submission."""
+
+from __future__ import annotations
+
+from collections import deque
+from dataclasses import replace
+from pathlib import Path
+
+from autograder.model.config import Limits
+from autograder.sandbox.connection import Sandbox, Worker
+from autograder.sandbox.folders import Folder
+
+
+class Workers:
+    """A folder that comes back untouched is as good as new, and is used again. No worker is."""
+
+    def __init__(self, sandbox: Sandbox, submission: Path, usual_limits: Limits) -> None:
+        self._sandbox, self._submission, self._usual_limits = sandbox, submission, usual_limits
+        self._ready: list[Folder] = []
+        self._idle: dict[Folder, Worker] = {}  # These have started, and have run nothing yet.
+        self._ending: deque[tuple[Folder, Worker]] = deque()
+
+    def new_folder(self) -> Folder:
+        return Folder(self._submission, self._sandbox.layers.own_uid)
+
+    def take_folder(self) -> Folder:
+        """The next test's folder."""
+        if self._ready:
+            return self._ready.pop()
+        while len(self._ending) > 1:  # The latest worker may still be on its way out.
+            folder, worker = self._ending.popleft()
+            worker.close()
+            if not folder.changed():
+                return folder
+            folder.discard()
+        return self.new_folder()
+
+    def start(self, folder: Folder, limits: Limits, early: bool = False) -> Worker:
+        idle = self._idle.pop(folder, None)
+        if idle and replace(limits, seconds=self._usual_limits.seconds) == self._usual_limits:
+            return idle
+        if idle:
+            idle.close()
+        return Worker(self._sandbox, folder, limits, early)
+
+    def prepare_next(self) -> None:
+        """Have a worker start for the next test while this one runs."""
+        folder = self.take_folder()
+        self._idle[folder] = self.start(folder, self._usual_limits)
+        self._ready.append(folder)
+
+    def give_back(self, folder: Folder, worker: Worker | None) -> None:
+        if worker:
+            worker.dismiss()
+            self._ending.append((folder, worker))
+        elif not folder.changed():
+            self._ready.insert(len(self._ready) if folder in self._idle else 0, folder)
+        else:
+            if idle := self._idle.pop(folder, None):
+                idle.close()
+            folder.discard()

@@ -1,0 +1,61 @@
+"""Watching imports, so as to adapt a module once it has loaded and to time the libraries."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, SourceFileLoader
+from typing import Any
+
+Adapter = Callable[[Any], None]
+_adapters: dict[str, Adapter] = {}
+_around_library: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
+_LIBRARIES = os.path.join(sys.prefix, "lib", "")
+
+
+def install() -> None:
+    sys.meta_path.insert(sys.meta_path.index(PathFinder), _Watcher)
+
+
+def after_import(name: str, adapt: Adapter) -> None:
+    """Call `adapt` with a module as soon as it has loaded, or now if it is loaded already."""
+    _adapters[name] = adapt
+    if name in sys.modules:
+        adapt(sys.modules[name])
+
+
+def around_libraries(context: Callable[[], AbstractContextManager[None]]) -> None:
+    """From now on, load each module of an installed library inside this context."""
+    global _around_library
+    _around_library = context
+
+
+class _Watcher:
+    @staticmethod
+    def find_spec(name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path, target)
+        if spec and isinstance(spec.loader, SourceFileLoader | ExtensionFileLoader):
+            installed = spec.loader.path.startswith((_LIBRARIES, os.path.dirname(os.__file__)))
+            if installed and (name in _adapters or "-packages" in spec.loader.path):
+                # Each of these loaders serves one module, so it can be changed in place.
+                vars(spec.loader).update(
+                    create_module=functools.partial(_create, spec.loader.create_module),
+                    exec_module=functools.partial(_execute, spec.loader.exec_module, name),
+                )
+        return spec
+
+
+def _create(create_module: Callable[[ModuleSpec], Any], spec: ModuleSpec) -> Any:
+    with _around_library():
+        return create_module(spec)
+
+
+def _execute(exec_module: Callable[[Any], None], name: str, module: Any) -> None:
+    with _around_library():
+        exec_module(module)
+        if name in _adapters:
+            _adapters[name](module)
