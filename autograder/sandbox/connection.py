@@ -114,7 +114,7 @@ class Worker:
 
     def send(self, message: Any) -> None:
         """Whatever does not go out at once goes out during `receive`, under its time limit."""
-        data = wire.dumps(message)
+        data, self._last_sent = wire.dumps(message), time.time()
         self._outbox += wire.HEADER.pack(len(data)) + data
         self._flush()
 
@@ -154,6 +154,8 @@ class Worker:
         return data
 
     def _explain_ending(self) -> BaseException:
+        if self._ending == "disk":
+            self.folder.delete_written_since(self._last_sent)
         if self._ending != "lost":
             return Ended(self._ending)
         if self._pid:  # With no supervisor, it falls to us to end what the worker started.

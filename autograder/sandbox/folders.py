@@ -15,6 +15,7 @@ from autograder.sandbox.uids import UidLease
 
 SCAN_BYTES = 20_000_000
 _LONG_AGO = 946_684_800
+_CLOCK_STEP = 0.01  # A file's time can be this far behind the clock.
 
 
 class Folder:
@@ -95,6 +96,13 @@ class Folder:
         for name in names:
             while path := self.find(name):
                 remove(path) if path.is_dir() else path.unlink()
+
+    def delete_written_since(self, moment: float) -> None:
+        """Bring the folder back under its limit, so that the next worker in it is not stopped."""
+        for path, (_, written, _) in self.state().items():
+            if written / 1e9 > moment - _CLOCK_STEP:
+                with contextlib.suppress(OSError):
+                    os.unlink(path)
 
     def discard(self) -> None:
         remove(self.home)

@@ -87,7 +87,7 @@ def _memory_used(worker: Watched, stats: dict[int, list[bytes]], inherited: int)
         # A fork shares its parent's pages until it writes to one, and each such write is a fault.
         held, written = _memory_held(pid), int(fields[processes.MINOR_FAULTS]) * mmap.PAGESIZE
         estimate += min(held, max(held - inherited, 0) + written)
-    if len(stats) > 1 and estimate > worker.max_memory // 2:
+    if len(stats) > 1 and estimate > worker.max_memory:
         # The estimate counts a pool's shared data once for each process. The exact sum is slow.
         with contextlib.suppress(OSError), linux.reading_as(worker.uid):
             exact = sum(_bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",)) for pid in stats)
