@@ -9,12 +9,12 @@ from autograder.checks import Printed
 
 from support import PROJECT
 
-WORDS = runpy.run_path(str(PROJECT / "assignment/hw03/rubric/output.py"))
+WORDS = runpy.run_path(str(PROJECT / "assignment/hw03/rubric/vocabulary.py"))
 W = [190.5038227645, -0.0922444614]
 
 
-def read(text):
-    return Printed(text, WORDS["LABELS"], WORDS["TOPICS"])
+def read(text, **options):
+    return Printed(text, WORDS["LABELS"], WORDS["TOPICS"], **options)
 
 
 @pytest.mark.parametrize(
@@ -94,12 +94,48 @@ def test_a_limit_is_not_taken_for_a_count():
         "weights\n0    190.5038\n1     -0.0922",
         "Coefficients\n  1. Year: -0.0922\n  2. Intercept: +190.5038",
         "slope -0.0922, intercept 190.50",
-        "y = 190.5038 - 0.0922 * x",
         "The fitted line is y = -0.092x + 190.5",
     ],
 )
 def test_arrays(text):
     assert read(text).has_array("weights", W)
+
+
+def test_a_minus_between_terms_is_a_sign_only_when_equations_are_asked_for():
+    text = "y = 190.5038 - 0.0922 * x"
+    assert [number.text for number in read(text).numbers("weights")] == ["190.5038", "0.0922"]
+    assert read(text, equations=True).has_array("weights", W)
+
+
+def test_a_dash_after_a_label_is_not_a_sign_even_in_an_equation():
+    assert read("SGD cost - 204.97", equations=True).has_number("cost", 204.97)
+
+
+def test_the_tolerance_applies_to_numbers_and_arrays_unless_fits_is_given_another():
+    text = "cost: 100.001\nweights: [1.00001 2.00001]"
+    strict, lenient = read(text), read(text, tolerance=1e-4)
+    assert not strict.has_number("cost", 100)
+    assert not strict.has_array("weights", [1, 2])
+    assert lenient.has_number("cost", 100)
+    assert lenient.has_array("weights", [1, 2])
+    assert strict.numbers("cost")[0].fits(100, 1e-4)
+    assert not lenient.numbers("cost")[0].fits(100, 0)
+
+
+@pytest.mark.parametrize(
+    ("expected", "options", "accepted"),
+    [
+        ([1.04, 30.29], {}, True),
+        ([1.06, 30], {}, False),
+        ([1, 30.31], {}, False),
+        ([1.06, 30], {"array_margin": 0.1}, True),
+        ([1.04, 30], {"array_margin": 0.01}, False),
+        ([1, 30.31], {"array_percent": 2}, True),
+        ([1, 30.29], {"array_percent": 0.5}, False),
+    ],
+)
+def test_an_item_with_few_digits_must_still_be_close(expected, options, accepted):
+    assert read("weights: [1 30]", **options).has_array("weights", expected) == accepted
 
 
 @pytest.mark.parametrize(
@@ -128,6 +164,6 @@ def test_whatever_numpy_or_python_prints_is_read_back(values, digits, width, sep
         assert read(f"noise 3\nweights{separator}{text}\ndone").has_array("weights", values)
 
 
-@given(st.text("0123456789.,eE+-_ \n\t|[]():=^×costwSGD"))
-def test_any_text_can_be_read(text):
-    assert all(entry.numbers for entry in read(text).entries)
+@given(st.text("0123456789.,eE+-_ \n\t|[]():=^×costwSGD"), st.booleans())
+def test_any_text_can_be_read(text, equations):
+    assert all(group.numbers for group in read(text, equations=equations).entries)

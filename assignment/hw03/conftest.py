@@ -1,1 +1,3 @@
-import rubric.mistakes  # noqa: F401  The public tests are diagnosed with these too.
+"""Declares the known mistakes before any test runs, so that they explain the public tests too."""
+
+import rubric.mistakes  # noqa: F401

@@ -1,15 +1,25 @@
-"""Known mistakes: what each one returns, and what to tell a student whose result matches."""
+"""Known mistakes: what each one returns, and what to tell a student whose result matches.
+
+The first match gives the advice. A function's name here is the mistake's name in the class report.
+"""
 
 import numpy as np
 
-from autograder.checks import mistake, solution
+from autograder.checks import mistake
 
-right = solution("LinearRegression")
-ADD_ONES, FIT, PREDICT, COST, SGD = (
-    f"LinearRegression.{name}" for name in ("add_ones", "fit", "predict", "cost", "fit_SGD")
-)
+from rubric.support.correct import normalize, reference
+
+ADD_ONES = "LinearRegression.add_ones"
+FIT = "LinearRegression.fit"
+PREDICT = "LinearRegression.predict"
+COST = "LinearRegression.cost"
+SGD = "LinearRegression.fit_SGD"
 NORMALIZE = "run_regression.normalize"
-COLUMN = "That is a column vector. Vectors in this homework have shape (n,), not (n, 1)."
+
+COLUMN_ADVICE = "That is a column vector. Vectors in this homework have shape (n,), not (n, 1)."
+BATCH_ADVICE = (
+    "That is batch descent: one update an epoch. SGD updates the weights after every example."
+)
 
 
 @mistake(ADD_ONES, "The ones are on the wrong side. w[0] is the intercept, so they come first.")
@@ -34,17 +44,22 @@ def no_intercept(X, y):
 
 @mistake(FIT, "The intercept is last. The ones are on the wrong side of the design matrix.")
 def intercept_last(X, y):
-    return np.roll(right.fit(X, y), -1)
+    return np.roll(reference.fit(X, y), -1)
 
 
 @mistake(FIT, "The column of ones was added twice.")
 def ones_added_twice(X, y):
-    return right.fit(right.add_ones(X), y)
+    return reference.fit(reference.add_ones(X), y)
 
 
-mistake(FIT, COLUMN, "column vector")(lambda X, y: right.fit(X, y)[:, None])
-mistake(PREDICT, COLUMN, "column vector")(lambda X, w: right.predict(X, w)[:, None])
-mistake(SGD, COLUMN, "column vector")(lambda *args, **kw: right.fit_SGD(*args, **kw)[:, None])
+@mistake(FIT, COLUMN_ADVICE, name="column vector")
+def weights_as_column(X, y):
+    return reference.fit(X, y)[:, None]
+
+
+@mistake(PREDICT, COLUMN_ADVICE, name="column vector")
+def predictions_as_column(X, w):
+    return reference.predict(X, w)[:, None]
 
 
 @mistake(PREDICT, "The intercept w[0] is left out of the predictions.")
@@ -54,71 +69,77 @@ def intercept_left_out(X, w):
 
 @mistake(PREDICT, "The last weight was used as the intercept: the ones are on the wrong side.")
 def last_weight_as_intercept(X, w):
-    return right.predict(X, np.roll(w, 1))
+    return reference.predict(X, np.roll(w, 1))
 
 
 @mistake(PREDICT, "That is an element-wise product. Each row's terms still have to be added up.")
 def element_wise_product(X, w):
-    return right.add_ones(X) * w
+    return reference.add_ones(X) * w
 
 
 @mistake(
     COST, "That is the expected value divided by the number of rows. J(w) is a sum, not a mean."
 )
 def mean_for_sum(X, y, w):
-    return right.cost(X, y, w) / len(y)
+    return reference.cost(X, y, w) / len(y)
 
 
 @mistake(COST, "That is twice the expected value. The half in front of the sum is missing.")
 def missing_half(X, y, w):
-    return 2 * right.cost(X, y, w)
+    return 2 * reference.cost(X, y, w)
 
 
 @mistake(
     COST, "That is the mean squared error. J(w) is a sum, not a mean, and has a half in front."
 )
 def mean_squared_error(X, y, w):
-    return 2 * right.cost(X, y, w) / len(y)
+    return 2 * reference.cost(X, y, w) / len(y)
 
 
 @mistake(COST, "The residuals were added up before squaring. Square each one first.")
 def squared_after_summing(X, y, w):
-    return np.sum(right.predict(X, w) - y) ** 2 / 2
+    return np.sum(reference.predict(X, w) - y) ** 2 / 2
 
 
 @mistake(COST, "The residuals are not squared.")
 def not_squared(X, y, w):
-    return np.sum(np.abs(right.predict(X, w) - y)) / 2
+    return np.sum(np.abs(reference.predict(X, w) - y)) / 2
 
 
 @mistake(COST, "A column vector minus a vector broadcasts to an n by n matrix. Check the shapes.")
 def broadcast_residuals(X, y, w):
-    return np.sum((right.predict(X, w)[:, None] - y) ** 2) / 2
+    return np.sum((reference.predict(X, w)[:, None] - y) ** 2) / 2
 
 
 def descent(X, y, alpha, eps=1e-10, tmax=10_000, *, batch=False, start=0.0, change=abs):
-    """Gradient descent, with room for mistakes."""
-    design = right.add_ones(X)
+    """The handout's SGD, unless a keyword brings in a mistake.
+
+    `batch` updates once an epoch, `start` is every weight's first value, and `change` turns the
+    fall in the cost into the number that is compared with eps.
+    """
+    design = reference.add_ones(X)
     w, previous = np.full(design.shape[1], start), None
     for _ in range(tmax):
         for rows in [slice(None)] if batch else np.arange(len(y))[:, None]:
             w = w - alpha * (design[rows] @ w - y[rows]) @ design[rows]
-        cost = right.cost(X, y, w)
+        cost = reference.cost(X, y, w)
         if not np.isfinite(cost) or (previous is not None and change(previous - cost) < eps):
             break
         previous = cost
     return w
 
 
-BATCH = "That is batch descent: one update an epoch. SGD updates the weights after every example."
+@mistake(SGD, COLUMN_ADVICE, name="column vector")
+def sgd_weights_as_column(*args, **settings):
+    return reference.fit_SGD(*args, **settings)[:, None]
 
 
-@mistake(SGD, BATCH)
+@mistake(SGD, BATCH_ADVICE)
 def batch_descent(*args, **settings):
     return descent(*args, **settings, batch=True)
 
 
-@mistake(SGD, BATCH, "batch descent")
+@mistake(SGD, BATCH_ADVICE, name="batch descent")
 def averaged_batch_descent(X, y, alpha, *args, **settings):
     return descent(X, y, alpha / len(y), *args, **settings, batch=True)
 
@@ -160,26 +181,21 @@ def step_divided_by_n(X, y, alpha, *args, **settings):
 
 @mistake(SGD, "That is the analytic solution. fit_SGD has to take the steps itself.")
 def analytic_solution(X, y, *args, **settings):
-    return right.fit(X, y)
-
-
-def normalized(values, axis=0, ddof=0):
-    means, stds = values.mean(axis=axis), values.std(axis=axis, ddof=ddof)
-    return (values - means) / stds, means, stds
+    return reference.fit(X, y)
 
 
 @mistake(NORMALIZE, "That is the sample standard deviation (ddof=1). Use the population's.")
 def sample_deviation(values):
-    return normalized(values, ddof=1)
+    return normalize(values, ddof=1)
 
 
 @mistake(
     NORMALIZE, "That uses one mean and deviation for the whole array. Each column has its own."
 )
 def whole_array_statistics(values):
-    return normalized(values, axis=None)
+    return normalize(values, axis=None)
 
 
 @mistake(NORMALIZE, "Only the array came back. Return (normalized, means, stds).")
 def array_only(values):
-    return normalized(values)[0]
+    return normalize(values)[0]

@@ -1,6 +1,8 @@
-"""What run_regression.py prints, checked against the data."""
+"""What run_regression.py prints, checked against the data.
 
-from pathlib import Path
+The analytic results are compared with the fit in support/fits.py. The SGD results depend on the
+student's own settings, so they are compared with a replay of SGD that uses those settings.
+"""
 
 import numpy as np
 import pytest
@@ -8,21 +10,31 @@ from gradescope_utils.autograder_utils.decorators import partial_credit, tags, v
 
 from autograder import checks
 
-from rubric import output, replay
-from rubric.mistakes import normalized, right
-from rubric.output import not_found, read, run_on, shown
+from rubric.support import fits, output
+from rubric.support.calls import student_sgd_is_correct
+from rubric.support.correct import load_dataset, reference
+from rubric.support.fits import expected_housing_fit
+from rubric.support.output import fail_as_not_printed, format_weights, quote, read_output
+from rubric.support.replay import replay_sgd
+from rubric.support.runs import run_again, run_on
 
-VALUES = checks.settings().values
-replay.true_problem()  # Now, while the runs are still going.
+ANALYTIC_COST_LIMIT = checks.settings().values["analytic_cost_below"]
+SGD_GAP_LIMIT = checks.settings().values["sgd_within"]
+
+SKIPPED_FIRST_ROW = (
+    "These results leave out the first row of the file. The data files have no header."
+)
 NOT_FROM_SGD = "SGD with the printed alpha, eps and tmax does not give the printed result."
 
+# The result is cached. Working it out now uses time that would be spent waiting for the runs.
+fits.correct_housing_fit()
 
-def text(weights):
-    return str((np.round(weights, 4) + 0).tolist())
 
-
-def scalings(X, y):
-    return [right.fit(normalized(X)[0], target) for target in (normalized(y)[0], y)]
+def wrong_analytic_cost_message(costs, fit):
+    return (
+        f"The analytic cost is printed as {quote(costs[:3])}, but on the normalized housing data "
+        f"it is {fit.cost:.4f}. Check cost and fit, and that X and y are normalized."
+    )
 
 
 @partial_credit(2)
@@ -30,24 +42,25 @@ def scalings(X, y):
 @pytest.mark.parametrize("dataset", ["sea_ice", "train"])
 def test_part_2_weights(dataset, set_score=None):
     """Part 2 prints the analytic weights"""
-    run, (X, y) = run_on(dataset).check(), output.load(dataset)
-    printed, expected = read(run), right.fit(X, y)
+    run, (X, y) = run_on(dataset).check(), load_dataset(dataset)
+    printed, expected = read_output(run), reference.fit(X, y)
     if printed.has_array("weights", expected):
         return
-    if any(printed.has_array("weights", weights) for weights in scalings(X, y)):
+    # Each of two known slips earns half of the points.
+    if any(printed.has_array("weights", weights) for weights in fits.weights_if_normalized(X, y)):
         set_score(1)
         pytest.fail(
             "These are the weights for normalized data, so they cannot be compared with HW02's. "
             "Normalize only the housing data."
         )
-    if printed.has_array("weights", right.fit(X[1:], y[1:])):
+    if printed.has_array("weights", fits.weights_without_first_row(X, y)):
         set_score(1)
-        raise checks.Fault(replay.FIRST_ROW)
-    if numbers := printed.numbers("weights"):
-        pytest.fail(
-            f"{run.command} prints the weights {shown(numbers)}; expected {text(expected)}."
-        )
-    not_found(run, "the weights", "Analytic weights: [1.2345, -0.6789]")
+        raise checks.Fault(SKIPPED_FIRST_ROW)
+    if not (weights := printed.numbers("weights")):
+        fail_as_not_printed(run, "the weights", "Analytic weights: [1.2345, -0.6789]")
+    pytest.fail(
+        f"{run.command} prints the weights {quote(weights)}; expected {format_weights(expected)}."
+    )
 
 
 @weight(1)
@@ -55,41 +68,34 @@ def test_part_2_weights(dataset, set_score=None):
 def test_housing_run_finishes():
     """The housing run finishes and prints its results"""
     run = run_on("housing").check()
-    assert read(run).entries, f"{run.command} prints no results."
-
-
-def wrong_analytic_cost(numbers):
-    return (
-        f"The analytic cost is printed as {shown(numbers[:3])}, but on the normalized housing data "
-        f"it is {replay.problem().least:.4f}. Check cost and fit, and that X and y are normalized."
-    )
+    assert read_output(run).entries, f"{run.command} prints no results."
 
 
 @weight(1)
 @tags("output")
 def test_analytic_cost_printed():
     """The housing run prints the analytic cost"""
-    run, problem = run_on("housing"), replay.problem()
-    numbers = read(run).numbers("cost", "analytic")
-    if not numbers:
-        not_found(run, "the analytic cost", "Analytic cost: 123.4567")
-    if problem.slip:
-        raise checks.Fault(problem.slip)
-    assert any(number.fits(problem.least) for number in numbers), wrong_analytic_cost(numbers)
+    run, fit = run_on("housing"), expected_housing_fit()
+    if not (costs := read_output(run).numbers("cost", "analytic")):
+        fail_as_not_printed(run, "the analytic cost", "Analytic cost: 123.4567")
+    if fit.skips_first_row:  # Of the housing checks, only this one charges for that slip.
+        raise checks.Fault(SKIPPED_FIRST_ROW)
+    assert any(cost.fits(fit.cost) for cost in costs), wrong_analytic_cost_message(costs, fit)
 
 
 @weight(1)
 @tags("output")
 def test_analytic_weights_printed():
     """The housing run prints the analytic weights"""
-    run, expected = run_on("housing"), replay.problem().best
-    if read(run).has_array("weights", expected, "analytic"):
-        return
-    if numbers := read(run).numbers("weights", "analytic"):
-        pytest.fail(
-            f"The analytic weights are printed as {shown(numbers)}; expected {text(expected)}."
-        )
-    not_found(run, "the analytic weights", "Analytic weights: [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]")
+    run, expected = run_on("housing"), expected_housing_fit().weights
+    printed = read_output(run)
+    if not (weights := printed.numbers("weights", "analytic")):
+        example = "Analytic weights: [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]"
+        fail_as_not_printed(run, "the analytic weights", example)
+    assert printed.has_array("weights", expected, "analytic"), (
+        f"The analytic weights are printed as {quote(weights)}; "
+        f"expected {format_weights(expected)}."
+    )
 
 
 @weight(1)
@@ -97,64 +103,55 @@ def test_analytic_weights_printed():
 def test_settings_printed():
     """The housing run prints alpha, eps and tmax"""
     run = run_on("housing")
-    printed = read(run)
-    found = {name: printed.numbers(name) for name in ("alpha", "eps")}
-    found["tmax"] = replay.tmax_printed(printed)
-    if missing := [name for name, numbers in found.items() if not numbers]:
-        not_found(run, " or ".join(missing), "alpha = 0.001, eps = 1e-10, tmax = 10000")
+    if missing := output.missing_settings(read_output(run)):
+        fail_as_not_printed(run, " or ".join(missing), "alpha = 0.001, eps = 1e-10, tmax = 10000")
 
 
 @weight(1)
 @tags("output")
 def test_sgd_cost_printed():
     """The housing run prints the SGD cost"""
-    run, problem, sgd = run_on("housing"), replay.problem(), replay.replay()
-    numbers = read(run).numbers("cost", "sgd")
-    if not numbers:
-        not_found(run, "the SGD cost", "SGD cost: 123.4567")
-    wrong = f"The SGD cost is printed as {shown(numbers[-1:])}, which is not its weights' cost."
-    if sgd.recognized:
-        assert sgd.cost_at, wrong
-        return
-    # Not SGD's result, which the threshold charges for. It still has to agree with itself.
-    possible = [n for n in numbers if not n.value + n.slack < problem.least - 1e-3]
-    assert possible, wrong
-    for entry in read(run).find("weights", "sgd")[-1:]:
-        if len(entry.numbers) == len(problem.best) and np.isfinite(entry.numbers[-1].value):
-            w, slack = np.array([(n.value, min(n.slack, 0.005)) for n in entry.numbers]).T
-            room = (
-                np.abs(problem.gram @ (w - problem.best)) @ slack
-                + slack @ np.abs(problem.gram) @ slack
-            )
-            cost = problem.cost(w)
-            assert any(n.fits(cost, 1e-6 + room / cost) or n.value == cost for n in possible), wrong
+    run, fit, replay = run_on("housing"), expected_housing_fit(), replay_sgd()
+    if not (costs := read_output(run).numbers("cost", "sgd")):
+        fail_as_not_printed(run, "the SGD cost", "SGD cost: 123.4567")
+    message = f"The SGD cost is printed as {quote(costs[-1:])}, which is not its weights' cost."
+    if replay.matches_anything:
+        assert replay.matches_cost, message
+    else:
+        # test_sgd_cost_is_close charges for a result that is not SGD's. Here it is enough that
+        # the printed cost belongs to the printed weights.
+        assert fits.sgd_cost_agrees_with_weights(read_output(run), fit), message
 
 
 @weight(1)
 @tags("output")
 def test_sgd_weights_printed():
     """The housing run prints the SGD weights"""
-    run, sgd = run_on("housing"), replay.replay()
-    numbers = read(run).numbers("weights", "sgd")
-    if len(numbers) < len(replay.problem().best):
-        not_found(run, "all the SGD weights", "SGD weights: [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]")
-    wrong = (
-        f"The SGD weights are printed as {shown(numbers)}, but SGD with your settings gives others."
-    )
-    assert sgd.weights_at or not sgd.recognized, wrong
+    run, replay = run_on("housing"), replay_sgd()
+    weights = read_output(run).numbers("weights", "sgd")
+    if len(weights) < len(expected_housing_fit().weights):
+        example = "SGD weights: [0.0, 0.1, 0.2, 0.3, 0.4, 0.5]"
+        fail_as_not_printed(run, "all the SGD weights", example)
+    # If the cost is not SGD's either, test_sgd_cost_is_close charges for both.
+    if replay.matches_cost:
+        assert replay.matches_weights, (
+            f"The SGD weights are printed as {quote(weights)}, but SGD with your settings gives "
+            "others."
+        )
 
 
 @weight(1)
 @tags("output")
 def test_epochs_printed():
     """The housing run prints the number of epochs"""
-    run, sgd = run_on("housing"), replay.replay()
-    counts = replay.epochs_printed(read(run))
-    if not counts:
-        not_found(run, "the number of epochs", "SGD epochs: 12")
-    if sgd.genuine and not counts & sgd.stops and replay.their_sgd_is_right():
-        wrong = f"The run prints {max(counts)} epochs, but your settings take {min(sgd.stops) + 1}."
-        pytest.fail(wrong)
+    run, replay = run_on("housing"), replay_sgd()
+    if not (counts := output.epoch_counts(read_output(run))):
+        fail_as_not_printed(run, "the number of epochs", "SGD epochs: 12")
+    # The count can be judged only when the rest of the run is known to be a correct SGD's.
+    count_is_possible = bool(counts & replay.possible_stops)
+    if not count_is_possible and replay.gives_printed_result and student_sgd_is_correct():
+        expected = min(replay.possible_stops) + 1  # The earliest possible stop is one too soon.
+        pytest.fail(f"The run prints {max(counts)} epochs, but your settings take {expected}.")
 
 
 @weight(1)
@@ -163,55 +160,61 @@ def test_epochs_printed():
 @checks.limits(seconds=60)
 def test_other_data():
     """The printed weights follow the file's contents"""
-    usual = run_on("train").check()
-    X, y = output.load("train")
+    usual_run = run_on("train").check()
+    X, y = load_dataset("train")
     X, y = X[::-1] * 0.9, y + np.arange(len(y)) / len(y)
-    np.savetxt(Path("data/regression_train.csv"), np.c_[X, y], delimiter=",")
-    run = checks.run(*usual.command.split()[1:]).check()
-    expected = right.fit(X, y)
-    follows = any(
-        read(run).has_array("weights", w)
-        for w in (expected, right.fit(X[1:], y[1:]), *scalings(X, y))
+    np.savetxt("data/regression_train.csv", np.c_[X, y], delimiter=",")
+    printed, expected = read_output(run_again(usual_run).check()), reference.fit(X, y)
+    # The two known slips are accepted, since test_part_2_weights charges for them.
+    accepted = [expected, fits.weights_without_first_row(X, y), *fits.weights_if_normalized(X, y)]
+    assert any(printed.has_array("weights", weights) for weights in accepted), (
+        f"With other numbers in the file, the weights should be {format_weights(expected)}."
     )
-    assert follows, f"With other numbers in the file, the weights should be {text(expected)}."
 
 
 @weight(2)
 @tags("cost-threshold")
 def test_analytic_cost_is_low():
     """The analytic cost on the housing data is below the threshold"""
-    run, problem = run_on("housing"), replay.problem()
-    numbers, limit = read(run).numbers("cost", "analytic"), VALUES["analytic_cost_below"]
-    if not any(number.fits(problem.least) for number in numbers):
-        # The right weights prove the cost too, unless what is printed beside them is impossible.
-        proved = read(run).has_array("weights", problem.best, "analytic")
-        if not numbers and not proved:
-            not_found(run, "the analytic cost", "Analytic cost: 123.4567")
-        possible = not numbers or any(problem.least < n.value < limit for n in numbers)
-        assert proved and possible, wrong_analytic_cost(numbers)
-    assert problem.least < limit, f"The analytic cost is {problem.least:.4f}, not below {limit}."
+    run, fit = run_on("housing"), expected_housing_fit()
+    costs = read_output(run).numbers("cost", "analytic")
+    if not any(cost.fits(fit.cost) for cost in costs):
+        # The right weights prove a low cost too, unless the cost printed with them says otherwise.
+        has_right_weights = read_output(run).has_array("weights", fit.weights, "analytic")
+        if not costs and not has_right_weights:
+            fail_as_not_printed(run, "the analytic cost", "Analytic cost: 123.4567")
+        plausible = not costs or any(fit.cost < cost.value < ANALYTIC_COST_LIMIT for cost in costs)
+        assert has_right_weights and plausible, wrong_analytic_cost_message(costs, fit)
+    assert fit.cost < ANALYTIC_COST_LIMIT, (
+        f"The analytic cost is {fit.cost:.4f}, not below {ANALYTIC_COST_LIMIT}."
+    )
 
 
 @weight(4)
 @tags("cost-threshold")
 def test_sgd_cost_is_close():
     """SGD, with the printed settings, comes close to the analytic cost"""
-    run, sgd = run_on("housing"), replay.replay()
-    numbers = read(run).numbers("cost", "sgd")
-    if not sgd.genuine and not numbers:
-        not_found(run, "the SGD cost", "SGD cost: 123.4567")
-    if not sgd.genuine:
-        run.check()
-        assert np.isfinite(numbers[-1].value), (
-            f"The SGD cost is {numbers[-1].text}: SGD diverged. Try a smaller alpha."
-        )
-        if replay.their_sgd_is_right():
-            pytest.fail(f"{NOT_FROM_SGD} Print the settings that you use, and what SGD returns.")
-        pytest.fail(f"{NOT_FROM_SGD} Compare your update and stopping rule with the handout's.")
-    gap = min(sgd.costs[k] for k in sgd.genuine) - replay.problem().least
-    settled = abs(sgd.costs[-1] - sgd.costs[max(sgd.genuine)]) < gap / 2
-    advice = "Try a smaller alpha." if settled else "SGD stopped too soon: lower eps or raise tmax."
-    within = VALUES["sgd_within"]
-    assert gap <= within, (
-        f"The SGD cost is {gap:.3f} above the analytic cost; the target is {within}. {advice}"
+    run, replay = run_on("housing"), replay_sgd()
+    if not replay.gives_printed_result:
+        fail_as_not_from_sgd(run)
+    gap = replay.gap_to_analytic_cost()
+    if replay.had_settled():
+        advice = "Try a smaller alpha."
+    else:
+        advice = "SGD stopped too soon: lower eps or raise tmax."
+    assert gap <= SGD_GAP_LIMIT, (
+        f"The SGD cost is {gap:.3f} above the analytic cost; the target is {SGD_GAP_LIMIT}. "
+        f"{advice}"
     )
+
+
+def fail_as_not_from_sgd(run):
+    """Fail with the likeliest reason why SGD does not give the printed result."""
+    if not (costs := read_output(run).numbers("cost", "sgd")):
+        fail_as_not_printed(run, "the SGD cost", "SGD cost: 123.4567")
+    run.check()
+    if not np.isfinite(costs[-1].value):
+        pytest.fail(f"The SGD cost is {costs[-1].text}: SGD diverged. Try a smaller alpha.")
+    if student_sgd_is_correct():
+        pytest.fail(f"{NOT_FROM_SGD} Print the settings that you use, and what SGD returns.")
+    pytest.fail(f"{NOT_FROM_SGD} Compare your update and stopping rule with the handout's.")

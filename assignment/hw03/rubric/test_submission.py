@@ -1,7 +1,9 @@
-"""The files, their interfaces, the loop rule and the write-up."""
+"""The files, their interfaces, the loop rule and the write-up.
+
+An untouched starter would pass most of these, so `check_started` fails them until it is changed.
+"""
 
 import inspect
-import re
 
 import pytest
 from gradescope_utils.autograder_utils.decorators import tags, weight
@@ -10,15 +12,20 @@ from autograder import checks
 
 import LinearRegression
 import run_regression
-from rubric import output
+from rubric.support import importing, runs, signatures
+from rubric.support.correct import reference
+from rubric.support.source_code import extra_inner_loops, loops_in
 
-VECTORIZED = [f"LinearRegression.{name}" for name in ("add_ones", "fit", "predict", "cost")]
-VECTORIZED += ["run_regression.normalize"]
 MODULES = ["LinearRegression", "run_regression"]
-REQUIRED = ["add_ones", "fit", "predict", "cost", "fit_SGD"]
-# Any annotation is enough, unless it plainly describes another type.
-SCALARS = {"int", "float", "str", "bool", "None"}
-NOT_NUMBERS = {"str", "bool", "None", "list", "numpy.ndarray", "np.ndarray"}
+REQUIRED_FUNCTIONS = ["add_ones", "fit", "predict", "cost", "fit_SGD"]
+LOOP_FREE_FUNCTIONS = [
+    "LinearRegression.add_ones",
+    "LinearRegression.fit",
+    "LinearRegression.predict",
+    "LinearRegression.cost",
+    "run_regression.normalize",
+]
+USE_MAIN_GUARD = 'Move that into main(), and call it under `if __name__ == "__main__":`.'
 
 
 @weight(1)
@@ -35,52 +42,33 @@ def test_file_is_submitted(name):
 def test_import_does_nothing(module):
     """Importing runs, prints and writes nothing"""
     checks.check_started()
-    effects = checks.import_effects(module, MODULES[: MODULES.index(module)], remove=["figures"])
-    advice = 'Move that into main(), and call it under `if __name__ == "__main__":`.'
-    if "usage:" in effects.printed or (effects.fault and "SystemExit" in effects.fault.cause):
-        pytest.fail(f"Importing {module} runs the program, which then exits. {advice}")
+    # LinearRegression is loaded first, so that run_regression is not blamed for importing it.
+    earlier_modules = MODULES[: MODULES.index(module)]
+    effects = checks.import_effects(module, after=earlier_modules, remove=["figures"])
+    if importing.ran_the_program(effects):
+        pytest.fail(f"Importing {module} runs the program, which then exits. {USE_MAIN_GUARD}")
     if effects.fault:
         raise effects.fault
-    ran = [name for name in effects.called if name in (*REQUIRED, "normalize", "main")]
-    for verb, what in [
-        ("prints", effects.printed.strip()[:200]),
-        ("writes", ", ".join(effects.wrote)),
-        ("reads", ", ".join(name for name in effects.read if name.startswith("data"))),
-        ("calls", ", ".join(ran)),
-    ]:
-        assert not what, f"Importing {module} {verb}: {what}\n{advice}"
+    side_effect = importing.first_side_effect(effects, [*REQUIRED_FUNCTIONS, "normalize", "main"])
+    assert not side_effect, f"Importing {module} {side_effect}\n{USE_MAIN_GUARD}"
 
 
 @pytest.mark.usefixtures("one_worker")
 class TestSignatures:
     @weight(1)
     @tags("interface")
-    @pytest.mark.parametrize("name", REQUIRED)
+    @pytest.mark.parametrize("name", REQUIRED_FUNCTIONS)
     def test_signature(self, name):
         """The name, parameters, defaults and annotations are the handout's"""
         checks.check_started()
-        theirs = inspect.signature(getattr(LinearRegression, name))
-        ours = inspect.signature(getattr(checks.solution("LinearRegression"), name))
-
-        def plain(signature):
-            parameters = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-            return inspect.Signature(parameters)
-
-        assert plain(theirs) == plain(ours), (
-            f"You have {name}{plain(theirs)}; expected {name}{plain(ours)}."
-        )
-        annotations = {
-            key: (p.annotation, ours.parameters[key].annotation)
-            for key, p in theirs.parameters.items()
-        }
-        annotations["the result"] = theirs.return_annotation, ours.return_annotation
-        for what, (given, expected) in annotations.items():
-            assert given is not theirs.empty, f"{name} has no type annotation for {what}."
-            wrong, kind = (
-                (NOT_NUMBERS, "a number") if expected in (int, float) else (SCALARS, "an array")
-            )
-            assert given.strip("'\"") not in wrong, (
-                f"{name} annotates {what} as {given}, but it is {kind}."
+        submitted = inspect.signature(getattr(LinearRegression, name))
+        handout = inspect.signature(getattr(reference, name))
+        actual, expected = map(signatures.without_annotations, (submitted, handout))
+        assert actual == expected, f"You have {name}{actual}; expected {name}{expected}."
+        for part, annotation, kind in signatures.annotations(submitted, handout):
+            assert annotation is not None, f"{name} has no type annotation for {part}."
+            assert signatures.could_describe(annotation, kind), (
+                f"{name} annotates {part} as {annotation}, but it is {kind}."
             )
 
     @weight(1)
@@ -88,8 +76,7 @@ class TestSignatures:
     def test_normalize_signature(self):
         """run_regression.py has normalize, which takes one array"""
         checks.check_started()
-        theirs = inspect.signature(run_regression.normalize)
-        required = [p.name for p in theirs.parameters.values() if p.default is p.empty]
+        required = signatures.required_parameters(run_regression.normalize)
         assert len(required) == 1, (
             f"You have normalize({', '.join(required)}); expected normalize(values)."
         )
@@ -100,11 +87,14 @@ class TestSignatures:
 def test_both_options_are_accepted():
     """The dataset can be given with -d and with --data_filename"""
     checks.check_started()
-    bare = checks.shared_run("no_arguments")
-    for run in map(checks.shared_run, ("sea_ice", "train")):
-        assert not output.rejected(run), f"{run.command} was refused:\n{run.stderr.strip()[-300:]}"
-        if run.fault and bare.fault and run.fault.cause == bare.fault.cause:
-            raise run.fault  # It stops before it reads its arguments.
+    run_without_dataset = checks.shared_run("no_arguments")
+    for dataset in ("sea_ice", "train"):  # The first run uses -d, and the second --data_filename.
+        run = checks.shared_run(dataset)
+        assert not runs.refused_its_arguments(run), (
+            f"{run.command} was refused:\n{run.stderr.strip()[-300:]}"
+        )
+        if runs.failed_alike(run, run_without_dataset):
+            raise run.fault  # The program fails before it reads its arguments.
 
 
 @weight(1)
@@ -112,47 +102,33 @@ def test_both_options_are_accepted():
 def test_the_option_is_required():
     """Without a dataset, the program stops with a usage message"""
     checks.check_started()
-    bare, usual = checks.shared_run("no_arguments"), checks.shared_run("train")
-    if bare.fault and usual.fault and bare.fault.cause == usual.fault.cause:
-        raise bare.fault
-    refused = bare.status and not re.search(r"^Traceback", bare.stderr, re.MULTILINE)
-    assert refused, f"{bare.command} went ahead with no dataset. Make the argument required."
-
-
-def loops_in(functions, skip=()):
-    """A function that is missing has lost its own points already."""
-    checks.check_started()
-    found, faults = [], []
-    for function in functions:
-        try:
-            found += checks.loops(function, skip)
-        except checks.Fault as fault:
-            faults.append(fault)
-    if len(faults) == len(functions):
-        raise faults[0]
-    return found
+    run = checks.shared_run("no_arguments")
+    if runs.failed_alike(run, checks.shared_run("train")):
+        raise run.fault  # The program fails before it reads its arguments.
+    assert runs.stopped_without_crashing(run), (
+        f"{run.command} went ahead with no dataset. Make the argument required."
+    )
 
 
 @weight(1)
 @tags("style")
 def test_no_loops():
     """add_ones, fit, predict, cost and normalize use NumPy in place of loops"""
-    places = "\n".join(dict.fromkeys(f"  {loop}" for loop in loops_in(VECTORIZED)))
-    assert not places, f"Use whole-array operations for these loops or comprehensions:\n{places}"
+    checks.check_started()
+    loops = loops_in(LOOP_FREE_FUNCTIONS)
+    lines = "\n".join(dict.fromkeys(f"  {loop}" for loop in loops))  # Each is listed only once.
+    assert not loops, f"Use whole-array operations for these loops or comprehensions:\n{lines}"
 
 
 @weight(1)
 @tags("style")
 def test_sgd_has_two_loops():
     """SGD has one loop over epochs, one over examples, and no other inside them"""
-    nested = [loop for loop in loops_in(["LinearRegression.fit_SGD"], VECTORIZED) if loop.inside]
-    extra = [
-        loop
-        for loop in nested
-        if loop.inside.inside or sum(n.inside == loop.inside for n in nested) > 1
-    ]
-    places = "\n".join(f"  {loop}" for loop in extra)
-    assert not extra, f"Inside the loop over epochs, only one over examples is allowed:\n{places}"
+    checks.check_started()
+    # A loop in a function that should have none has been charged for by the check above.
+    loops = extra_inner_loops(loops_in(["LinearRegression.fit_SGD"], skip=LOOP_FREE_FUNCTIONS))
+    lines = "\n".join(f"  {loop}" for loop in loops)
+    assert not loops, f"Inside the loop over epochs, only one over examples is allowed:\n{lines}"
 
 
 @weight(0.5)

@@ -1,0 +1,72 @@
+"""What the rubric learns by reading the student's code, without running it."""
+
+import ast
+import contextlib
+import re
+from functools import cache
+
+from autograder import checks
+
+CODE_FILES = ("run_regression.py", "LinearRegression.py")
+# Code with any of these words probably allows for a folder that exists already.
+_GUARD_AGAINST_EXISTING_FOLDER = r"exists|is_?dir|listdir|rmtree|suppress|except\b"
+
+
+def loops_in(functions, skip=()):
+    """The loops in these functions and in what they call.
+
+    A missing function has lost its own points already, so this fails only if all are missing.
+    """
+    loops, faults = [], []
+    for function in functions:
+        try:
+            loops += checks.loops(function, skip)
+        except checks.Fault as fault:
+            faults.append(fault)
+    if len(faults) == len(functions):
+        raise faults[0]
+    return loops
+
+
+def extra_inner_loops(loops):
+    """The loops that are nested three deep, or that share their outer loop with another."""
+    inner_loops = [loop for loop in loops if loop.inside]
+    outer_loops = [loop.inside for loop in inner_loops]
+    return [
+        loop for loop in inner_loops if loop.inside.inside or outer_loops.count(loop.inside) > 1
+    ]
+
+
+@cache
+def float_literals():
+    """Every float that is written in the code, from the smallest up."""
+    literals = set()
+    for file in CODE_FILES:
+        with contextlib.suppress(checks.Fault):
+            for node in ast.walk(checks.syntax_tree(file)):
+                if isinstance(node, ast.Constant) and type(node.value) is float:
+                    literals.add(node.value)
+    return sorted(literals)
+
+
+def line_of_unguarded_mkdir(file):
+    """The line that creates a folder and would fail if it existed, or None.
+
+    Running the program a second time would show this too, but would double the grading time.
+    """
+    code = re.sub("#.*", "", checks.read_text(file))
+    if "dir" not in code or re.search(_GUARD_AGAINST_EXISTING_FOLDER, code):
+        return None
+    for node in ast.walk(checks.syntax_tree(file)):
+        if _creates_folder(node) and not _may_set_exist_ok(node):
+            return node.lineno
+    return None
+
+
+def _creates_folder(node):
+    return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("mkdir", "makedirs"))
+
+
+def _may_set_exist_ok(call):
+    keyword_values = [keyword.value for keyword in call.keywords if keyword.arg != "parents"]
+    return any(ast.unparse(option) != "False" for option in [*call.args[1:], *keyword_values])

@@ -1,0 +1,219 @@
+"""Giving each printed number the labels and topics that a person would read into it.
+
+A label says what a number is, such as a cost. A topic says what it belongs to, such as one of two
+methods. Both come from the words before the number, a unit after it, its column in a table or,
+failing those, the lines above.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+
+from autograder.checks.printed_numbers import NUMBER, Number, parse_number, plain_lines
+from autograder.checks.printed_tables import Cell, column_headings, header_cells
+
+Names = frozenset[str]
+_NO_NAMES: Names = frozenset()
+
+_LETTER = re.compile(r"[^\W\d_]")
+_WORD = re.compile(r"[^\W\d_]+")
+# The places between the words of "finalCost" and "SGDCost".
+_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+# All that may stand between two items of an array.
+_SEPARATORS = re.compile(r"[\s,;\[\]()]*")
+_CLOSING_BRACKET = re.compile(r"[\])]")
+_UNIT = re.compile(r" ?[^\W\d]+")
+# Words in parentheses, as in "3.1 (exact)".
+_ASIDE = re.compile(r"\s*\([^()\d]*\)")
+# Anything in parentheses after a number, as in "3.1 (exact: 2.9)".
+_PARENTHESES_AFTER_NUMBER = re.compile(r"(?<=\d) *\([^()]*\)")
+# What stands between the numbers of "y = 3.1 - 2x", or of "y = 3.1 * x - 2".
+_MINUS_BETWEEN_TERMS = re.compile(r"[\s*·×]*\w{0,12}\s*-\s+")
+
+
+@dataclass
+class NumberGroup:
+    """Numbers that stand together and share their labels: an array's items, or a lone number."""
+
+    numbers: list[Number]
+    labels: Names
+    topics: Names
+
+
+class _Line:
+    """A line that has numbers, and what has been read of it so far."""
+
+    def __init__(self, text: str, matches: list[re.Match[str]], header: list[Cell]) -> None:
+        self.text = text
+        starts = [0, *(match.end() for match in matches)]
+        ends = [*(match.start() for match in matches), len(text)]
+        # gaps[i] is the text just before number i, and gaps[i + 1] is the text just after it.
+        self.gaps = [text[start:end] for start, end in zip(starts, ends, strict=True)]
+        self.opening, self.closing = self.gaps[0], self.gaps[-1]
+        self.headings = column_headings(text, matches, header)
+        self.groups: list[NumberGroup] = []
+        # The latest labels and topics carry over to numbers further along that name none.
+        self.labels = self.topics = _NO_NAMES
+
+    def subtracts(self, index: int) -> bool:
+        """Whether a number follows a minus in an equation, as the 2 does in "y = 3.1 - 2x"."""
+        return (
+            bool(self.groups)
+            and "=" in self.opening
+            and "." in self.groups[-1].numbers[-1].text
+            and bool(_MINUS_BETWEEN_TERMS.fullmatch(self.gaps[index]))
+        )
+
+    def could_be_rest_of_array(self) -> bool:
+        """Whether the first number could go on with an array from the line above.
+
+        A bracket starts a new array, and a lone number with words after it starts a sentence.
+        """
+        has_several_numbers = len(self.gaps) > 2
+        return "[" not in self.opening and (has_several_numbers or not self.closing.strip(" ],)"))
+
+    def leaves_array_open(self) -> bool:
+        """Whether the next line could go on with this line's last group."""
+        if not _SEPARATORS.fullmatch(self.closing) or _CLOSING_BRACKET.search(self.closing):
+            return False
+        looks_like_array = (
+            _SEPARATORS.fullmatch(self.opening) or "[" in self.text or self.closing.strip() == ","
+        )
+        return bool(looks_like_array) and not any(self.headings)
+
+
+class LabelReader:
+    """Reads one output from top to bottom. `Printed` describes the arguments."""
+
+    def __init__(
+        self,
+        labels: Mapping[str, str],
+        topics: Mapping[str, str],
+        equations: bool,
+        tolerance: float,
+    ) -> None:
+        self._labels_in, self._topics_in = _name_finder(labels), _name_finder(topics)
+        self._equations, self._tolerance = equations, tolerance
+        self._groups: list[NumberGroup] = []
+        # The rest is what the lines above say about the next one.
+        self._section_topics = frozenset(list(topics)[:1])  # Only a heading changes these.
+        self._labels_above = self._topics_above = _NO_NAMES
+        self._table_header: list[Cell] = []
+        self._open_array: NumberGroup | None = None
+
+    def read(self, output: str) -> list[NumberGroup]:
+        for text in plain_lines(output):
+            if matches := list(NUMBER.finditer(text)):
+                self._read_numbers(text, matches)
+            elif _LETTER.search(text):
+                self._read_heading(text)
+            elif "]" in text or not text.strip():
+                self._open_array = None  # A closing bracket or a blank line ends an array.
+        return self._groups
+
+    def _read_heading(self, text: str) -> None:
+        """A line of words alone describes the lines below it."""
+        self._open_array = None
+        self._labels_above = self._labels_in(text) or self._labels_above
+        if topics := self._topics_in(text):
+            self._section_topics = self._topics_above = topics
+        self._table_header = header_cells(text)
+
+    def _read_numbers(self, text: str, matches: list[re.Match[str]]) -> None:
+        line = _Line(text, matches, self._table_header)
+        for index, match in enumerate(matches):
+            number = parse_number(match, self._tolerance)
+            if self._equations and line.subtracts(index):
+                number = number.negated()
+            if group := self._group_to_extend(line, index):
+                group.numbers.append(number)
+                line.groups = line.groups or [group]  # It may have begun on a line above.
+            else:
+                self._start_group(line, index, number)
+        self._fill_in_missing_names(line)
+        self._remember_for_next_line(line)
+
+    def _group_to_extend(self, line: _Line, index: int) -> NumberGroup | None:
+        """The group whose next item a number is, if only separators come between them."""
+        if line.headings[index] or not _SEPARATORS.fullmatch(line.gaps[index]):
+            return None
+        if line.groups:
+            return line.groups[-1]
+        return self._open_array if line.could_be_rest_of_array() else None
+
+    def _start_group(self, line: _Line, index: int, number: Number) -> None:
+        words_before = self._give_aside_to_previous_group(line, line.gaps[index])
+        own_labels = self._labels_in(words_before)
+        if unit := self._unit_of_previous_count(line, words_before):
+            # In "cost after 16 epochs: 3.1", the 16 counts epochs and the 3.1 is still a cost.
+            line.groups[-1].labels |= unit
+            own_labels |= line.labels
+        elif ")" in words_before:
+            # In "cost (alpha=0.1): 3.1", the label of the 3.1 comes before the parentheses.
+            own_labels |= self._labels_in(line.opening)
+        line.labels = own_labels or line.labels
+        line.topics = self._topics_in(words_before) or line.topics
+
+        heading = line.headings[index]
+        group = NumberGroup(
+            [number],
+            labels=line.labels | self._labels_in(heading),
+            topics=line.topics | self._topics_in(heading) | self._topics_in(line.opening),
+        )
+        line.groups.append(group)
+        self._groups.append(group)
+
+    def _give_aside_to_previous_group(self, line: _Line, gap: str) -> str:
+        """In "3.1 (exact), 2.9", the aside describes the 3.1. Returns the rest of the gap."""
+        if not line.groups or not (aside := _ASIDE.match(gap)):
+            return gap
+        previous = line.groups[-1]
+        previous.labels |= self._labels_in(aside[0])
+        previous.topics = self._topics_in(aside[0]) or previous.topics
+        line.topics = _NO_NAMES
+        return gap[aside.end() :]
+
+    def _unit_of_previous_count(self, line: _Line, gap: str) -> Names:
+        """The labels of a word that directly follows a whole number, as in "16 epochs"."""
+        follows_count = line.groups and line.groups[-1].numbers[-1].text.isdigit()
+        word = _UNIT.match(gap) if follows_count else None
+        return self._labels_in(word[0]) if word else _NO_NAMES
+
+    def _fill_in_missing_names(self, line: _Line) -> None:
+        """The words that close a line describe its last group, and any group with no names.
+
+        A group with no names also takes those of the lines above.
+        """
+        labels, topics = self._labels_in(line.closing), self._topics_in(line.closing)
+        line.groups[-1].labels |= labels
+        line.groups[-1].topics |= topics
+        for group in line.groups:
+            group.labels = group.labels or (labels | self._labels_above)
+            group.topics = group.topics or (topics | self._section_topics | self._topics_above)
+
+    def _remember_for_next_line(self, line: _Line) -> None:
+        self._labels_above = line.groups[0].labels | line.groups[-1].labels
+        # A comparison in passing, as in "3.1 (exact: 2.9)", does not change the topic.
+        main_text = _PARENTHESES_AFTER_NUMBER.sub("", line.text)
+        self._topics_above = self._topics_in(main_text) or self._topics_above
+        self._open_array = line.groups[-1] if line.leaves_array_open() else None
+
+
+def _name_finder(vocabulary: Mapping[str, str]) -> Callable[[str], Names]:
+    """A function that says which of the vocabulary's names a piece of text mentions."""
+    # One pattern holds them all, so that an earlier name takes its words from a later one.
+    name_of_group = {f"n{index}": name for index, name in enumerate(vocabulary)}
+    pattern = re.compile(
+        "|".join(rf"\b(?P<{group}>{vocabulary[name]})\b" for group, name in name_of_group.items())
+    )
+
+    @lru_cache(4096)  # A training log repeats the same words on thousands of lines.
+    def names_in(text: str) -> Names:
+        words = " ".join(_WORD.findall(_CAMEL_CASE_BREAK.sub(" ", text).lower()))
+        matches = pattern.finditer(words) if vocabulary and words else ()
+        return frozenset(name_of_group[str(match.lastgroup)] for match in matches)
+
+    return names_in
