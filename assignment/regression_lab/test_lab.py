@@ -8,15 +8,23 @@ from ml_first_principles import LinearRegression, RidgeRegression, standardize
 from autograder.checks import Fault, expect, expect_value, mistake, notebook, spy
 
 hidden = visibility("after_published")
+
+# Twelve noisy examples with three features.
 rng = np.random.default_rng(5)
 X = rng.normal([3, -2, 8], [1, 4, 0.5], size=(12, 3)).round(2)
 Y = (X @ [1, 0.5, -2] + 7 + rng.normal(size=12)).round(2)
-SWEEP = [rng.uniform(-1, 1, 25), None, rng.uniform(-1, 1, 40), None]
-SWEEP[1::2] = [np.sin(3 * x) + rng.normal(scale=0.2, size=x.size) for x in SWEEP[::2]]
-LIBRARY = [f"ml_first_principles.{model}.fit" for model in ("RidgeRegression", "LinearRegression")]
+
+# Noisy samples of a sine curve, for the sweep over polynomial degrees.
+X_TRAIN, X_TEST = rng.uniform(-1, 1, 25), rng.uniform(-1, 1, 40)
+Y_TRAIN, Y_TEST = (np.sin(3 * x) + rng.normal(scale=0.2, size=x.size) for x in (X_TRAIN, X_TEST))
+
+LIBRARY_FITS = [
+    "ml_first_principles.RidgeRegression.fit",
+    "ml_first_principles.LinearRegression.fit",
+]
 
 
-def ones(X):
+def add_ones(X):
     return np.c_[np.ones(len(X)), X]
 
 
@@ -29,15 +37,31 @@ def test_notebook_opens():
 
 # Exercise 1
 
-A1, Y1 = ones([0.0, 1, 2]), np.array([1.0, 3, 2])
-THETA = np.linalg.solve(A1.T @ A1, A1.T @ Y1)
-BY_HAND = {"X_ex1": A1, "XtX": A1.T @ A1, "Xty": A1.T @ Y1, "theta_hand": THETA}
-BY_HAND["residual"] = A1 @ THETA - Y1
-mistake("residual", "The sign is flipped: take prediction minus y.", "flipped")(
-    lambda: Y1 - A1 @ THETA
-)
-mistake("theta_hand", "The intercept comes first.", "swapped")(lambda: THETA[::-1])
-mistake("X_ex1", "The column of ones comes first.", "ones on the right")(lambda: A1[:, ::-1])
+HAND_DESIGN, HAND_Y = add_ones([0.0, 1, 2]), np.array([1.0, 3, 2])
+HAND_THETA = np.linalg.solve(HAND_DESIGN.T @ HAND_DESIGN, HAND_DESIGN.T @ HAND_Y)
+# Each variable that the notebook asks for, and its right value.
+BY_HAND = {
+    "X_ex1": HAND_DESIGN,
+    "XtX": HAND_DESIGN.T @ HAND_DESIGN,
+    "Xty": HAND_DESIGN.T @ HAND_Y,
+    "theta_hand": HAND_THETA,
+    "residual": HAND_DESIGN @ HAND_THETA - HAND_Y,
+}
+
+
+@mistake("residual", "The sign is flipped: take prediction minus y.", name="flipped")
+def residual_flipped():
+    return HAND_Y - HAND_DESIGN @ HAND_THETA
+
+
+@mistake("theta_hand", "The intercept comes first.", name="swapped")
+def intercept_last():
+    return HAND_THETA[::-1]
+
+
+@mistake("X_ex1", "The column of ones comes first.")
+def ones_on_the_right():
+    return HAND_DESIGN[:, ::-1]
 
 
 @weight(1)
@@ -47,21 +71,22 @@ def test_by_hand(name):
     """Exercise 1: the hand calculation"""
     value, expected = notebook()[name], BY_HAND[name]
     if isinstance(value, np.ndarray) and value.shape == (*expected.shape, 1):
-        value = value[..., 0]  # On paper, a vector is a column.
+        value = value[..., 0]  # A vector is a column on paper, so that shape is accepted too.
     expect_value(name, value, expected, reveal=False)
 
 
 # Exercise 2
 
 
-def ridge(X, y, alpha):
+def correct_ridge(X, y, alpha):
     model = RidgeRegression(alpha).fit(X, y)
     return model.coef_, model.intercept_
 
 
 @mistake("notebook.ridge_closed_form", "The intercept is penalized too. Centre the data instead.")
 def intercept_penalized(X, y, alpha):
-    theta = np.linalg.solve(ones(X).T @ ones(X) + alpha * np.eye(X.shape[1] + 1), ones(X).T @ y)
+    design = add_ones(X)
+    theta = np.linalg.solve(design.T @ design + alpha * np.eye(design.shape[1]), design.T @ y)
     return theta[1:], theta[0]
 
 
@@ -69,7 +94,7 @@ def intercept_penalized(X, y, alpha):
     "notebook.ridge_closed_form", "The intercept is just the mean of y. The means of X matter too."
 )
 def intercept_is_the_mean(X, y, alpha):
-    return ridge(X, y, alpha)[0], y.mean()
+    return correct_ridge(X, y, alpha)[0], y.mean()
 
 
 @mistake("notebook.ridge_closed_form", "The data was not centred before solving.")
@@ -82,7 +107,7 @@ def not_centred(X, y, alpha):
     "notebook.ridge_closed_form", "alpha is scaled by the number of examples; it should not be."
 )
 def alpha_times_n(X, y, alpha):
-    return ridge(X, y, alpha * len(y))
+    return correct_ridge(X, y, alpha * len(y))
 
 
 @mistake(
@@ -94,17 +119,20 @@ def alpha_everywhere(X, y, alpha):
     return w, y.mean() - X.mean(axis=0) @ w
 
 
-def ridge_calls(names, X, y, alpha):
-    """Calls that the student's function makes. One that hands the work over earns nothing."""
-    calls = spy([*names, *LIBRARY], notebook()["ridge_closed_form"], X.copy(), y.copy(), alpha)
-    if any(calls[name] for name in LIBRARY):
+def spy_on_ridge(names, X, y, alpha):
+    """The calls that the student's ridge_closed_form makes to each of the named functions.
+
+    This fails the test if it leaves the work to one of the library's models.
+    """
+    calls = spy([*names, *LIBRARY_FITS], notebook()["ridge_closed_form"], X.copy(), y.copy(), alpha)
+    if any(calls[name] for name in LIBRARY_FITS):
         raise Fault("ridge_closed_form calls one of the library's models. Compute it yourself.")
     return calls
 
 
 def expect_ridge(X, y, alpha):
-    ridge_calls([], X, y, alpha)
-    expect(notebook()["ridge_closed_form"], X, y, alpha, equals=ridge(X, y, alpha))
+    spy_on_ridge([], X, y, alpha)
+    expect(notebook()["ridge_closed_form"], X, y, alpha, equals=correct_ridge(X, y, alpha))
 
 
 @weight(3)
@@ -146,7 +174,7 @@ def test_ridge_any_shape():
 def test_ridge_rules():
     """Exercise 2: it uses np.linalg.solve, and forms no inverse"""
     inverses = ["numpy.linalg.inv", "numpy.linalg.pinv"]
-    calls = ridge_calls(["numpy.linalg.solve", *inverses], X, Y, 2.0)
+    calls = spy_on_ridge(["numpy.linalg.solve", *inverses], X, Y, 2.0)
     for name in inverses:
         assert not calls[name], f"ridge_closed_form calls {name}. Solve the system instead."
     assert calls["numpy.linalg.solve"], "ridge_closed_form does not call np.linalg.solve."
@@ -158,7 +186,7 @@ def test_ridge_rules():
 # Exercise 3
 
 
-def condition(A, alpha=0.0):
+def correct_condition(A, alpha=0.0):
     return float(np.linalg.cond(A.T @ A + alpha * np.eye(A.shape[1])))
 
 
@@ -171,14 +199,14 @@ def condition_of_a(A, alpha=0.0):
 
 @mistake("notebook.gram_condition", "alpha has no effect on the result.")
 def alpha_ignored(A, alpha=0.0):
-    return condition(A)
+    return correct_condition(A)
 
 
 @weight(2)
 @tags("conditioning")
 def test_condition():
     """Exercise 3: gram_condition of a small design"""
-    expect(notebook()["gram_condition"], A1, equals=condition(A1))
+    expect(notebook()["gram_condition"], HAND_DESIGN, equals=correct_condition(HAND_DESIGN))
 
 
 @weight(2)
@@ -186,14 +214,14 @@ def test_condition():
 @hidden
 def test_condition_with_ridge():
     """Exercise 3: gram_condition with a penalty, even on dependent columns"""
-    for design, alpha in [(ones(X), 0.5), (ones(X[:, [0, 0]]), 3.0)]:
-        expect(notebook()["gram_condition"], design, alpha, equals=condition(design, alpha))
+    for design, alpha in [(add_ones(X), 0.5), (add_ones(X[:, [0, 0]]), 3.0)]:
+        expect(notebook()["gram_condition"], design, alpha, equals=correct_condition(design, alpha))
 
 
 # Exercise 4
 
 
-def sweep(x_train, y_train, x_test, y_test, degrees):
+def correct_sweep(x_train, y_train, x_test, y_test, degrees):
     fits = [np.polynomial.Polynomial.fit(x_train, y_train, degree) for degree in degrees]
     return [
         [float(np.mean((fit(x) - y) ** 2)) for fit in fits]
@@ -203,12 +231,13 @@ def sweep(x_train, y_train, x_test, y_test, degrees):
 
 @mistake("notebook.degree_sweep", "Those are root mean squared errors. Leave out the square root.")
 def root_mean_square(*args):
-    return np.sqrt(sweep(*args)).tolist()
+    return np.sqrt(correct_sweep(*args)).tolist()
 
 
 @mistake("notebook.degree_sweep", "Those are sums of squared errors. Take the mean.")
-def sum_for_mean(*args):
-    return (np.array(sweep(*args)) * [[len(args[0])], [len(args[2])]]).tolist()
+def sum_for_mean(x_train, y_train, x_test, y_test, degrees):
+    means = np.array(correct_sweep(x_train, y_train, x_test, y_test, degrees))
+    return (means * [[len(x_train)], [len(x_test)]]).tolist()
 
 
 @mistake(
@@ -216,16 +245,18 @@ def sum_for_mean(*args):
     "The model is fitted again to the test set. Fit it only to the training set.",
 )
 def fitted_to_the_test_set(x_train, y_train, x_test, y_test, degrees):
-    return [sweep(x, y, x, y, degrees)[0] for x, y in ((x_train, y_train), (x_test, y_test))]
+    return [
+        correct_sweep(x, y, x, y, degrees)[0] for x, y in ((x_train, y_train), (x_test, y_test))
+    ]
 
 
 @mistake("notebook.degree_sweep", "The two results are swapped: the training errors come first.")
 def swapped(*args):
-    return sweep(*args)[::-1]
+    return correct_sweep(*args)[::-1]
 
 
 def expect_sweep(*args):
-    expect(notebook()["degree_sweep"], *args, equals=sweep(*args), tolerance=1e-5)
+    expect(notebook()["degree_sweep"], *args, equals=correct_sweep(*args), tolerance=1e-5)
 
 
 @weight(2)
@@ -241,12 +272,16 @@ def test_sweep_small():
 @hidden
 def test_sweep_any_degrees():
     """Exercise 4: degree_sweep on other data and degrees"""
-    expect_sweep(*SWEEP, range(1, 8))
-    expect_sweep(*SWEEP, [2, 5])
+    expect_sweep(X_TRAIN, Y_TRAIN, X_TEST, Y_TEST, range(1, 8))
+    expect_sweep(X_TRAIN, Y_TRAIN, X_TEST, Y_TEST, [2, 5])
 
 
-def errors():
-    """The student's own curves, so that a mistake in the sweep is paid for only once."""
+def student_errors():
+    """The student's own training errors and test errors, with one of each for every degree.
+
+    The best degree and the plot are judged against these, so that a mistake in degree_sweep costs
+    only the tests of that function.
+    """
     try:
         curves = np.array([notebook()["train_mse"], notebook()["test_mse"]], dtype=float)
     except (TypeError, ValueError):
@@ -258,28 +293,46 @@ def errors():
     return curves
 
 
+def student_test_errors():
+    return student_errors()[1]
+
+
+def degree_with_least_test_error():
+    return int(student_test_errors().argmin()) + 1
+
+
 @weight(1)
 @tags("degree-sweep")
 def test_best_degree():
     """Exercise 4: best_degree has the least test error"""
-    best = int(errors()[1].argmin()) + 1
+    best = degree_with_least_test_error()
     expect_value("best_degree", notebook()["best_degree"], best, reveal=False)
 
 
-def plotted(curve):
-    """The axes that have the curve against the degree, and whether their scale is logarithmic."""
-    found = []
+def plots_of(curve):
+    """(figure, axes, is_logarithmic) for each plot of these errors against the degree.
+
+    Plotting the logarithms of the errors counts as a logarithmic scale. With no such plot, the
+    test fails.
+    """
+    plots = []
     for figure in notebook().figures:
         for axes in figure.axes:
             for series in (s for s in axes.series if np.array_equal(s.x, range(1, 10))):
                 if np.allclose(series.y, curve, atol=1e-4):
-                    found.append((figure, axes, axes.yscale != "linear"))
+                    plots.append((figure, axes, axes.yscale != "linear"))
                 elif any(np.allclose(series.y, log(curve)) for log in (np.log, np.log10)):
-                    found.append((figure, axes, True))
-    if not found:
+                    plots.append((figure, axes, True))
+    if not plots:
         missing = Fault("No plot shows both train_mse and test_mse against the degrees 1 to 9.")
         raise notebook().failure(r"\bplt\.") or missing
-    return found
+    return plots
+
+
+def mark_positions(axes):
+    """The x at the middle of each line, marker, band or note that is at most one degree wide."""
+    marks = [drawn.x for drawn in (*axes.series, *axes.texts) if len(drawn.x)]
+    return [(x.min() + x.max()) / 2 for x in marks if np.ptp(x) <= 1]
 
 
 @weight(2)
@@ -287,7 +340,9 @@ def plotted(curve):
 @hidden
 def test_plot_has_both_curves():
     """Exercise 4: the plot shows both errors against the degree"""
-    figure, _, _ = [plotted(curve) for curve in errors()][1][-1]
+    train_errors, test_errors = student_errors()
+    plots_of(train_errors)  # This fails the test if the training errors are not plotted.
+    figure, _, _ = plots_of(test_errors)[-1]
     notebook().show(figure)
 
 
@@ -296,7 +351,7 @@ def test_plot_has_both_curves():
 @hidden
 def test_plot_axes():
     """Exercise 4: the plot has labelled axes and a logarithmic error scale"""
-    logarithmic = [axes for _, axes, log in plotted(errors()[1]) if log]
+    logarithmic = [axes for _, axes, log in plots_of(student_test_errors()) if log]
     assert logarithmic, "The y axis is not logarithmic."
     assert any(a.xlabel.strip() and a.ylabel.strip() for a in logarithmic), "Label both axes."
 
@@ -306,20 +361,20 @@ def test_plot_axes():
 @hidden
 def test_plot_marks_the_best_degree():
     """Exercise 4: the plot marks the best degree"""
-    best = [errors()[1].argmin() + 1]
-    if isinstance(theirs := notebook()["best_degree"], int | np.integer):
-        best.append(theirs)
-    axes = [axes for _, axes, _ in plotted(errors()[1])]
-    marks = [m.x for a in axes for m in (*a.series, *a.texts) if len(m.x) and np.ptp(m.x) <= 1]
-    marked = any(abs((x.min() + x.max()) / 2 - degree) <= 0.5 for x in marks for degree in best)
+    accepted_degrees = [degree_with_least_test_error()]
+    # A wrong best_degree has its own test, so a mark at the student's choice counts too.
+    if isinstance(chosen_degree := notebook()["best_degree"], int | np.integer):
+        accepted_degrees.append(chosen_degree)
+    marks = [x for _, axes, _ in plots_of(student_test_errors()) for x in mark_positions(axes)]
+    marked = any(abs(x - degree) <= 0.5 for x in marks for degree in accepted_degrees)
     assert marked, "Mark the best degree, with a vertical line, a marker or a note at that point."
 
 
 # Exercise 5
 
 
-def stable_rate(X):
-    return len(X) / np.linalg.norm(ones(X), 2) ** 2
+def correct_stable_rate(X):
+    return len(X) / np.linalg.norm(add_ones(X), 2) ** 2
 
 
 @mistake("notebook.largest_stable_rate", "The design matrix is missing its column of ones.")
@@ -329,7 +384,7 @@ def no_column_of_ones(X):
 
 @mistake("notebook.largest_stable_rate", "That is L itself. The rate is 2 / L.")
 def returns_l(X):
-    return 2 / stable_rate(X)
+    return 2 / correct_stable_rate(X)
 
 
 @weight(2)
@@ -338,7 +393,7 @@ def returns_l(X):
 def test_stable_rate():
     """Exercise 5: largest_stable_rate on other data"""
     for features in (X / 10, X[:5, :1]):
-        expect(notebook()["largest_stable_rate"], features, equals=stable_rate(features))
+        expect(notebook()["largest_stable_rate"], features, equals=correct_stable_rate(features))
 
 
 def expect_scaled(X, y, lr):
