@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import runpy
 import sys
 import traceback
@@ -22,47 +23,84 @@ FACTS = "templates/facts.py"
 
 
 def render(source: Source, bundle: Bundle, checks: Sequence[GradedTest]) -> dict[str, bytes]:
-    """Students' documents have their answers blanked. Staff documents keep them."""
-    spec, files = bundle.config, {}
-    context = {
-        **vars(spec),
-        "points": points_by_tag(checks),
-        "autograder_points": total(check.weight or 0 for check in checks if not check.leaderboard),
-        "manual_points": total(spec.manual.values()),
-        "own_data": not source.replacements,
-        **_facts(source, bundle),
-    }
-    for name in spec.staff_documents.keys() & {*spec.starter, *spec.documents}:
+    """Every document by its name, and the images that each .tex needs, in its `image_folder`."""
+    settings = bundle.config
+    names = _template_names(source, bundle, checks)
+    for name in settings.staff_documents.keys() & {*settings.starter, *settings.documents}:
         raise UserError(
             f"{source.config_file}: {name} is a staff document, so students cannot be given it"
         )
-    for name, template in (spec.documents | spec.staff_documents).items():
-        path, staff = source.assignment / template, name in spec.staff_documents
-        parts = markers.split(text_of(path), str(path))
+    files: dict[str, bytes] = {}
+    for name, template in (settings.documents | settings.staff_documents).items():
+        path = source.assignment / template
         try:
-            environment = jinja2.Environment(
-                undefined=jinja2.StrictUndefined,
-                finalize=lambda v: int(v) if type(v) is float and v.is_integer() else v,
-                trim_blocks=True,
-                keep_trailing_newline=True,
-            )
-            environment.parse(text_of(path))  # For the line of a syntax error.
-            text = environment.from_string(parts.solution if staff else parts.starter).render(
-                context, staff=staff
-            )
-            files[name] = _convert(text, Path(name).suffix)
+            text = _fill_in(path, names, staff=name in settings.staff_documents)
+            files |= _convert(name, text, path, source.assignment)
         except (jinja2.TemplateError, ValueError, TypeError, AttributeError) as error:
             line = f", line {error.lineno}" if isinstance(error, jinja2.TemplateSyntaxError) else ""
             raise UserError(f"{path}{line}: cannot make {name}: {str(error).strip()}") from None
     return files
 
 
-def _convert(text: str, suffix: str) -> bytes:
-    if suffix not in (".pdf", ".tex"):
-        return text.encode()
-    from autograder.build import blocks, pdf, tex
+def for_starter(rendered: dict[str, bytes], starter: Sequence[str]) -> dict[str, bytes]:
+    """The rendered files that the `starter` setting lists, and the images that they need."""
+    folders = {Path(name).parent / image_folder(name) for name in starter if name in rendered}
+    return {
+        name: data
+        for name, data in rendered.items()
+        if name in starter or Path(name).parent in folders
+    }
 
-    return (pdf.write if suffix == ".pdf" else tex.write)(blocks.parse(text))
+
+def image_folder(document: str) -> str:
+    """The folder beside a document that holds its images. Its name is safe to use in TeX."""
+    return re.sub(r"[^A-Za-z0-9_-]", "-", Path(document).name) + "-images"
+
+
+def _template_names(source: Source, bundle: Bundle, checks: Sequence[GradedTest]) -> dict[str, Any]:
+    return {
+        **vars(bundle.config),
+        "python": ".".join(bundle.python.split(".")[:2]),
+        "points": points_by_tag(checks),
+        "autograder_points": total(check.weight or 0 for check in checks if not check.leaderboard),
+        "manual_points": total(bundle.config.manual.values()),
+        "own_data": not source.replacements,
+        **_facts(source, bundle),
+    }
+
+
+def _fill_in(template: Path, names: dict[str, Any], staff: bool) -> str:
+    """Students' documents have their answers blanked. Staff documents keep them."""
+    text = text_of(template)
+    parts = markers.split(text, str(template))
+    environment = jinja2.Environment(
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda v: int(v) if type(v) is float and v.is_integer() else v,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    # Removing the markers moves lines, so a syntax error is looked for in the whole text first.
+    environment.parse(text)
+    return environment.from_string(parts.solution if staff else parts.starter).render(
+        names, staff=staff
+    )
+
+
+def _convert(name: str, text: str, template: Path, assignment: Path) -> dict[str, bytes]:
+    if not name.endswith((".pdf", ".tex")):
+        return {name: text.encode()}
+    # These load large libraries, which most commands and assignments do not need.
+    from autograder.build.typesetting import images, markdown, pdf, tex
+
+    document = markdown.read(
+        text, lambda address: images.load(address, template, assignment), image_folder(name)
+    )
+    # There may be no TeX to try a .tex with, so making the PDF is what finds its bad mathematics.
+    typeset = pdf.write(document)
+    if name.endswith(".pdf"):
+        return {name: typeset}
+    beside = {(Path(name).parent / path).as_posix(): data for path, data in document.images.items()}
+    return {name: tex.write(document), **beside}
 
 
 def _facts(source: Source, bundle: Bundle) -> dict[str, Any]:
