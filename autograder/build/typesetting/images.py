@@ -23,15 +23,19 @@ class Picture:
     height: float
 
     @property
-    def width_on_page(self) -> float:
-        return self.width * min(1, MAX_WIDTH / self.width, MAX_HEIGHT / self.height)
+    def inches_wide(self) -> float:
+        """Its width on the page. Typst's point is not TeX's, but they have the same inch."""
+        shrink = min(1, MAX_WIDTH / self.width, MAX_HEIGHT / self.height)
+        return self.width * shrink / POINTS_PER_INCH
 
 
 def load(address: str, template: Path, assignment: Path) -> Picture:
     """Read an image, whose address is relative to the template, as in a Markdown preview."""
     name = unquote(address)
     if urlsplit(address).scheme or address.startswith("//"):
-        raise ValueError(f"the image {name[:80]} is a URL; save it in {assignment} and name the file")
+        raise ValueError(
+            f"the image {name[:80]} is a URL; save it in {assignment} and name the file"
+        )
     path = (template.parent / name).resolve()
     if not path.is_relative_to(assignment.resolve()):
         raise ValueError(f"the image {name} is outside {assignment}; move it there")

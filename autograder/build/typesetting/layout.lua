@@ -92,12 +92,17 @@ local function fit_table(grid)
   return grid
 end
 
--- In LaTeX, \answer itself forbids a page break between a question and the room for its answer.
-local function keep_questions_with_answers(blocks)
-  for index = 2, #blocks do
-    local question = blocks[index - 1]
-    if blocks[index] == ANSWER and question.tag == "Para" then
-      blocks[index - 1] = pandoc.Div(question, { ["typst:sticky"] = "true", ["typst:width"] = "100%" })
+local function needs_introduction(block)
+  if block == ANSWER or block.tag == "Table" or block.tag == "CodeBlock" then return true end
+  return block.tag == "Para" and #block.content == 1 and block.content[1].mathtype == "DisplayMath"
+end
+
+-- A paragraph stays on the page of the formula, table, code or room for an answer that it introduces.
+local function keep_with_next(blocks)
+  for index = 1, #blocks - 1 do
+    if blocks[index].tag == "Para" and needs_introduction(blocks[index + 1]) then
+      local sticky = { ["typst:sticky"] = "true", ["typst:width"] = "100%" }
+      blocks[index] = pandoc.Div(blocks[index], sticky)
     end
   end
   return blocks
@@ -106,6 +111,11 @@ end
 -- pandoc does not escape all of Typst's shorthands, such as "-?", but a string has none.
 local function quote_word(word)
   return pandoc.RawInline("typst", '#"' .. word.text:gsub('[\\"]', "\\%0") .. '";')
+end
+
+-- LaTeX prints every straight double quote as a closing one.
+local function open_quote(word)
+  return pandoc.Str((word.text:gsub('^([(%[]?)"(%w)', "%1“%2")))
 end
 
 local passes = {
@@ -121,6 +131,8 @@ local passes = {
   },
 }
 if FORMAT == "typst" then
-  table.insert(passes, { Blocks = keep_questions_with_answers, Str = quote_word })
+  table.insert(passes, { Blocks = keep_with_next, Str = quote_word })
+else
+  table.insert(passes, { Str = open_quote })
 end
 return passes

@@ -14,12 +14,14 @@ from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
+from autograder.build.typesetting import formulas
 from autograder.build.typesetting.images import Picture
 
 _COMMENTS = re.compile(r"(\s*<!--((?!-->).)*-->)+\s*", re.DOTALL)
 _LINE_BREAK = re.compile(r"<br\s*/?>", re.IGNORECASE)
 # Within a sentence, other words in angle brackets are prose, such as <your name> or List<int>.
 _HTML_IN_A_SENTENCE = re.compile(r"</|<\w+[^>]*=|<(img|hr|wbr)\b", re.IGNORECASE)
+_LOOSE_FORMULA = re.compile(r"^\$\$\s*(\\|$)")
 _MATH_TYPES = {
     "math_inline": "math/tex",
     "math_inline_double": "math/tex; mode=display",
@@ -51,6 +53,11 @@ def read(text: str, load_image: Callable[[str], Picture], image_folder: str) -> 
             _replace_html(token)
         elif token.type in _MATH_TYPES:
             _replace_formula(token, document)
+        elif token.type == "text" and _LOOSE_FORMULA.search(token.content):
+            raise ValueError(
+                f"the mathematics at {token.content[:60]} is cut short; "
+                "put an empty line before its first $$ and after its last"
+            )
         elif token.type == "image":
             _attach_image(token, load_image(str(token.attrs["src"])), image_folder, document)
     document.html = parser.renderer.render(blocks, parser.options, {})
@@ -86,8 +93,7 @@ def _replace_html(token: Token) -> None:
 
 
 def _replace_formula(token: Token, document: Document) -> None:
-    # An empty line would end the formula in LaTeX.
-    formula = re.sub(r"\n\s*\n", "\n", token.content).strip()
+    formula = formulas.prepare(token.content)
     document.formulas.append(formula)
     token.content = f'<script type="{_MATH_TYPES[token.type]}">{formula}</script>'
     if token.type == "math_block":
@@ -99,4 +105,4 @@ def _attach_image(token: Token, picture: Picture, folder: str, document: Documen
     # Images are numbered, because their own names may clash or hold TeX's special characters.
     name = f"{folder}/{len(document.images) + 1}{picture.suffix}"
     document.images[name] = picture.data
-    token.attrs |= {"src": name, "width": f"{picture.width_on_page:.1f}pt"}
+    token.attrs |= {"src": name, "width": f"{picture.inches_wide:.3f}in"}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import tempfile
 from pathlib import Path
 
@@ -12,14 +11,9 @@ from autograder.build.typesetting import pandoc
 from autograder.build.typesetting.markdown import Document
 
 _PREAMBLE = Path(__file__).with_name("preamble.typ")
-# pandoc accepts these in a formula, and then leaves them out. A bare % starts a comment in TeX.
-_LEFT_OUT = re.compile(
-    r"\\(tag|color|textcolor|hline)\b|(?<!\\)%|\\begin\{array\}\s*\{[^}]*\|[^}]*\}"
-)
 
 
 def write(document: Document) -> bytes:
-    _check_formulas(document.formulas)
     _check_fonts(document.html)
     source = _PREAMBLE.read_text("utf-8") + pandoc.translate(document.html, "typst")
     with tempfile.TemporaryDirectory() as root:
@@ -32,16 +26,6 @@ def write(document: Document) -> bytes:
             return typst.compile(main, ignore_system_fonts=True)
         except typst.TypstError as error:
             raise ValueError(f"Typst cannot typeset it: {error.message}") from None
-
-
-def _check_formulas(formulas: list[str]) -> None:
-    for formula in formulas:
-        if found := _LEFT_OUT.search(formula):
-            advice = r"write \% for a percent sign" if found[0] == "%" else "it would be left out"
-            raise ValueError(
-                f"the mathematics ${' '.join(formula.split())}$ cannot be typeset with "
-                f"{found[0]}: {advice}"
-            )
 
 
 def _check_fonts(text: str) -> None:
