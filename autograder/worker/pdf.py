@@ -3,36 +3,71 @@
 from __future__ import annotations
 
 import io
+import itertools
+from collections.abc import Iterator
 from typing import Any
 
 MAX_PAGES = 40
+MAX_PAGE_CHARACTERS = 20_000
+TEX_SYMBOL_FONT = "CMEX"
+BOX_SEGMENTS = 5  # A typeset rule or box has no more than this, and handwriting has more.
 PICTURE_WIDTHS = (520, 400, 260)
 PICTURE_BYTES = 60_000  # In base64 this fits Gradescope's cap, with room for a message.
 
 
-def read(path: str, picture: bool) -> tuple[int, str, int, bool, bytes]:
-    """Pages, text, marks that typesetting does not make, and page one's ink and picture."""
+def read(path: str, picture: bool, known_marks: int = 0) -> tuple[int, str, list[str], bool, bytes]:
+    """Pages, text, marks, and page one's ink and picture.
+
+    A mark is an annotation, an image or a drawn curve. Handwriting has a great many, so reading
+    stops at the first mark beyond `known_marks`, which is the number that the blank form has.
+    """
     import pypdfium2
-    from pypdfium2 import raw
 
     document = pypdfium2.PdfDocument(path)
-    text, marks = "", 0
+    # The picture comes first, because reading a page's text removes parts of it.
+    inked, png = _picture(document[0]) if picture else (False, b"")
+    text = ""
+    marks: list[str] = []
     for index in range(min(len(document), MAX_PAGES)):
         page = document[index]
-        text += page.get_textpage().get_text_bounded()[:20_000] + "\n"
-        for number in range(raw.FPDFPage_GetAnnotCount(page)):
-            annotation = raw.FPDFPage_GetAnnot(page, number)
-            marks += raw.FPDFAnnot_GetSubtype(annotation) != raw.FPDF_ANNOT_LINK
-            raw.FPDFPage_CloseAnnot(annotation)
-        for part in () if marks else page.get_objects():
-            # A rule or a box has at most five segments; handwriting has more.
-            if part.type == raw.FPDF_PAGEOBJ_IMAGE or raw.FPDFPath_CountSegments(part) > 5:
-                marks += 1
-                break
-        if marks:
+        marks += itertools.islice(_marks(page), known_marks + 1 - len(marks))
+        if len(marks) > known_marks:
+            text += _text(page)
             break
-    inked, png = _picture(document[0]) if picture else (False, b"")
+        _remove_large_symbols(page)
+        text += _text(page)
     return len(document), text, marks, inked, png
+
+
+def _text(page: Any) -> str:
+    return f"{page.get_textpage().get_text_bounded()[:MAX_PAGE_CHARACTERS]}\n"
+
+
+def _remove_large_symbols(page: Any) -> None:
+    """TeX's tall brackets, sums and integrals would be read as letters that a student typed."""
+    from pypdfium2 import raw
+
+    for part in list(page.get_objects([raw.FPDF_PAGEOBJ_TEXT], max_depth=1)):
+        if TEX_SYMBOL_FONT in part.get_font().get_base_name():
+            page.remove_obj(part)
+            part.close()
+
+
+def _marks(page: Any) -> Iterator[str]:
+    """Describe each mark in a way that stays the same when it is typeset again somewhere else."""
+    from pypdfium2 import raw
+
+    for number in range(raw.FPDFPage_GetAnnotCount(page)):
+        annotation = raw.FPDFPage_GetAnnot(page, number)
+        kind = raw.FPDFAnnot_GetSubtype(annotation)
+        raw.FPDFPage_CloseAnnot(annotation)
+        if kind != raw.FPDF_ANNOT_LINK:
+            yield "annotation"
+    for part in page.get_objects():
+        if part.type == raw.FPDF_PAGEOBJ_IMAGE:
+            yield f"image of {part.get_px_size()} pixels"
+        elif (segments := raw.FPDFPath_CountSegments(part)) > BOX_SEGMENTS:
+            yield f"curve of {segments} segments"
 
 
 def _picture(page: Any) -> tuple[bool, bytes]:
