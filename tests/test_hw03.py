@@ -73,6 +73,8 @@ def test_the_starter_holds_exactly_the_handouts_files(starter, dist):
     assert sorted(contents(starter)) == sorted(files)
     handout = pdf_text(dist / "hw03/hw03-handout.pdf")
     assert all(name.removeprefix("data/") in handout for name in files)
+    assert re.search(r"with Python 3\.\d+, so", handout)
+    assert "145 seconds of processor time" in handout
     assert "Sara Mathieson, Allison Gong, Jessica Wu, and Jenna Wiens" in handout
 
 
@@ -172,11 +174,11 @@ def test_feature_names_in_another_order_are_refused(course, tmp_path):
 
 def test_the_written_problems_agree_and_a_recompiled_blank_is_still_blank(starter, work):
     tex = (starter / "HW03_written_problems.tex").read_text()
-    prose = re.sub(
-        r"\$.*?\$|\\\[.*?\\\]|%.*|\\\w+(\{(tabular|document)\})?",
-        " ",
-        tex.partition("{document}")[2],
-    )
+    body = tex.partition("\n\\begin{document}")[2]
+    markup = r"(?s:\\\(.*?\\\)|\\\[.*?\\\])|%.*|\\(begin|end)\{.*|\\\w+"
+    prose = re.sub(markup, " ", body)
+    assert "pseudoinverse" in prose
+    assert r"w = \begin{bmatrix} 1 \\ 2 \\ -1 \end{bmatrix}" in " ".join(body.split())
     shown = pdf_text(starter / WRITTEN)
     assert [word for word in re.findall("[A-Za-z]{5,}", prose) if word not in shown] == []
     if not shutil.which("pdflatex"):

@@ -9,10 +9,15 @@ import numpy as np
 HOUSING = "USA_Housing_cleaned.csv"
 
 
-def text(values, places=4):
-    """A number, or a vector in parentheses, without needless zeros."""
-    parts = [f"{round(float(value), places) + 0:.10g}" for value in np.ravel(values)]
-    return f"({', '.join(parts)})".replace("-", "{-}") if np.ndim(values) else parts[0]
+def text(value, places=4):
+    """A number without needless zeros."""
+    return f"{round(float(value), places) + 0:.10g}"
+
+
+def matrix(values, places=4):
+    """A matrix in LaTeX. A vector becomes a column."""
+    rows = [" & ".join(text(value, places) for value in np.atleast_1d(row)) for row in values]
+    return r"\begin{bmatrix} " + r" \\ ".join(rows) + r" \end{bmatrix}"
 
 
 def facts(solution, data, values):
@@ -45,6 +50,7 @@ def facts(solution, data, values):
     years, extent = load("sea_ice_data.csv")
     return {
         "text": text,
+        "matrix": matrix,
         "data_files": sorted(path.name for path in data.iterdir()),
         "sea_ice": lr.fit(years, extent),
         "train": lr.fit(*load("regression_train.csv")),
@@ -80,6 +86,7 @@ def written(lr):
     x, t, alpha = np.array([[1.0], [2], [3]]), np.array([2.0, 3, 7]), 0.1
     steps = [np.zeros(2), *(lr.fit_SGD(x[:n], t[:n], alpha, tmax=1) for n in (1, 2, 3))]
     design, best = lr.add_ones(x), lr.fit(x, t)
+    gram = design.T @ design
     return {
         "plane": {
             "X": X,
@@ -100,9 +107,10 @@ def written(lr):
             "steps": steps,
             "errors": [design[i] @ steps[i] - t[i] for i in range(3)],
             "costs": [lr.cost(x, t, steps[0]), lr.cost(x, t, steps[-1])],
-            "gram": design.T @ design,
+            "gram": gram,
+            "adjugate": np.linalg.inv(gram) * np.linalg.det(gram),
             "moments": design.T @ t,
-            "determinant": np.linalg.det(design.T @ design),
+            "determinant": np.linalg.det(gram),
             "best": best,
             "least": lr.cost(x, t, best),
         },
