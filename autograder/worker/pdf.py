@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import io
 import itertools
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from typing import Any
 
 MAX_PAGES = 40
 MAX_PAGE_CHARACTERS = 20_000
-TEX_SYMBOL_FONT = "CMEX"
+TEX_SYMBOL_FONT = b"CMEX"
 BOX_SEGMENTS = 5  # A typeset rule or box has no more than this, and handwriting has more.
 PICTURE_WIDTHS = (520, 400, 260)
 PICTURE_BYTES = 60_000  # In base64 this fits Gradescope's cap, with room for a message.
@@ -48,7 +49,9 @@ def _remove_large_symbols(page: Any) -> None:
     from pypdfium2 import raw
 
     for part in list(page.get_objects([raw.FPDF_PAGEOBJ_TEXT], max_depth=1)):
-        if TEX_SYMBOL_FONT in part.get_font().get_base_name():
+        font = ctypes.create_string_buffer(128)  # It stays empty if the font has no name.
+        raw.FPDFFont_GetBaseFontName(raw.FPDFTextObj_GetFont(part), font, len(font))
+        if TEX_SYMBOL_FONT in font.value:
             page.remove_obj(part)
             part.close()
 
