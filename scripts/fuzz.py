@@ -30,7 +30,7 @@ def read_message(data: bytes) -> None:
 
 def read_output(data: bytes) -> None:
     labels, topics = {"cost": "cost|a", "weights": "w|y|b"}, {"exact": "exact", "sgd": "sgd"}
-    printed = Printed(data.decode(errors="replace"), labels, topics)
+    printed = Printed(data.decode(errors="replace"), labels, topics, equations=True)
     printed.has_array("weights", [1, -2], "sgd")
     printed.has_number("cost", 1000)
 

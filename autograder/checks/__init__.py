@@ -5,12 +5,12 @@ from autograder.checks.context import data_file, limits, remark, settings, solut
 from autograder.checks.files import (
     check_filled_in,
     check_started,
-    read_pdf,
     read_text,
     submitted,
     syntax_tree,
 )
 from autograder.checks.loops import loops
+from autograder.checks.pdfs import read_pdf
 from autograder.checks.printed import Printed
 from autograder.checks.programs import import_effects, library, notebook, run, shared_run
 from autograder.model.errors import Fault

@@ -3,29 +3,19 @@
 from __future__ import annotations
 
 import ast
-import base64
-import contextlib
-import filecmp
-import os
 import re
-import shutil
-import unicodedata
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 
+from autograder.checks.pdfs import check_written_in
 from autograder.model.errors import Fault
 from autograder.model.markers import PLACEHOLDER
 from autograder.model.text import decode
 from autograder.proxy.context import current
-from autograder.proxy.conversation import Terms
 from autograder.proxy.feedback import Raised
-from autograder.proxy.runs import Run
 
 MAX_TEXT_BYTES = 4_000_000
 MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
-# Two typesetters spell the same page with a few different characters, such as page numbers.
-TYPESETTING_SLACK = 12
 _NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILINE | re.IGNORECASE)
 
 
@@ -65,45 +55,11 @@ def check_started() -> None:
         raise Fault("Your code is still the starter's: nothing has been written yet.")
 
 
-@dataclass(frozen=True)
-class Pdf:
-    pages: int
-    text: str  # Up to the first page that has marks.
-    marks: bool  # It has images, annotations or drawn curves.
-    inked: bool  # With `show`: the first page is not all one colour.
-
-
-def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:
-    """Read a submitted PDF, or one that a run made. `show` puts page one in the feedback."""
-    return _read_pdf(made_by.file(name) if made_by else submitted(name), name, show)
-
-
-def _read_pdf(path: Path, name: str, show: bool) -> Pdf:
-    session, workspace = current().session, current().workspace
-    workspace.folder.repair()
-    with contextlib.ExitStack() as stack:
-        readable = workspace.folder.path / name
-        # Only a workspace that has run nothing is sure to have the file just as it was submitted.
-        if path != session.submission.folder / name or workspace.shared or session.turn.ran_code:
-            readable = workspace.folder.temp / f"{os.urandom(8).hex()}.pdf"
-            stack.callback(readable.unlink, missing_ok=True)
-            shutil.copyfile(path, readable)
-        reply = workspace.ask(("pdf", str(readable), show), Terms(name, session.turn.allowance))
-    if reply.fault:
-        raise Fault(f"{name} cannot be read as a PDF. It is damaged, locked or of another kind.")
-    pages, text, marks, inked, png = reply.value
-    if png:
-        picture = base64.b64encode(png).decode()
-        session.turn.show_image(picture)
-        session.reporter.exhibit("image", name, picture)
-    return Pdf(pages, text, bool(marks), inked)
-
-
 def check_filled_in(name: str) -> None:
     """Fail if a text file or PDF is empty, has placeholders left, or is the starter's blank."""
     blank = current().session.bundle.starter / name
     if name.lower().endswith(".pdf"):
-        return _check_pdf(name, blank)
+        return check_written_in(name, blank)
     text = read_text(name)
     if not re.search(r"\w", text):
         raise AssertionError(f"{name} is empty.")
@@ -118,22 +74,3 @@ def check_filled_in(name: str) -> None:
     prose = _NOT_AN_ANSWER.sub("", text)
     if not Counter(re.findall(r"\w+", prose)) - Counter(re.findall(r"\w+", given)):
         raise AssertionError(f"{name} has headings or questions, but no answers.")
-
-
-def _check_pdf(name: str, blank: Path) -> None:
-    theirs = read_pdf(name)
-    written = _letters(theirs.text)
-    if not theirs.marks and not written:
-        raise AssertionError(f"{name} has nothing on its pages.")
-    if blank.is_file():
-        same = filecmp.cmp(submitted(name), blank, shallow=False)
-        if not same and not theirs.marks:
-            given = _letters(_read_pdf(blank, name, False).text)
-            has_questions = (given - written).total() < given.total() / 10
-            same = has_questions and (written - given).total() <= TYPESETTING_SLACK
-        if same:
-            raise AssertionError(f"{name} is the blank one from the starter. Submit your answers.")
-
-
-def _letters(text: str) -> Counter[str]:
-    return Counter(re.findall(r"[a-z0-9]", unicodedata.normalize("NFKD", text).lower()))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import socket
 from pathlib import Path
 from typing import Any
 
+from autograder import checks
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, MachineError, is_shortage
@@ -53,6 +55,8 @@ def _run(
     limits = bundle.config.limits
     # What a worker sends is bounded, but a test could still blow it up, as by printing it.
     linux.limit_memory(max(limits.memory_mb, Limits.memory_mb) << 20)
+    if bundle.format == 1:  # The tests in such a zip count on equations being read unasked.
+        vars(checks)["Printed"] = functools.partial(checks.Printed, equations=True)
     submission = Submission(Path(job["folder"]), missing=job["missing"])
     sandbox = Sandbox(supervisor, Layers(**job["layers"]), job["site"])
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
