@@ -5,86 +5,201 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-import sys
+from collections.abc import Callable, Iterable
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from autograder.build import csv_files, documents, installed, leaks, requirements, suite
-from autograder.build.course import LOCK, Source, script
-from autograder.build.starter import split_solution
+from autograder.build import csv_files, handouts, leaks, points, remote, resolver, suite
+from autograder.build.course import LOCK, SCRIPTS, Files, Source, script
+from autograder.build.libraries import Libraries
+from autograder.build.requirements import Pinner
+from autograder.build.starter import check_syntax, split_solution
+from autograder.grading import environment
 from autograder.grading.grader import Grader
-from autograder.model import config
-from autograder.model.bundle import FORMAT, PACKAGE, Bundle, files_in
+from autograder.model.bundle import FORMAT, PACKAGE, Bundle
+from autograder.model.cache import files_in
+from autograder.model.config import Config, load
 from autograder.model.errors import UserError
-from autograder.model.results import GradedTest, total
+from autograder.model.results import GradedTest
 
-Files = dict[str, bytes]
+Say = Callable[[str], None]
 _BUILD_ONLY = ("templates/", LOCK)
 _NOT_ON_GRADESCOPE = ("build/", "classroom/", "cli/", "grading/pool.py", "__main__.py")
 
 
-def stage(source: Source, folder: Path) -> None:
-    settings = config.load(source.config_file)
-    installed.check(settings, source.config_file)
-    assignment = _assignment(source, settings)
+@dataclasses.dataclass(frozen=True)
+class Draft:
+    """An assignment that has been read and pinned. None of its code has run yet."""
+
+    source: Source
+    config: Config
+    assignment: Files
+    solution: Files
+    starter: Files  # The rendered documents are added later.
+    supplied: Files
+    answers: dict[str, list[str]]  # These are the marked blocks of each file.
+    libraries: Libraries
+    python: str
+    pins: list[str]
+
+
+def gather(source: Source, say: Say) -> Draft:
+    """Read an assignment, and settle its Python and packages. This may write its lock file."""
+    config = load(source.config_file)
+    assignment = _read_assignment(source, config)
     solution, stubs, answers = split_solution(source.solution)
-    for name in settings.submit:
-        if name not in solution:
-            raise UserError(
-                f"{source.config_file}: submit lists {name}, which {source.solution} lacks"
-            )
+    _check_names(source, config, assignment, solution)
     starter: Files = {}
-    for name in settings.starter or [name for name in settings.submit if answers.get(name)]:
-        if name not in settings.documents:
+    for name in config.starter or [name for name in config.submit if answers.get(name)]:
+        if name not in config.documents:
             starter |= _select(name, assignment) or _select(name, stubs) or _lacks(source, name)
-    supplied = {name: data for name, data in starter.items() if name not in settings.submit}
-    for name in settings.supplied:
+    supplied = {name: data for name, data in starter.items() if name not in config.submit}
+    for name in config.supplied:
         supplied |= _select(name, assignment) or _lacks(source, name)
 
-    root = folder / "autograder"
-    (root / "supplied").mkdir(parents=True)
-    assignment = {n: data for n, data in assignment.items() if not n.startswith(_BUILD_ONLY)}
-    files = (
-        _under("assignment", assignment)
-        | _under("solution", solution)
-        | _under("supplied", supplied)
+    pinner = Pinner(source, config, say)
+    check_syntax(source.solution, stubs, pinner.python.path)
+    suite.check_syntax(source.assignment, pinner.python.path)
+    code = _under("solution", solution) | _under("assignment", assignment)
+    libraries = Libraries(source, config, code | _under("supplied", supplied), pinner.python.path)
+    pins = pinner.pin(libraries)
+    shipped = {name: data for name, data in assignment.items() if not name.startswith(_BUILD_ONLY)}
+    python = str(pinner.python)
+    return Draft(
+        source, config, shipped, solution, starter, supplied, answers, libraries, python, pins
     )
-    pins, preload, packages = requirements.resolve(source, settings, solution, assignment)
-    manifest = {
+
+
+def stage(draft: Draft, folder: Path, say: Say) -> None:
+    """Fill a folder with `autograder/`, `starter/` and `documents/`."""
+    source, config, root = draft.source, draft.config, folder / "autograder"
+    files, manifest = _assignment_files(draft), _manifest(draft)
+    _write(root, files | _environment_files(draft) | _manifest_file(manifest))
+
+    python = environment.provide(Bundle(root), say)
+    draft.libraries.check_installed(python)
+    tests = _list_tests(source, Bundle(root), python)
+
+    rendered = handouts.render(source, Bundle(root), tests, python, say)
+    starter = draft.starter | {name: rendered[name] for name in rendered if name in config.starter}
+    leaks.check(source, starter, draft.answers, tests, draft.supplied, python)
+    _write(folder / "starter", starter)
+    _write(folder / "documents", {name: rendered[name] for name in rendered if name not in starter})
+
+    blanks = _under("starter", {name: starter[name] for name in config.submit if name in starter})
+    manifest["preload"] = draft.libraries.preload(python)
+    manifest["files"] = _digests(files | blanks | _under("supplied", draft.supplied))
+    manifest["checks"] = list(map(dataclasses.asdict, tests))
+    _write(root, blanks | _harness_files() | _manifest_file(manifest))
+
+
+def _read_assignment(source: Source, config: Config) -> Files:
+    """The assignment's files, with any replacement data, and with its tables tidied."""
+    files = {}
+    tables = {f"data/{name}": table for name, table in config.tables.items()}
+    for own in files_in(source.assignment):
+        name = own.relative_to(source.assignment).as_posix()
+        path = source.replacements.get(own, own)
+        files[name] = csv_files.clean(path, tables[name]) if name in tables else path.read_bytes()
+    for name in sorted(tables.keys() - files.keys()):
+        _lacks(source, name)
+    return files
+
+
+def _check_names(source: Source, config: Config, assignment: Files, solution: Files) -> None:
+    """The files and modules that the settings name must exist."""
+    where = source.config_file
+    for name in config.submit:
+        if name not in solution:
+            raise UserError(f"{where}: submit lists {name}, which {source.solution} lacks")
+    for key, run in config.runs.items():
+        program = run.command.split()[0]
+        exists = program in assignment or (source.solution / program).exists()
+        if program.endswith(".py") and not exists:
+            raise UserError(f"{where}: runs.{key} runs {program}, which does not exist")
+    for name in config.follow_through:
+        if name.rpartition(".")[0].replace(".", "/") + ".py" not in config.submit:
+            raise UserError(f"{where}: follow_through: {name} is not a submitted module.function")
+
+
+def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest]:
+    """The tests as they will be graded, each with its final weight and visibility."""
+    visibility = remote.call(python, suite.inspect, source.assignment, bundle.modules)
+    with Grader(bundle, python, trusted=True) as grader:
+        try:
+            tests = grader.list_tests()
+        except UserError as error:
+            raise UserError(f"{source.assignment}: {error}") from None
+    if not tests:
+        raise UserError(f"{source.assignment} has no tests; they go in files named test*.py")
+    tests = [dataclasses.replace(test, visibility=test.visibility or visibility) for test in tests]
+    return points.apply(tests, bundle.config, source.config_file)
+
+
+def _manifest(draft: Draft) -> dict[str, Any]:
+    """`bundle.json`, without the parts that take the environment to find out."""
+    scripts = [Path(name) for name in draft.config.submit if name.endswith(".py")]
+    return {
         "format": FORMAT,
-        "name": source.name,
-        "modules": sorted(
-            {Path(n).parts[0].removesuffix(".py") for n in settings.submit if n.endswith(".py")}
-        ),
-        "preload": preload,
-        "packages": packages,
+        "name": draft.source.name,
+        "python": draft.python,
+        "modules": sorted({path.parts[0].removesuffix(".py") for path in scripts}),
+        "preload": [],
+        "packages": draft.libraries.announced,
+        "supplied": {name: _origin(draft, name) for name in sorted(draft.supplied)},
         "files": {},
         "checks": [],
     }
-    write(root, files | {"bundle.json": json.dumps(manifest).encode()})
-    checks = _checks(source, Bundle(root))
 
-    rendered = documents.render(source, Bundle(root), checks)
-    starter |= {name: data for name, data in rendered.items() if name in settings.starter}
-    leaks.check(source, starter, answers, checks, supplied)
-    write(folder / "starter", starter)
-    write(folder / "documents", {n: data for n, data in rendered.items() if n not in starter})
-    files |= _under("starter", {n: data for n, data in starter.items() if n in settings.submit})
-    manifest["files"] = {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
-    manifest["checks"] = list(map(dataclasses.asdict, checks))
-    harness = {p.relative_to(PACKAGE).as_posix(): p for p in files_in(PACKAGE) if p.suffix == ".py"}
-    files |= {
-        f"autograder/{name}": path.read_bytes()
-        for name, path in harness.items()
-        if not name.startswith(_NOT_ON_GRADESCOPE)
+
+def _origin(draft: Draft, name: str) -> str:
+    """The folder of the zip that holds a supplied file. Only a stub needs a copy of its own."""
+    if draft.assignment.get(name) == draft.supplied[name]:
+        return "assignment"
+    return "solution" if draft.solution.get(name) == draft.supplied[name] else "starter"
+
+
+def _assignment_files(draft: Draft) -> Files:
+    stubs = {n: data for n, data in draft.supplied.items() if _origin(draft, n) == "starter"}
+    files = _under("assignment", draft.assignment) | _under("solution", draft.solution)
+    return files | _under("starter", stubs)
+
+
+def _environment_files(draft: Draft) -> Files:
+    # setup.sh opens the zip with these before there is an environment. It takes the uv that we
+    # have, because an older one might not know where to download the zip's Python.
+    installer = [f"{name}=={resolver.TESTED[name]}" for name in ("tomli", "webencodings")]
+    return {
+        "installer.txt": _as_lines([*installer, f"uv=={metadata.version('uv')}"]),
+        "packages.txt": _as_lines(draft.config.system_packages),
+        "requirements.txt": _as_lines(draft.pins),
     }
-    files |= {name: script(name).read_bytes() for name in ("setup.sh", "run_autograder")}
-    files["requirements.txt"] = "".join(f"{pin}\n" for pin in pins).encode()
-    files["packages.txt"] = "".join(f"{name}\n" for name in settings.system_packages).encode()
-    files["bundle.json"] = json.dumps(manifest, indent=1).encode()
-    write(root, files)
 
 
-def write(folder: Path, files: Files) -> None:
+def _harness_files() -> Files:
+    paths = {path.relative_to(PACKAGE).as_posix(): path for path in files_in(PACKAGE)}
+    files = {
+        f"autograder/{name}": path.read_bytes()
+        for name, path in paths.items()
+        if name.endswith(".py") and not name.startswith(_NOT_ON_GRADESCOPE)
+    }
+    return files | {name: script(name).read_bytes() for name in SCRIPTS}
+
+
+def _manifest_file(manifest: dict[str, Any]) -> Files:
+    return {"bundle.json": json.dumps(manifest, indent=1).encode()}
+
+
+def _digests(files: Files) -> dict[str, str]:
+    return {name: hashlib.sha256(files[name]).hexdigest() for name in sorted(files)}
+
+
+def _as_lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()
+
+
+def _write(folder: Path, files: Files) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -102,68 +217,3 @@ def _select(name: str, files: Files) -> Files:
 
 def _lacks(source: Source, name: str) -> Files:
     raise UserError(f"{source.config_file}: it lists {name}, but the assignment has no such file")
-
-
-def _assignment(source: Source, settings: config.Config) -> Files:
-    files = {}
-    forms = {f"data/{name}": form for name, form in settings.tables.items()}
-    for path in files_in(source.assignment):
-        name, path = (
-            path.relative_to(source.assignment).as_posix(),
-            source.replacements.get(path, path),
-        )
-        files[name] = csv_files.clean(path, forms[name]) if name in forms else path.read_bytes()
-    for name in forms.keys() - files.keys():
-        _lacks(source, name)
-    for key, run in settings.runs.items():
-        program = run.command.split()[0]
-        if (
-            program.endswith(".py")
-            and program not in files
-            and not (source.solution / program).exists()
-        ):
-            raise UserError(
-                f"{source.config_file}: runs.{key} runs {program}, which does not exist"
-            )
-    for name in settings.follow_through:
-        if name.rpartition(".")[0].replace(".", "/") + ".py" not in settings.submit:
-            raise UserError(
-                f"{source.config_file}: follow_through: {name} is not a submitted module.function"
-            )
-    return files
-
-
-def _checks(source: Source, bundle: Bundle) -> list[GradedTest]:
-    """The tests, in the order of `[points]`, with each tag's weights scaled to its points."""
-    suite.check(source.assignment, bundle.modules)
-    visibility = suite.default_visibility(source.assignment)
-    with Grader(bundle, Path(sys.executable), trusted=True) as grader:
-        try:
-            checks = grader.list_tests()
-        except UserError as error:
-            raise UserError(f"{source.assignment}: {error}") from None
-    if not checks:
-        raise UserError(f"{source.assignment} has no tests; they go in files named test*.py")
-    checks = [dataclasses.replace(c, visibility=c.visibility or visibility) for c in checks]
-    points = bundle.config.points
-    if not points:
-        return checks
-    for check in checks:
-        if check.leaderboard is None and len(points.keys() & check.tags) != 1:
-            raise UserError(f"{source.config_file}: {check.id} needs exactly one tag from [points]")
-    scaled = []
-    for tag, worth in points.items():
-        group = [check for check in checks if tag in check.tags and check.leaderboard is None]
-        group.sort(key=lambda check: check.id.partition("::")[0] not in bundle.config.starter)
-        whole, so_far, given = total(check.weight or 0 for check in group), 0.0, 0.0
-        if not whole and (worth or not group):
-            raise UserError(
-                f"{source.config_file}: points.{tag}: no test with a weight has that tag"
-            )
-        for check in group:
-            if check.weight and whole != worth:
-                so_far = total([so_far, check.weight])
-                reached = worth if so_far == whole else round(worth * so_far / whole, 2)
-                check, given = dataclasses.replace(check, weight=total([reached, -given])), reached
-            scaled.append(check)
-    return scaled + [check for check in checks if check.leaderboard is not None]

@@ -9,10 +9,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from autograder.model.bundle import PACKAGE, files_in, fingerprint
+from autograder.grading.installer import store
+from autograder.model.bundle import PACKAGE
+from autograder.model.cache import files_in, fingerprint
 from autograder.model.errors import UserError
 
 LOCK = "requirements.lock"
+SCRIPTS = ("setup.sh", "run_autograder")
+Files = dict[str, bytes]  # Each file's contents, by its path inside a folder.
 
 
 def names(course: Path) -> list[str]:
@@ -51,19 +55,33 @@ class Source:
     def config_file(self) -> Path:
         return self.assignment / "assignment.toml"
 
+    @property
+    def lock_file(self) -> Path:
+        return self.assignment / LOCK
+
     @cached_property
     def replacements(self) -> dict[Path, Path]:
+        """The assignment's data files that `data` has a replacement for, with that replacement."""
         own = self.assignment / "data"
         pairs = {path: self.data / path.relative_to(own) for path in files_in(own) if self.data}
         return {old: new for old, new in pairs.items() if new.is_file()}
 
-    def key(self) -> str:
-        """Changes with anything that could change the build."""
+    def inputs_key(self) -> str:
+        """Changes with anything that could change the build, except the lock file."""
         files = [*files_in(self.assignment), *files_in(self.solution)]
+        files = [path for path in files if path != self.lock_file]
         layout = [str(path.relative_to(self.course)) for path in files]
         files = [self.replacements.get(path, path) for path in files]
-        files += [script("setup.sh"), script("run_autograder"), *files_in(PACKAGE)]
-        libraries = [sorted(os.listdir(site)) for site in sys.path if os.path.isdir(site)]
-        libraries = [[name for name in site if name.endswith("-info")] for site in libraries]
-        state = (fingerprint(files), layout, libraries, sys.version)
-        return hashlib.sha256(ascii(state).encode()).hexdigest()
+        files += [*map(script, SCRIPTS), *files_in(PACKAGE)]
+        return ascii((fingerprint(files), layout, _tool_versions(), store.python_names()))
+
+    def key(self, inputs_key: str) -> str:
+        """The whole key. It is taken in two steps because a build can write the lock file."""
+        lock = self.lock_file.read_bytes() if self.lock_file.exists() else b""
+        return hashlib.sha256(inputs_key.encode() + lock).hexdigest()
+
+
+def _tool_versions() -> list[str]:
+    """gradepack's own Python and libraries. Each library has a folder named for its version."""
+    names = [name for folder in sys.path if os.path.isdir(folder) for name in os.listdir(folder)]
+    return [sys.version, *sorted(name for name in names if name.endswith("-info"))]

@@ -49,9 +49,11 @@ class Example:
             (folder / name).unlink()
 
     def surprises(self, grade: Grade) -> list[str]:
-        checks = [row.test for row in grade.rows]
+        """How a grade differs from what this example says of itself."""
         found = [
-            f"no check matches {p!r}" for p in self.fails if not any(c.matches(p) for c in checks)
+            f"no check matches {pattern!r}"
+            for pattern in self.fails
+            if not any(row.test.matches(pattern) for row in grade.rows)
         ]
         for row in grade.scored:
             if row.grader_fault or row.passed == any(map(row.test.matches, self.fails)):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import ast
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from autograder.build.course import Source
+from autograder.build import remote, syntax
+from autograder.build.course import Files, Source
 from autograder.build.starter import text_of
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
@@ -18,29 +19,15 @@ BLOCK_SIZE, LINE_SIZE = 16, 36
 
 def check(
     source: Source,
-    starter: dict[str, bytes],
+    starter: Files,
     answers: dict[str, list[str]],
-    checks: Sequence[GradedTest],
-    supplied: dict[str, bytes],
+    tests: Sequence[GradedTest],
+    supplied: Files,
+    python: Path,
 ) -> None:
     texts = {name: _text(name, data) for name, data in starter.items()}
     squeezed = {name: _squeeze(text) for name, text in texts.items()}
-    # Given code may share a line with the solution, as long as it is code and not a comment.
-    code = [text for name, text in texts.items() if name.endswith((".py", ".ipynb"))]
-    given = {"".join(line.split()) for text in code for line in text.splitlines()}
-    secrets = list(_hidden_tests(source, checks, supplied))
-    for name, found in answers.items():
-        for block in found:
-            lines = [line for line in block.splitlines() if _squeeze(line)]
-            long = [
-                x
-                for x in lines
-                if len(_squeeze(x)) >= LINE_SIZE and "".join(x.split()) not in given
-            ]
-            runs = ["\n".join(lines[i : i + 4]) for i in range(len(lines) - 3)]
-            secrets += [
-                (f"a solution block of {source.solution / name}", x) for x in (block, *runs, *long)
-            ]
+    secrets = [*_hidden_tests(source, tests, supplied, python), *_answers(source, answers, texts)]
     for origin, secret in secrets:
         for name, text in squeezed.items():
             if len(_squeeze(secret)) >= BLOCK_SIZE and _squeeze(secret) in text:
@@ -48,24 +35,39 @@ def check(
                 raise UserError(f"the starter's {name} holds text from {origin}: {first[:80]}")
 
 
-def _hidden_tests(
-    source: Source, checks: Sequence[GradedTest], supplied: dict[str, bytes]
+def _answers(
+    source: Source, answers: dict[str, list[str]], starter: dict[str, str]
 ) -> Iterator[tuple[str, str]]:
-    hidden = [check.id.partition("[")[0].split("::") for check in checks if not check.visible]
+    """Each solution block, each run of four of its lines, and each long line, with its origin."""
+    # Given code may share a line with the solution, as long as it is code and not a comment.
+    code = [text for name, text in starter.items() if name.endswith((".py", ".ipynb"))]
+    given = {"".join(line.split()) for text in code for line in text.splitlines()}
+    for name, blocks in answers.items():
+        origin = f"a solution block of {source.solution / name}"
+        for block in blocks:
+            lines = [line for line in block.splitlines() if _squeeze(line)]
+            yield origin, block
+            for start in range(len(lines) - 3):
+                yield origin, "\n".join(lines[start : start + 4])
+            for line in lines:
+                if len(_squeeze(line)) >= LINE_SIZE and "".join(line.split()) not in given:
+                    yield origin, line
+
+
+def _hidden_tests(
+    source: Source, tests: Sequence[GradedTest], supplied: Files, python: Path
+) -> Iterator[tuple[str, str]]:
+    """The body of each hidden test, with its origin."""
+    hidden = [test.id.partition("[")[0].split("::") for test in tests if not test.visible]
     for file in sorted({parts[0] for parts in hidden}):
         if file in supplied:
             raise UserError(
                 f"{source.config_file}: {file} has hidden tests, so students cannot be given it"
             )
-        text, names = text_of(source.assignment / file), {p[-1] for p in hidden if p[0] == file}
-        for node in ast.walk(ast.parse(text)):
-            if isinstance(node, ast.FunctionDef) and node.name in names:
-                lines = text.split("\n")[node.body[0].lineno - 1 : node.end_lineno]
-                if len(_squeeze("".join(lines))) >= LINE_SIZE:
-                    yield (
-                        f"the hidden test {node.name} in {source.assignment / file}",
-                        "\n".join(lines),
-                    )
+        path, names = source.assignment / file, [parts[-1] for parts in hidden if parts[0] == file]
+        for name, body in remote.call(python, syntax.function_bodies, text_of(path), names):
+            if len(_squeeze(body)) >= LINE_SIZE:
+                yield f"the hidden test {name} in {path}", body
 
 
 def _text(name: str, data: bytes) -> str:

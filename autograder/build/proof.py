@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,9 +11,12 @@ from autograder.build.course import Source
 from autograder.grading import pool
 from autograder.grading.grader import Grader
 from autograder.model.bundle import Bundle
+from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import Grade
 
+# A correct submission may be this many times slower than the solution, or run on a slower machine.
+HEADROOM = 3
 _ADVICE = (
     "Student code runs in a worker. Tests reach it by importing it, and through "
     "autograder.checks: run for a program, spy for its calls, operate for an object's operators, "
@@ -22,33 +24,26 @@ _ADVICE = (
 )
 
 
-def verify(source: Source, bundle: Bundle, starter_zip: Path) -> str:
+def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> str:
     """Raises UserError on any surprise. Otherwise says what was proved."""
     known = examples.load(source.solution)
     with tempfile.TemporaryDirectory() as scratch:
-        folders = {Path(scratch, str(number)): name for number, name in enumerate(known)}
-        for folder, name in folders.items():
-            try:
-                known[name].make(bundle.solution, folder)
-            except (ValueError, OSError) as error:
-                raise UserError(f"{name}: {str(error).replace(f'{folder}/', '')}") from None
-        problems: dict[Path, str] = {}
-        uploads = [bundle.solution, starter_zip, *folders]
-        for upload, grade in pool.each(
-            _grade, uploads, bundle, Path(sys.executable), pool.cores(), trusted=True
-        ):
+        folders = _make_examples(known, bundle, Path(scratch))
+        uploads, grades = [bundle.solution, starter_zip, *folders.values()], {}
+        for upload, grade in pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True):
             if isinstance(grade, Exception):
                 raise UserError(f"{source.name}: grading failed: {grade}")
-            if upload == bundle.solution:
+            if upload == bundle.solution:  # If this fails, the other grades mean nothing.
                 _check_solution(source, grade)
-            elif upload == starter_zip:
-                problems[upload], starter = _starter_problem(source, grade), grade
-            elif found := known[folders[upload]].surprises(grade):
-                problems[upload] = "\n  ".join(
-                    [f"{folders[upload]} was not graded as it says:", *found]
-                )
-    if any(problems.values()):
-        raise UserError("\n".join(problems[u] for u in uploads if problems.get(u)))
+                _check_headroom(source, bundle.config, grade)
+            grades[upload] = grade
+    starter = grades[starter_zip]
+    problems = [_starter_problem(source, starter)]
+    for name, example in known.items():
+        if surprises := example.surprises(grades[folders[name]]):
+            problems.append("\n  ".join([f"{name} was not graded as it says:", *surprises]))
+    if any(problems):
+        raise UserError("\n".join(filter(None, problems)))
     wrong = sum(bool(example.fails) for example in known.values())
     return (
         f"The solution earns {starter.max_score:g} of {starter.max_score:g}, and the starter "
@@ -57,27 +52,60 @@ def verify(source: Source, bundle: Bundle, starter_zip: Path) -> str:
     )
 
 
+def _make_examples(
+    known: dict[str, examples.Example], bundle: Bundle, scratch: Path
+) -> dict[str, Path]:
+    """A submission's folder for each example, by its name."""
+    folders = {name: scratch / str(number) for number, name in enumerate(known)}
+    for name, folder in folders.items():
+        try:
+            known[name].make(bundle.solution, folder)
+        except (ValueError, OSError) as error:
+            raise UserError(f"{name}: {str(error).replace(f'{folder}/', '')}") from None
+    return folders
+
+
 def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
     return grader().grade(upload)
 
 
 def _check_solution(source: Source, grade: Grade) -> None:
     failed = [row for row in grade.rows if not row.passed]
-    if failed:
-        row = failed[0]
-        lines = [
-            f"{source.solution} fails {row.test.id}"
-            + f" and {len(failed) - 1} more" * (len(failed) > 1)
-        ]
-        lines += [f"At {source.assignment}/{row.trace.strip()}"] if row.trace.strip() else []
-        lines += (
-            []
-            if (row.grader_fault or row.doubtful) and row.trace
-            else [grade.fault or grade.refusal or row.message]
+    if not failed:
+        return
+    row, others = failed[0], len(failed) - 1
+    lines = [f"{source.solution} fails {row.test.id}" + (f" and {others} more" if others else "")]
+    if row.trace.strip():
+        lines.append(f"At {source.assignment}/{row.trace.strip()}")
+    # When the test itself broke, its trace says it all, and the message is meant for students.
+    if grade.fault or not (row.trace and (row.grader_fault or row.doubtful)):
+        lines.append(grade.fault or grade.refusal or row.message)
+    if row.doubtful or row.cause:
+        lines.append(_ADVICE)
+    if others:
+        lines.append(f"To see them all, grade {source.name} {source.solution}")
+    raise UserError("\n".join(lines))
+
+
+def _check_headroom(source: Source, config: Config, grade: Grade) -> None:
+    row = max(grade.rows, key=lambda row: row.usage)
+    if row.usage > 1 / HEADROOM:
+        raise UserError(
+            f"{source.config_file}: a time limit is too tight for {row.test.id}. With the "
+            f"solution: {row.usage_note}. A limit must be at least {HEADROOM} times what the "
+            f"solution takes, or correct work would fail on a slower machine. "
+            f"Raise {_setting_behind(row.usage_note, config)}"
         )
-        lines += [_ADVICE] if row.doubtful or row.cause else []
-        lines += [f"To see them all, grade {source.name} {source.solution}"] * (len(failed) > 1)
-        raise UserError("\n".join(lines))
+
+
+def _setting_behind(usage_note: str, config: Config) -> str:
+    """The setting that gives the limit which a row's note is about."""
+    if "the deadline" in usage_note:
+        return "`deadline` under [limits]"
+    for name, run in config.runs.items():
+        if run.seconds and f"{run.command} took" in usage_note.replace("`", ""):
+            return f"`seconds` under [runs.{name}]"
+    return "`seconds` under [limits], or for that test alone with @limits(seconds=...)"
 
 
 def _starter_problem(source: Source, grade: Grade) -> str:

@@ -1,116 +1,106 @@
-"""The pinned packages that Gradescope installs, and those that workers load ahead of time."""
+"""Settling an assignment's Python and the version of each package, and keeping its lock file."""
 
 from __future__ import annotations
 
-import json
-import re
-import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Callable
 
-import importlib_metadata as metadata  # Python 3.10's own misses many packages' modules.
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-
-from autograder.build.course import LOCK, Source
+from autograder.build import lock, resolver
+from autograder.build.course import Source
+from autograder.build.libraries import Libraries
+from autograder.build.lock import Lock, Pins
+from autograder.grading.installer import pythons, uv
+from autograder.grading.installer.pythons import Python
 from autograder.model.config import Config
 from autograder.model.errors import UserError
-from autograder.model.text import decode
+from autograder.model.results import write_text
+from autograder.model.versions import Wanted
 
-PINS = Path(__file__).with_name("pins")
-_PLATFORMS = ["manylinux2014_x86_64", *(f"manylinux_2_{n}_x86_64" for n in range(17, 36))]
-_IMPORT = re.compile(r"^[ \t]*(?:from +(\w+)[\w.]* +import\b|import +(\w+))", re.MULTILINE)
-# Others may start threads or open devices on import, which a fork would not survive.
-_PRELOADS = {"numpy": "numpy", "matplotlib": "matplotlib.pyplot", "pandas": "pandas"}
-
-
-def resolve(
-    source: Source, spec: Config, solution: dict[str, bytes], assignment: dict[str, bytes]
-) -> tuple[list[str], list[str], list[str]]:
-    """The pins, the modules to preload, and the packages to tell students about."""
-    pins = _pins((PINS / "base.txt").read_text())
-    if spec.notebook:
-        pins |= _pins((PINS / "notebook.txt").read_text())
-    wanted = [Requirement(text) for text in spec.requirements]
-    if not all(_satisfied(each, pins) and not each.extras for each in wanted):
-        pins |= _locked(source, spec, pins)
-    used = _imports(solution)
-    _check_declared(source, solution | assignment, pins)
-    if "seaborn" in used:
-        used.add("matplotlib")
-    if "matplotlib" in used:
-        used.add("numpy")
-    preload = [module for name, module in _PRELOADS.items() if name in used]
-    preload += ["IPython"] if spec.notebook else []
-    preload += ["pypdfium2"] if any(name.lower().endswith(".pdf") for name in spec.submit) else []
-    packages = dict.fromkeys(["numpy", "matplotlib", *(each.name for each in wanted)])
-    return [f"{name}=={pins[name]}" for name in sorted(pins)], preload, list(packages)
+_TORCH_ADVICE = (
+    "PyTorch's CPU builds come from its own index. Where that is out of reach, set UV_FIND_LINKS "
+    "to a folder that has the wheel."
+)
 
 
-def _pins(text: str) -> dict[str, str]:
-    return {
-        canonicalize_name(n): v for n, v in re.findall(r"^([\w.-]+)==(\S+)", text, re.MULTILINE)
-    }
+class Pinner:
+    """Chooses the interpreter first, since finding what the code imports already takes one."""
 
+    def __init__(self, source: Source, config: Config, say: Callable[[str], None]) -> None:
+        self._source, self._config, self._say = source, config, say
+        self._lock = lock.read(source.lock_file)
+        self._wanted = config.wanted_python
+        if self._lock and self._lock_suits_setting(self._lock):
+            self._wanted = self._lock.python
+        self.python, *self._other_pythons = pythons.choose(self._wanted, say)
 
-def _satisfied(requirement: Requirement, pins: dict[str, str]) -> bool:
-    version = pins.get(canonicalize_name(requirement.name))
-    return version is not None and requirement.specifier.contains(version, prereleases=True)
-
-
-def _locked(source: Source, spec: Config, pins: dict[str, str]) -> dict[str, str]:
-    """Resolve once and keep the answer, so that later builds are the same and need no network."""
-    lock, wanted = source.assignment / LOCK, list(map(Requirement, spec.requirements))
-    heading = f"# Pinned for Python 3.10 from: {' '.join(sorted(map(str, wanted)))}\n"
-    if lock.exists() and (text := decode(lock.read_bytes())).startswith(heading):
-        return _pins(text)
-    names = {canonicalize_name(each.name) for each in wanted}
-    with tempfile.TemporaryDirectory() as scratch:
-        limits = Path(scratch, "constraints.txt")
-        limits.write_text("".join(f"{n}=={v}\n" for n, v in pins.items() if n not in names))
-        command = [sys.executable, "-m", "pip", "install", "--dry-run", "--ignore-installed", "-q"]
-        command += [
-            "--report=-",
-            "--python-version=3.10",
-            "--only-binary=:all:",
-            f"--target={scratch}",
-        ]
-        command += [f"--constraint={limits}", *(f"--platform={name}" for name in _PLATFORMS)]
-        # The versions installed here are the ones that the build proves, so try those first.
-        for extra in ([f"{name}=={metadata.version(name)}" for name in sorted(names)], []):
-            done = subprocess.run(
-                [*command, *spec.requirements, *extra], capture_output=True, check=False
-            )
-            if not done.returncode:
-                break
-        else:
-            reason = decode(done.stderr).strip().rpartition("\n")[2]
+    def pin(self, libraries: Libraries) -> list[str]:
+        """Every package as `name==version`. Afterwards, `python` is the one that they are for."""
+        if note := pythons.substitution_note(self._wanted, self.python):
+            self._say(note)
+        try:
+            try:
+                pins = self._pins(libraries)
+            except uv.Failure:
+                if not self._switch_to_torchs_python(libraries):
+                    raise
+                pins = self._pins(libraries)
+        except uv.Failure as failure:
+            advice = f"\n{_TORCH_ADVICE}" if "torch" in str(failure) else ""
             raise UserError(
-                f"{source.config_file}: pip cannot pin the requirements for Python 3.10: {reason}"
+                f"{self._source.config_file}: uv cannot pin the requirements for Python "
+                f"{self.python}:\n{failure}{advice}"
+            ) from None
+        return lock.as_lines(pins)
+
+    def _lock_suits_setting(self, earlier: Lock) -> bool:
+        """A lock of format 1 keeps its Python 3.10 until the author names another."""
+        if earlier.format == 1 and self._config.python is None:
+            return True
+        return self._config.wanted_python.admits(earlier.python.version)
+
+    def _pins(self, libraries: Libraries) -> Pins:
+        earlier, needs = self._lock, libraries.requirements
+        if earlier is None:
+            return self._write_lock(libraries)
+        # Format 1 pinned only what the author declared, and left the rest to the harness.
+        asked = [" ".join(libraries.declared)] if earlier.format == 1 else needs
+        same_minor = earlier.python.version[:2] == self.python.minor
+        moves_on = not self._lock_suits_setting(earlier) and self._wanted.admits(
+            self.python.version
+        )
+        if earlier.needs != asked or (moves_on and not same_minor):
+            return self._write_lock(libraries)
+        if earlier.format == 1:
+            self._say(
+                f"{self._source.lock_file} keeps this assignment on Python 3.10, which is past "
+                'its end of life. Set python = "3.13" in assignment.toml to move it.'
             )
-    found = [each["metadata"] for each in json.loads(done.stdout)["install"]]
-    text = heading + "".join(sorted(f"{each['name']}=={each['version']}\n" for each in found))
-    lock.write_text(text)
-    return _pins(text)
+        elif same_minor:
+            return earlier.pins
+        # The lock is right for the course, so what only this machine needs stays out of it.
+        return resolver.resolve_once(needs, self.python, earlier.pins)
 
+    def _write_lock(self, libraries: Libraries) -> Pins:
+        self._say(f"Pinning the packages of {self._source.name} for Python {self.python}...")
+        # Without declared requirements, the answer is the tested versions, and cannot go stale.
+        resolve = resolver.resolve if libraries.declared else resolver.resolve_once
+        pins = resolve(libraries.requirements, self.python, self._lock.pins if self._lock else {})
+        python = Wanted(self.python.version)
+        if self._wanted.any_patch.admits(python.version) and len(self._wanted.version) == 3:
+            python = self._wanted  # Another patch release here is no reason to change the course's.
+        write_text(self._source.lock_file, Lock(python, libraries.requirements, pins).text())
+        return pins
 
-def _imports(files: dict[str, bytes]) -> set[str]:
-    texts = [decode(data) for name, data in files.items() if name.endswith(".py")]
-    for name, data in files.items():
-        if name.endswith(".ipynb"):
-            texts += ["".join(cell["source"]) for cell in json.loads(data)["cells"]]
-    return {first or second for text in texts for first, second in _IMPORT.findall(text)}
+    def _switch_to_torchs_python(self, libraries: Libraries) -> bool:
+        """If no version was set, take the nearest Python for which a wheel of torch is at hand."""
 
+        def has_torch(python: Python) -> bool:
+            return "torch" in resolver.torch_at_hand(libraries.declared, python)
 
-def _check_declared(source: Source, files: dict[str, bytes], pins: dict[str, str]) -> None:
-    """A package that is installed here but not declared would be missing on Gradescope."""
-    own = {part.removesuffix(".py") for name in files for part in name.split("/")}
-    providers = metadata.packages_distributions()
-    for name, data in files.items():
-        for module in sorted(_imports({name: data}) - own - {"autograder"}):
-            packages = providers.get(module, [])
-            if packages and not pins.keys() & set(map(canonicalize_name, packages)):
-                raise UserError(
-                    f"{source.config_file}: {name} imports {module}; add {packages[0]} to requirements"
-                )
+        needs_torch = "torch" in map(resolver.name_of, libraries.declared)
+        if self._config.python or not needs_torch or has_torch(self.python):
+            return False
+        if (other := next(filter(has_torch, self._other_pythons), None)) is None:
+            return False
+        self._say(f"torch cannot be had for Python {self.python}, so Python {other} is used.")
+        self.python = other
+        return True

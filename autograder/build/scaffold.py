@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from autograder.model.bundle import files_in
+from autograder.model.cache import files_in
 from autograder.model.errors import UserError
 
 SCAFFOLDS = Path(__file__).with_name("scaffolds")

@@ -6,18 +6,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 from autograder.build.course import Source
-from autograder.model.bundle import Bundle, cached
+from autograder.model import cache
+from autograder.model.bundle import Bundle
 
 
 def staged(source: Source, say: Callable[[str], None]) -> Path:
     """A folder with `autograder/`, `starter/` and `documents/`, remade after any change."""
+    inputs = source.inputs_key()
+    if folder := cache.find(source.key(inputs)):
+        return folder
 
-    def fill(folder: Path) -> None:
-        from autograder.build.contents import stage  # This is slow to import, and seldom needed.
+    from autograder.build import contents  # This is slow to import, and seldom needed.
 
-        stage(source, folder)
-
-    return cached(source.key(), fill)
+    draft = contents.gather(source, say)
+    # Gathering may have written the lock file, which is part of the key.
+    return cache.cached(source.key(inputs), lambda folder: contents.stage(draft, folder, say))
 
 
 def staged_bundle(source: Source, say: Callable[[str], None]) -> Bundle:

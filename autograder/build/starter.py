@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import ast
 import warnings
 from pathlib import Path
 from typing import Any
 
+from autograder.build import remote, syntax
+from autograder.build.course import Files
 from autograder.model import markers
-from autograder.model.bundle import files_in
+from autograder.model.cache import files_in
 from autograder.model.errors import UserError
 from autograder.model.text import decode
 
@@ -16,7 +17,7 @@ EXAMPLES = "examples"
 _TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")
 
 
-def split_solution(folder: Path) -> tuple[dict[str, bytes], dict[str, bytes], dict[str, list[str]]]:
+def split_solution(folder: Path) -> tuple[Files, Files, dict[str, list[str]]]:
     """By file: the solution without markers, the starter's version, and the marked blocks."""
     solution, starter, answers = {}, {}, {}
     for path in files_in(folder):
@@ -30,9 +31,6 @@ def split_solution(folder: Path) -> tuple[dict[str, bytes], dict[str, bytes], di
         else:
             solution[name] = starter[name] = path.read_bytes()
             continue
-        if path.suffix == ".py":
-            _parse(path)
-            _parse_starter(path, parts.starter)
         solution[name], starter[name] = parts.solution.encode(), parts.starter.encode()
         answers[name] = parts.answers
     return solution, starter, answers
@@ -48,21 +46,19 @@ def text_of(path: Path) -> str:
         raise UserError(f"{path}: {error.strerror}") from None
 
 
-def _parse(path: Path) -> None:
-    try:
-        ast.parse(text_of(path))
-    except SyntaxError as error:
-        raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
-
-
-def _parse_starter(path: Path, text: str) -> None:
-    try:
-        ast.parse(text)
-    except SyntaxError as error:
+def check_syntax(folder: Path, starter: Files, python: Path) -> None:
+    """The solution in `folder` must be valid on `python`, both with its blocks and without."""
+    scripts = [name for name in starter if name.endswith(".py")]
+    texts = {f"solution/{name}": text_of(folder / name) for name in scripts}
+    texts |= {f"starter/{name}": starter[name].decode() for name in scripts}
+    for label, (number, reason, line) in remote.call(python, syntax.errors, texts).items():
+        version, _, name = label.partition("/")
+        if version == "solution":
+            raise UserError(f"{folder / name}, line {number}: {reason}")
         raise UserError(
-            f"{path}: without its solution blocks it is not valid Python ({error.msg}, at "
-            f"{(error.text or '').strip()!r}). Put markers around whole statements, at their indent"
-        ) from None
+            f"{folder / name}: without its solution blocks it is not valid Python ({reason}, at "
+            f"{line!r}). Put markers around whole statements, at their indent"
+        )
 
 
 def _notebook(path: Path) -> markers.Split:

@@ -6,8 +6,10 @@ import ast
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autograder.model.bundle import files_in
+from autograder.build import remote, syntax
+from autograder.model.cache import files_in
 from autograder.model.errors import UserError
+from autograder.model.text import decode
 
 _TIME = "Use autograder.checks.limits, or time the call by the wall clock."
 _VIEWS = "Arrays cross as copies, so check with autograder.checks.syntax_tree."
@@ -21,7 +23,22 @@ _LOOKS_AT_THE_GRADER = {
 }
 
 
-def check(assignment: Path, modules: Sequence[str]) -> None:
+def check_syntax(assignment: Path, python: Path) -> None:
+    texts = {str(path): decode(path.read_bytes()) for path in _test_files(assignment)}
+    for path, (number, reason, _) in remote.call(python, syntax.errors, texts).items():
+        raise UserError(f"{path}, line {number}: {reason}")
+
+
+def inspect(assignment: Path, modules: Sequence[str]) -> str:
+    """Refuse what cannot be graded rightly, and return the tests' default visibility.
+
+    This parses the tests, so it is called on the zip's Python.
+    """
+    _check_calls(assignment, modules)
+    return _default_visibility(assignment)
+
+
+def _check_calls(assignment: Path, modules: Sequence[str]) -> None:
     for path, node in _nodes(assignment):
         name = _called(node)
         advice = _LOOKS_AT_THE_GRADER.get(name)
@@ -36,7 +53,7 @@ def check(assignment: Path, modules: Sequence[str]) -> None:
             )
 
 
-def default_visibility(assignment: Path) -> str:
+def _default_visibility(assignment: Path) -> str:
     """What an existing suite's own script tells JSONTestRunner."""
     visibility = "visible"
     for path, node in _nodes(assignment):
@@ -56,13 +73,15 @@ def default_visibility(assignment: Path) -> str:
     return visibility
 
 
+def _test_files(assignment: Path) -> list[Path]:
+    """The Python files that could hold, help or run tests."""
+    scripts = [path for path in files_in(assignment) if path.suffix == ".py"]
+    return [path for path in scripts if b"test" in path.read_bytes().lower()]
+
+
 def _nodes(assignment: Path) -> Iterator[tuple[Path, ast.AST]]:
-    for path in files_in(assignment):
-        if path.suffix == ".py" and b"test" in path.read_bytes().lower():
-            try:
-                yield from ((path, node) for node in ast.walk(ast.parse(path.read_bytes())))
-            except SyntaxError as error:
-                raise UserError(f"{path}, line {error.lineno}: {error.msg}") from None
+    for path in _test_files(assignment):
+        yield from ((path, node) for node in ast.walk(ast.parse(decode(path.read_bytes()))))
 
 
 def _called(node: ast.AST) -> str:

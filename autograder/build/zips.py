@@ -6,95 +6,101 @@ import json
 import os
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from autograder.build.course import Source
+from autograder.build import advice
+from autograder.build.course import SCRIPTS, Source
 from autograder.build.staging import staged
-from autograder.model.bundle import Bundle, files_in, fingerprint, open_zip
-from autograder.model.results import points_by_tag, total, write_json
+from autograder.model.bundle import Bundle, open_zip
+from autograder.model.cache import files_in, fingerprint
+from autograder.model.results import write_json
 
 STAMP = ".built.json"
-_CONTAINERS = {
-    768: "0.5 CPU, 0.75 GB",
-    1536: "1 CPU, 1.5 GB",
-    3072: "2 CPU, 3 GB",
-    6144: "4 CPU, 6 GB",
-}
-_GRADER_MB = 360  # What the container needs beside the memory limit of student code.
+Stamp = dict[str, Any]  # This records what a build wrote, from which sources, and its summary.
 
 
 def build(source: Source, out: Path, say: Callable[[str], None]) -> str:
     """Build into `out/<name>/` unless that is up to date, and say what to enter in Gradescope."""
-    folder = out / source.name
-    try:
-        stamp = json.loads((folder / STAMP).read_bytes())
-        if [source.key(), fingerprint(folder / name for name in stamp["files"])] == stamp["keys"]:
-            return _report(source, folder, stamp, "is up to date")
-    except (OSError, ValueError):
-        pass  # There is no earlier build, or not all of it.
-
-    import shutil
-    import tempfile
-
-    from autograder.build.proof import verify
-
-    contents = staged(source, say)
-    folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-        new = Path(shutil.copytree(contents / "documents", Path(scratch, "new")))
-        for kind in ("starter", "autograder"):
-            _zip(contents / kind, new / f"{source.name}-{kind}.zip")
-        bundle = open_zip(new / f"{source.name}-autograder.zip")
-        proof = verify(source, bundle, new / f"{source.name}-starter.zip")
-        names = [path.relative_to(new).as_posix() for path in files_in(new)]
-        for name in names:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            os.replace(new / name, folder / name)
+    folder, inputs = out / source.name, source.inputs_key()
+    if stamp := _current_stamp(folder, source.key(inputs)):
+        return _report(source, folder, stamp, "is up to date")
+    bundle, names, proof = _make_and_prove(source, folder, say)
     stamp = {
-        "keys": [source.key(), fingerprint(folder / name for name in names)],
+        "keys": [source.key(inputs), fingerprint(folder / name for name in names)],
         "files": names,
         "staff": [f"{source.name}-autograder.zip", *bundle.config.staff_documents],
-        "summary": f"{proof}\n\n{_instructions(bundle)}",
+        "summary": f"{_environment(bundle)}\n{proof}\n\n{advice.instructions(bundle)}",
     }
     write_json(folder / STAMP, stamp)
     return _report(source, folder, stamp, "is built")
 
 
-def _zip(folder: Path, target: Path) -> None:
+def _current_stamp(folder: Path, key: str) -> Stamp | None:
+    """The last build's stamp, if neither its sources nor its files have changed since."""
+    try:
+        stamp: Stamp = json.loads((folder / STAMP).read_bytes())
+        files = fingerprint(folder / name for name in stamp["files"])
+    except (OSError, ValueError):
+        return None
+    return stamp if stamp["keys"] == [key, files] else None
+
+
+def _make_and_prove(
+    source: Source, folder: Path, say: Callable[[str], None]
+) -> tuple[Bundle, list[str], str]:
+    """The new autograder, the names of the files now in `folder`, and what was proved."""
+    # A build that is up to date does not wait for these imports.
+    import shutil
+    import tempfile
+
+    from autograder.build.proof import verify
+    from autograder.grading.environment import provide
+
+    contents = staged(source, say)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        new = Path(shutil.copytree(contents / "documents", Path(scratch, "new")))
+        starter = new / f"{source.name}-starter.zip"
+        autograder = new / f"{source.name}-autograder.zip"
+        _zip(contents / "starter", starter)
+        _zip(contents / "autograder", autograder, leave_out="supplied")
+        bundle = open_zip(autograder)
+        proof = verify(source, bundle, provide(bundle, say), starter)
+        names = [path.relative_to(new).as_posix() for path in files_in(new)]
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(new / name, folder / name)
+    return bundle, names, proof
+
+
+def _zip(folder: Path, target: Path, leave_out: str = "") -> None:
     """The same files always give the same bytes."""
     import zipfile
 
     with zipfile.ZipFile(target, "w") as archive:
         for path in files_in(folder):
             name = path.relative_to(folder).as_posix()
-            member = zipfile.ZipInfo(name, (2000, 1, 1, 0, 0, 0))
-            member.external_attr = (
-                0o100755 if name in ("setup.sh", "run_autograder") else 0o100644
-            ) << 16
-            archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
+            if name.partition("/")[0] != leave_out:
+                member = zipfile.ZipInfo(name, (2000, 1, 1, 0, 0, 0))
+                member.external_attr = (0o100755 if name in SCRIPTS else 0o100644) << 16
+                archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
-def _report(source: Source, folder: Path, stamp: dict[str, list[str]], state: str) -> str:
+def _environment(bundle: Bundle) -> str:
+    wanted, version = bundle.config.wanted_python, tuple(map(int, bundle.python.split(".")))
+    python = bundle.python if wanted.admits(version) else f"{bundle.python}, in place of {wanted}"
+    packages = ", ".join(bundle.packages) or "the standard library"
+    return f"It is graded on Python {python}. Students can use {packages}."
+
+
+def _report(source: Source, folder: Path, stamp: Stamp, state: str) -> str:
     shown = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
-    files = [
-        f"  {'for staff   ' if name in stamp['staff'] else 'for students'}  {shown / name}"
-        for name in sorted(stamp["files"], key=stamp["staff"].__contains__)
-    ]
-    return "\n".join([f"{source.name} {state}:", *files, str(stamp["summary"])])
-
-
-def _instructions(bundle: Bundle) -> str:
-    spec, points = bundle.config, points_by_tag(bundle.tests)
-    needed = spec.limits.memory_mb + _GRADER_MB
-    container = next((text for size, text in _CONTAINERS.items() if size >= needed), "the largest")
-    manual = [f"{'':22}{worth:>4g}  {name}" for name, worth in spec.manual.items()]
+    staff = [name for name in stamp["files"] if name in stamp["staff"]]
     return "\n".join(
         [
-            "Enter in Gradescope:",
-            f"  Autograder points   {total(points.values()):g}",
-            f"  Manual rubric       {total(spec.manual.values()):g} points",
-            *manual,
-            "  Base image          Ubuntu 22.04",
-            f"  Memory              {container}",
-            f"  Timeout             {10 * int((spec.limits.deadline + 659) // 600)} minutes",
+            f"{source.name} {state}:",
+            *(f"  for students  {shown / name}" for name in stamp["files"] if name not in staff),
+            *(f"  for staff     {shown / name}" for name in staff),
+            stamp["summary"],
         ]
     )

@@ -1,14 +1,39 @@
-"""The Python and the packages that a zip is graded with."""
+"""The Python and the packages that a zip is graded with. See docs/environment.md."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from autograder.grading.installer import store, system
 from autograder.model.bundle import Bundle
+
+# The harness itself imports these, so every environment has them.
+HARNESS = (
+    "gradescope-utils==0.5.0",
+    "pyseccomp",
+    "pytest>=9,<10",
+    "python-dateutil",
+    "tomli",
+    "webencodings",
+)
 
 
 def provide(bundle: Bundle, say: Callable[[str], None]) -> Path:
-    """The interpreter to grade with."""
-    return Path(sys.executable)
+    """The interpreter of a virtual environment with the zip's Python and exactly its packages."""
+    system.check(bundle.system_packages, bundle.name)
+    return with_packages(bundle.python, bundle.pins or HARNESS, say)
+
+
+def with_packages(version: str, packages: Sequence[str], say: Callable[[str], None]) -> Path:
+    """The interpreter of a virtual environment, which is made if this is its first use."""
+    choice = store.recall(version, packages)
+    if choice is None:
+        # Every grading waits for this function, so only a first use pays for these imports.
+        from autograder.grading.installer import venvs
+
+        choice = venvs.make(version, packages, say)
+        store.remember(version, packages, choice)
+    if choice.note:
+        say(choice.note)
+    return choice.python

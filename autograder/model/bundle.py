@@ -1,34 +1,36 @@
 """An unpacked autograder zip.
 
-bundle.json    the format version, the checks, and what workers load
-assignment/    assignment.toml, the tests and the data
-solution/      the reference solution, without markers
-starter/       the starter's version of each file that students submit
-supplied/      what is laid over every submission
+bundle.json       the format, the version of Python, the tests, and what workers load
+requirements.txt  one version of each package
+packages.txt      the system's packages
+installer.txt     what setup.sh needs in order to make the environment
+assignment/       assignment.toml, the tests and the data
+solution/         the reference solution, without markers
+starter/          the starter's version of each file that comes from the solution
+supplied/         what is laid over every submission
+
+In format 2, the zip does not hold `supplied/`. It is copied from the other folders on first use.
 """
 
 from __future__ import annotations
 
-import hashlib
 import importlib
 import json
-import os
-import shutil
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
 from autograder.model import config
+from autograder.model.cache import cache_folder, cached, files_in, fingerprint, make_whole
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
 
-FORMAT = 1
+__all__ = ["FORMAT", "PACKAGE", "Bundle", "cache_folder", "open_zip"]
+
+FORMAT = 2
 PACKAGE = Path(__file__).parents[1]
-CACHE_DAYS = 14
+_FORMAT_1_PYTHON = "3.10"
 
 
 class Bundle:
@@ -40,92 +42,75 @@ class Bundle:
         self.starter = root / "starter"
         self.supplied = root / "supplied"
         manifest = json.loads((root / "bundle.json").read_bytes())
-        if manifest["format"] != FORMAT:
-            raise UserError(f"this autograder has format {manifest['format']}; update gradepack")
         self.format: int = manifest["format"]
-        self.python: str = manifest.get("python", "3.10")  # The version that it is graded with.
+        if self.format not in (1, FORMAT):
+            raise UserError(f"this autograder has format {self.format}; update gradepack")
+        self.python: str = manifest["python"] if self.format > 1 else _FORMAT_1_PYTHON
         self.name: str = manifest["name"]
-        self.modules: list[str] = manifest["modules"]  # Top-level names that tests get as proxies.
-        self.preload: list[str] = manifest["preload"]
-        self.packages: list[str] = manifest["packages"]  # Those that student code can count on.
-        self.files: dict[str, str] = manifest["files"]  # The SHA-256 of each file, by path.
-        self.tests = [GradedTest(**check) for check in manifest["checks"]]
+        self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
+        self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
+        self.packages: list[str] = manifest["packages"]  # Students are told about these.
+        self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
+        self.tests = [GradedTest(**test) for test in manifest["checks"]]
         self._references: dict[str, ModuleType] = {}
+        if self.format > 1 and not self.supplied.exists():
+            make_whole(self.supplied, lambda folder: self._supply(manifest["supplied"], folder))
 
     @cached_property
     def config(self) -> config.Config:
         return config.load(self.assignment / "assignment.toml")
 
     @cached_property
+    def pins(self) -> list[str]:
+        """Every package of the environment, as `name==version`."""
+        return self._lines("requirements.txt")
+
+    @cached_property
+    def system_packages(self) -> list[str]:
+        return self._lines("packages.txt")
+
+    @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever the assignment, or the harness that grades with it, does."""
-        return fingerprint([self.root / "bundle.json", *files_in(PACKAGE)])
+        """Changes whenever the assignment, its packages or the harness that grades with it do."""
+        own = [self.root / "bundle.json", *self.root.glob("requirements.txt")]
+        return fingerprint([*own, *files_in(PACKAGE)])
 
     def reference(self, name: str) -> ModuleType:
-        """Import a module of the solution, or a supplied one, and leave `sys.modules` alone."""
+        """Import a module of the solution, or a supplied one, and leave `sys.modules` alone.
+
+        This works only in the zip's own environment, which has the packages that they import.
+        """
         if name not in self._references:
-            own = {*self.modules, *(path.stem for path in self.supplied.glob("*"))}
-
-            def take() -> dict[str, ModuleType]:
-                names = [name for name in sys.modules if name.partition(".")[0] in own]
-                return {name: sys.modules.pop(name) for name in names}
-
-            proxies, path, finders = take(), sys.path, sys.meta_path
+            proxies, path, finders = self._take_own_modules(), sys.path, sys.meta_path
             sys.modules.update(self._references)
             sys.path = [str(self.solution), str(self.supplied), *path]
             sys.meta_path = [finder for finder in finders if not hasattr(finder, "proxies")]
             try:
                 importlib.import_module(name)
             finally:
-                self._references = take()
+                self._references = self._take_own_modules()
                 sys.modules.update(proxies)
                 sys.path, sys.meta_path = path, finders
         return self._references[name]
 
+    def _take_own_modules(self) -> dict[str, ModuleType]:
+        """Remove the submitted and supplied modules from `sys.modules`, and return them."""
+        own = {*self.modules, *(path.stem for path in self.supplied.glob("*"))}
+        names = [name for name in sys.modules if name.partition(".")[0] in own]
+        return {name: sys.modules.pop(name) for name in names}
 
-def files_in(folder: Path) -> list[Path]:
-    """Every file of ours below a folder, in a fixed order, without caches and dot files."""
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if name[0] != "." and name != "__pycache__"]
-        found += [Path(parent, name) for name in names if name[0] != "."]
-    return sorted(found)
+    def _lines(self, name: str) -> list[str]:
+        path = self.root / name
+        return path.read_text("utf-8").split() if path.exists() else []
 
+    def _supply(self, origins: dict[str, str], folder: Path) -> None:
+        """Copy each supplied file from the folder that holds it. The grader reports a lost one."""
+        import shutil
 
-def fingerprint(paths: Iterable[Path]) -> str:
-    digest = hashlib.sha256()
-    for path in paths:
-        digest.update(os.fsencode(f"{path.parent.name}/{path.name}"))
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
-    return digest.hexdigest()
-
-
-def cache_folder() -> Path:
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gradepack")
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    return folder
-
-
-def cached(key: str, fill: Callable[[Path], object]) -> Path:
-    """The private folder for `key`, filled on first use. Folders long unused are removed."""
-    shelf = cache_folder() / "bundles"
-    folder = shelf / key[:32]
-    if not folder.exists():
-        shelf.mkdir(exist_ok=True)
-        for old in shelf.glob("[!.]*"):
-            if old.stat().st_mtime < time.time() - CACHE_DAYS * 86400:
-                shutil.rmtree(old, ignore_errors=True)
-        with tempfile.TemporaryDirectory(dir=shelf, prefix=".") as scratch:
-            draft = Path(scratch, "draft")
-            draft.mkdir()
-            fill(draft)
-            try:
-                draft.rename(folder)
-            except OSError:
-                if not folder.exists():  # Otherwise another process has just made the same.
-                    raise
-    os.utime(folder)
-    return folder
+        for name, origin in origins.items():
+            if (self.root / origin / name).exists():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(self.root / origin / name, folder / name)
 
 
 def open_zip(path: Path) -> Bundle:

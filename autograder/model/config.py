@@ -17,6 +17,7 @@ import tomli
 
 from autograder.model.errors import UserError
 from autograder.model.text import decode
+from autograder.model.versions import DEFAULT, Wanted
 
 FORMAT = 1
 T = TypeVar("T")
@@ -106,6 +107,7 @@ class Config:
     due: datetime | None = None
     starter: list[str] = field(default_factory=list)
     supplied: list[str] = field(default_factory=list)
+    python: str | None = None
     requirements: list[str] = field(default_factory=list)
     system_packages: list[str] = field(default_factory=list)
     follow_through: list[str] = field(default_factory=list)
@@ -128,6 +130,7 @@ class Config:
             raise ValueError("submit can list only one notebook")
         if self.due and self.due.tzinfo is None:
             raise ValueError("due needs its UTC offset, as in 2027-09-21T23:59:00-04:00")
+        Wanted.parse(DEFAULT if self.python is None else self.python)
         for package in self.system_packages:
             if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+(=[\w+.:~-]+)?", package):
                 raise ValueError(f"system_packages: {package!r} is not a name or name=version")
@@ -135,6 +138,10 @@ class Config:
             check_inside(names)
         for documents in (self.documents, self.staff_documents):
             check_inside([*documents, *documents.values()])
+
+    @property
+    def wanted_python(self) -> Wanted:
+        return Wanted.parse(self.python or DEFAULT)
 
     @property
     def notebook(self) -> str | None:
@@ -188,7 +195,7 @@ _KINDS = {
 def _convert(kind: Any, raw: Any, key: str) -> Any:
     if kind is Any:
         return raw
-    if isinstance(kind, types.UnionType):
+    if isinstance(kind, types.UnionType):  # TOML has no null, so `X | None` can only be an X.
         kind = typing.get_args(kind)[0]
     outer = dict if dataclasses.is_dataclass(kind) else typing.get_origin(kind) or kind
     if type(raw) is not outer and (type(raw), outer) != (int, float):
@@ -199,14 +206,21 @@ def _convert(kind: Any, raw: Any, key: str) -> Any:
         return [_convert(typing.get_args(kind)[0], item, f"each item of {key}") for item in raw]
     if outer is not dict:
         return raw
+    if isinstance(kind, type) and dataclasses.is_dataclass(kind):
+        return _convert_table(kind, raw, key)
+    item_kind, prefix = typing.get_args(kind)[1], f"{key}." if key else ""
+    return {name: _convert(item_kind, item, prefix + name) for name, item in raw.items()}
+
+
+def _convert_table(kind: Any, raw: dict[str, Any], key: str) -> Any:
+    """Make a dataclass from a table, whose keys must be its fields."""
     prefix = f"{key}." if key else ""
-    if not isinstance(kind, type) or not dataclasses.is_dataclass(kind):
-        return {k: _convert(typing.get_args(kind)[1], v, prefix + k) for k, v in raw.items()}
     hints = typing.get_type_hints(kind)
     for name in raw.keys() - hints.keys():
         raise ValueError(f"{prefix}{name} is not a setting.{suggest(name, hints)}")
     for each in dataclasses.fields(kind):
-        if each.name not in raw and each.default is each.default_factory:
+        required = each.default is each.default_factory is dataclasses.MISSING
+        if required and each.name not in raw:
             raise ValueError(f"{prefix}{each.name} is missing")
     fields = {name: _convert(hints[name], value, prefix + name) for name, value in raw.items()}
     try:

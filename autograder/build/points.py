@@ -1,0 +1,44 @@
+"""Putting tests in the order of `[points]`, with each tag's weights scaled to its points."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from autograder.model.config import Config
+from autograder.model.errors import UserError
+from autograder.model.results import GradedTest, total
+
+
+def apply(tests: list[GradedTest], config: Config, config_file: Path) -> list[GradedTest]:
+    if not config.points:
+        return tests
+    scored = [test for test in tests if test.leaderboard is None]
+    for test in scored:
+        if len(config.points.keys() & test.tags) != 1:
+            raise UserError(f"{config_file}: {test.id} needs exactly one tag from [points]")
+    # The sort is stable, so this only moves the tests that students are given to the front.
+    scored.sort(key=lambda test: test.id.partition("::")[0] not in config.starter)
+    scaled: list[GradedTest] = []
+    for tag, points in config.points.items():
+        group = [test for test in scored if tag in test.tags]
+        if not group or (points and not any(test.weight for test in group)):
+            raise UserError(f"{config_file}: points.{tag}: no test with a weight has that tag")
+        scaled += _scale(group, points)
+    return scaled + [test for test in tests if test.leaderboard is not None]
+
+
+def _scale(tests: Sequence[GradedTest], points: float) -> Iterator[GradedTest]:
+    """The running total is rounded, not each weight, so that the weights add up to `points`."""
+    all_weight = total(test.weight or 0 for test in tests)
+    weight_so_far = points_so_far = 0.0
+    for test in tests:
+        if not test.weight or all_weight == points:
+            yield test
+            continue
+        weight_so_far = total([weight_so_far, test.weight])
+        is_last = weight_so_far == all_weight
+        reached = points if is_last else round(points * weight_so_far / all_weight, 2)
+        yield dataclasses.replace(test, weight=total([reached, -points_so_far]))
+        points_so_far = reached

@@ -1,0 +1,1 @@
+"""Finding or downloading a Python, and making environments from it with uv."""

@@ -1,0 +1,84 @@
+"""Fingerprints of files, and the user's private cache of folders that were made from them."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+UNUSED_DAYS = 14
+
+
+def files_in(folder: Path) -> list[Path]:
+    """Every file below a folder, in a fixed order, without bytecode and dot files."""
+    found = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if name[0] != "." and name != "__pycache__"]
+        found += [Path(parent, name) for name in names if name[0] != "."]
+    return sorted(found)
+
+
+def fingerprint(paths: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in paths:
+        digest.update(os.fsencode(f"{path.parent.name}/{path.name}"))
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def cache_folder() -> Path:
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "gradepack")
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return folder
+
+
+def find(key: str) -> Path | None:
+    """The cached folder for `key`, if there is one. This counts as a use of it."""
+    folder = _folder_for(key)
+    try:
+        os.utime(folder)
+    except FileNotFoundError:
+        return None
+    return folder
+
+
+def cached(key: str, fill: Callable[[Path], object]) -> Path:
+    """The cached folder for `key`, which `fill` fills on first use."""
+    folder = _folder_for(key)
+    if not find(key):
+        folder.parent.mkdir(exist_ok=True)
+        _clear_unused(folder.parent)
+        make_whole(folder, fill)
+    return folder
+
+
+def make_whole(folder: Path, fill: Callable[[Path], object]) -> None:
+    """Make a folder that appears only once it is full, even if several processes try at once."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".") as scratch:
+        draft = Path(scratch, "draft")
+        draft.mkdir()
+        fill(draft)
+        try:
+            draft.rename(folder)
+        except OSError:
+            if not folder.exists():  # Otherwise another process has just made the same.
+                raise
+
+
+def _folder_for(key: str) -> Path:
+    return cache_folder() / "bundles" / key[:32]
+
+
+def _clear_unused(parent: Path) -> None:
+    """This also removes the drafts that killed processes left behind."""
+    import contextlib
+    import shutil
+
+    for folder in parent.iterdir():
+        with contextlib.suppress(OSError):  # Another process may be clearing it too.
+            if folder.stat().st_mtime < time.time() - UNUSED_DAYS * 86400:
+                shutil.rmtree(folder)
