@@ -1,8 +1,11 @@
 import os
 import shutil
+import subprocess
+import tempfile
 
 import pytest
 from hypothesis import settings
+from uv import find_uv_bin
 
 from support import PROJECT, Course, gradepack
 
@@ -21,6 +24,13 @@ def shared(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(shared):
+    """Builds start afresh in each run, but packages and environments are kept between runs."""
+    uv_cache = subprocess.check_output([find_uv_bin(), "cache", "dir"], text=True).strip()
+    os.environ["UV_CACHE_DIR"] = uv_cache
+    os.environ["UV_PYTHON_DOWNLOADS"] = "never"
+    # Student code runs as other users, who cannot enter pytest's own temporary folders.
+    environments = f"{tempfile.gettempdir()}/gradepack-test-environments-{os.geteuid()}"
+    os.environ.setdefault("GRADEPACK_ENVIRONMENTS", environments)
     os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

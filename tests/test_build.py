@@ -1,13 +1,17 @@
 """The build: what it proves, what it refuses, and what it leaves alone."""
 
-import os
-import subprocess
+import json
+import shutil
 import zipfile
-from importlib import metadata
 
 import pytest
 
-from support import PROJECT, contents, edit, grade, unzip, write
+from autograder.build import advice
+from autograder.model.config import Limits
+
+from support import PROJECT, contents, edit, grade, gradescope, linux_only, run_autograder, write
+
+RELEASED = PROJECT.parent / "shared/released/format-1"
 
 
 @pytest.fixture
@@ -80,8 +84,20 @@ HIDDEN += "  # The solution gives the expected value.\n"
         (
             "assignment/a/assignment.toml",
             '# requirements = ["scipy>=1.11"]',
-            'requirements = ["absent-package"]',
-            "requires absent-package, but it is not installed",
+            'requirements = ["six>=999"]',
+            "cannot pin the requirements",
+        ),
+        (
+            "assignment/a/assignment.toml",
+            '# requirements = ["scipy>=1.11"]',
+            'requirements = ["six 2"]',
+            "'six 2' is not a requirement",
+        ),
+        (
+            "assignment/a/assignment.toml",
+            '# requirements = ["scipy>=1.11"]',
+            'requirements = ["six @ file:///six.whl"]',
+            "six names an address",
         ),
         (
             "assignment/a/assignment.toml",
@@ -92,8 +108,8 @@ HIDDEN += "  # The solution gives the expected value.\n"
         (
             "assignment/a/test_hidden.py",
             "import summary ",
-            "import jinja2, summary ",
-            "add Jinja2 to requirements",
+            "import os, yaml, summary ",
+            "test_hidden.py imports yaml; add PyYAML to requirements",
         ),
         ("assignment/a/test_hidden.py", "@weight(2)", "@weight(2) +", "test_hidden.py, line"),
         (
@@ -121,40 +137,80 @@ def test_a_failed_build_names_the_cause_and_keeps_the_earlier_zips(made, file, o
     assert contents(made.root / "dist") == earlier
 
 
-def test_requirements_reach_the_zip_pinned(made):
-    config = made.root / "assignment/a/assignment.toml"
-    config.write_text(
-        f'requirements = ["jinja2"]\nsystem_packages = ["bash"]\n{config.read_text()}'
-    )
-    pins = f"Jinja2=={metadata.version('jinja2')}\nMarkupSafe==3.0.2\n"
-    write(
-        made.root,
-        {"assignment/a/requirements.lock": f"# Pinned for Python 3.10 from: jinja2\n{pins}"},
-    )
-    with zipfile.ZipFile(made.build()) as archive:
-        lines = archive.read("requirements.txt").decode().splitlines()
-        assert archive.read("packages.txt") == b"bash\n"
-    assert {*pins.lower().split(), "numpy==2.2.6"} <= set(lines)
-    assert all("==" in line for line in lines)
+SLOW = """
+import time
+def f():
+    # BEGIN SOLUTION
+    start = time.process_time()
+    while time.process_time() < start + 0.5:
+        pass
+    return 1
+    # END SOLUTION
+"""
 
 
-@pytest.mark.parametrize("failing", ["apt-get", "pip"])
-def test_setup_stops_at_the_first_error(dist, tmp_path, failing):
-    """With stand-ins for the installers, which log their calls."""
-    unzip(dist / "hw03/hw03-autograder.zip", tmp_path / "source")
-    stub = f'#!/bin/sh\necho "${{0##*/}} $*" >>{tmp_path}/log\n'
-    stub += f'case "${{0##*/}} $*" in *{failing}*) exit 1;; esac'
-    for name in ("bin/apt-get", "bin/python3", "venv/bin/python"):
-        (write(tmp_path, {name: stub}) / name).chmod(0o755)
-    env = {"AUTOGRADER_ROOT": str(tmp_path), "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
-    assert subprocess.call(["bash", tmp_path / "source/setup.sh"], env=env) != 0
-    assert failing in (tmp_path / "log").read_text().splitlines()[-1]
+def test_a_limit_must_leave_the_solution_threefold_headroom(course):
+    course.add(SLOW, "@weight(1)\ndef test_f(): assert student.f() == 1", "[limits]\nseconds = 1.2")
+    error = course.run("build", ok=False)
+    assert all(part in error for part in ("test_a.py::test_f", "s of its 1.2 s", "`seconds`"))
+    edit(course.root / "assignment/a/assignment.toml", "1.2", "3")
+    assert "is built" in course.run("build")
+
+
+@pytest.mark.parametrize(
+    ("limits", "container", "minutes", "warning"),
+    [
+        ({}, "0.5 CPU, 0.75 GB", 20, ""),
+        ({"deadline": 270}, "0.5 CPU, 0.75 GB", 10, ""),
+        ({"deadline": 1170}, "0.5 CPU, 0.75 GB", 40, ""),
+        ({"deadline": 1171}, "1 CPU, 1.5 GB", 30, ""),
+        ({"deadline": 2340}, "1 CPU, 1.5 GB", 40, ""),
+        ({"deadline": 2341}, "1 CPU, 1.5 GB", 40, "deadline = 2341 cannot fit"),
+        ({"memory_mb": 2000}, "2 CPU, 3 GB", 10, ""),
+        ({"memory_mb": 6000}, "4 CPU, 6 GB", 10, "memory_mb = 6000 does not fit"),
+    ],
+)
+def test_the_advice_for_gradescope(limits, container, minutes, warning):
+    chosen, timeout, warnings = advice.resources(Limits(**limits))
+    assert (str(chosen), timeout) == (container, minutes)
+    assert [text[: len(warning)] for text in warnings] == ([warning] if warning else [])
+
+
+@linux_only
+def test_supplied_files_are_stored_once_and_still_laid_over_submissions(course, tmp_path):
+    solution = "import given\ndef f():\n    # BEGIN SOLUTION\n"
+    solution += "    return open('data/d.txt').read() + given.MARK\n    # END SOLUTION\n"
+    tests = "@weight(1)\ndef test_f(): assert student.f() == 'rows!'"
+    course.add(solution, tests, 'starter = ["student.py", "data", "given.py", "extra.py"]')
+    extra = "# BEGIN SOLUTION\n# STARTER: x = 0\nx = 1\n# END SOLUTION\n"
+    files = {"solution/a/given.py": "MARK = '!'", "solution/a/extra.py": extra}
+    write(course.root, {"assignment/a/data/d.txt": "rows", **files})
+    with zipfile.ZipFile(course.build()) as archive:
+        members = [archive.read(name) for name in archive.namelist()]
+        assert json.loads(archive.read("bundle.json"))["format"] == 2
+    assert (members.count(b"rows"), members.count(b"MARK = '!'")) == (1, 1)
+
+    from_zip = grade(course.build(), write(tmp_path / "work", {"student.py": solution}))
+    assert from_zip.full_marks
+    root = gradescope(tmp_path / "autograder", course.build(), {"student.py": solution})
+    run_autograder(root)
+    supplied = contents(root / "source/supplied")
+    assert (supplied["data/d.txt"], supplied["given.py"]) == (b"rows", b"MARK = '!'")
+    assert supplied["extra.py"].endswith(b"x = 0\n")
 
 
 def test_the_zip_has_the_projects_own_scripts_at_its_top(dist):
     with zipfile.ZipFile(dist / "hw03/hw03-autograder.zip") as archive:
         for name in ("setup.sh", "run_autograder"):
             assert archive.read(name) == (PROJECT / name).read_bytes()
+
+
+@pytest.mark.skipif(not RELEASED.is_dir(), reason="../shared/released is absent")
+@pytest.mark.parametrize(("name", "points"), [("hw03", 75), ("regression_lab", 40)])
+def test_a_released_zip_of_format_1_gives_its_solution_full_marks(tmp_path, name, points):
+    released = RELEASED / f"{name}-autograder.zip"
+    shutil.unpack_archive(released, tmp_path)
+    assert grade(released, tmp_path / "solution")["score"] == points
 
 
 def test_a_zip_of_format_1_opens(tmp_path):

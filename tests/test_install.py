@@ -52,11 +52,13 @@ def test_the_installed_command_serves_a_course(repository, tmp_path, form):
     edit(
         course / "assignment/a/assignment.toml",
         '# requirements = ["scipy>=1.11"]',
-        'requirements = ["mdurl"]',
+        'requirements = ["roman"]',
     )
+    # roman is installed only in the zip's environment, which is where the solution must find it.
+    edit(course / "solution/a/summary.py", "def median", "import roman\n\n\ndef median")
     run(gradepack, "build", cwd=course / "solution/a")
     with zipfile.ZipFile(course / "dist/a/a-autograder.zip") as archive:
-        assert b"\nmdurl==" in archive.read("requirements.txt")
+        assert b"\nroman==" in archive.read("requirements.txt")
         assert archive.read("setup.sh") == (PROJECT / "setup.sh").read_bytes()
     assert "1 graded" in run(
         gradepack, "grade-all", "a", "solution", "--out", "out", *LOOSE, cwd=course

@@ -34,6 +34,10 @@ BASE = 'title = "T"\nsubmit = ["a.py"]\n'
         (BASE + 'system_packages = ["a; reboot"]', "not a name"),
         (BASE + "[late]\npercent_per_day = 150", "above 100"),
         (BASE + "[runs.x]\ncommand = ' '", "runs.x: command is empty"),
+        (BASE + "python = 3.10", "python must be text in quotes"),
+        (BASE + 'python = "3.9"', "python must be 3.10 or later"),
+        (BASE + 'python = "latest"', "python must be like"),
+        (BASE + 'python = ""', "python must be like"),
         (BASE + "format = 2", "reads format 1"),
         (BASE + "oops", "not valid TOML.*(line 3|end of document)"),
         ("title = “T”", "not valid TOML"),
@@ -50,6 +54,23 @@ def test_the_config_as_windows_saves_it(tmp_path, encoding):
     original = PROJECT / "assignment/hw03/assignment.toml"
     (tmp_path / "a.toml").write_text(original.read_text(), encoding, newline="\r\n")
     assert config.load(tmp_path / "a.toml") == config.load(original)
+
+
+@pytest.mark.parametrize(
+    ("setting", "admitted"),
+    [
+        ("", [(3, 13, 0), (3, 13, 12), (3, 14, 1)]),
+        ('python = "3.13"', [(3, 13, 0), (3, 13, 12)]),
+        ('python = "3.13.1"', []),
+        ('python = "3.13.12"', [(3, 13, 12)]),
+        ('python = ">=3.14"', [(3, 14, 1)]),
+    ],
+)
+def test_the_versions_that_the_python_setting_admits(tmp_path, setting, admitted):
+    (tmp_path / "assignment.toml").write_text(BASE + setting)
+    wanted = config.load(tmp_path / "assignment.toml").wanted_python
+    versions = [(3, 12, 9), (3, 13, 0), (3, 13, 12), (3, 14, 1)]
+    assert list(filter(wanted.admits, versions)) == admitted
 
 
 def test_stubs():

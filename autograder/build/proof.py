@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -103,7 +104,7 @@ def _setting_behind(usage_note: str, config: Config) -> str:
     if "the deadline" in usage_note:
         return "`deadline` under [limits]"
     for name, run in config.runs.items():
-        if run.seconds and f"{run.command} took" in usage_note.replace("`", ""):
+        if run.seconds and f"{shlex.join(shlex.split(run.command))} took" in usage_note:
             return f"`seconds` under [runs.{name}]"
     return "`seconds` under [limits], or for that test alone with @limits(seconds=...)"
 

@@ -31,8 +31,14 @@ def resolve(requirements: Sequence[str], python: Python, earlier: Pins) -> Pins:
         pins = _compile(requirements, python, preferred, options, constraints=at_hand)
         if all(name in at_hand for name in _TORCH_FAMILY if name in pins):
             return pins
-    backend = f"--torch-backend={uv.torch_build(requirements) or 'cpu'}"
-    return _compile(requirements, python, preferred, [*options, backend])
+    build = uv.torch_build(requirements) or "cpu"
+    options.append(f"--torch-backend={build}")
+    pins = _compile(requirements, python, preferred, options)
+    if "torch" in pins and not pins["torch"].endswith(f"+{build}"):
+        # uv lets another build among the user's own wheels win over the backend's.
+        labelled = {"torch": f"{pins['torch'].partition('+')[0]}+{build}"}
+        pins = _compile(requirements, python, preferred, options, constraints=labelled)
+    return pins
 
 
 def resolve_once(requirements: Sequence[str], python: Python, earlier: Pins) -> Pins:
