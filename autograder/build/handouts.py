@@ -12,14 +12,17 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.build import documents, remote
+from autograder.build import documents, lock, remote, resolver
 from autograder.build.course import Files, Source
 from autograder.grading import environment
 from autograder.model.bundle import Bundle
 from autograder.model.results import GradedTest
 
-_FOR_TEMPLATES = ("jinja2==3.1.6",)
-_FOR_TYPESETTING = ("pillow==12.3.0", "pypandoc-binary==1.17", "pypdfium2==5.16.1", "typst==0.15.2")
+_FOR_TEMPLATES = ("jinja2", "markupsafe")
+_FOR_TYPESETTING = (
+    *("markdown-it-py", "mdit-py-plugins", "mdurl"),
+    *("pillow", "pypandoc-binary", "pypdfium2", "typst"),
+)
 
 
 def render(
@@ -33,7 +36,8 @@ def render(
         return documents.render(source, bundle, tests)
     names = [*bundle.config.documents, *bundle.config.staff_documents]
     typesets = any(name.endswith((".pdf", ".tex")) for name in names)
-    packages = _FOR_TEMPLATES + (_FOR_TYPESETTING if typesets else ())
+    needed = _FOR_TEMPLATES + (_FOR_TYPESETTING if typesets else ())
+    packages = lock.as_lines({name: resolver.TESTED[name] for name in needed})
     tools = environment.with_packages(bundle.python, packages, say)
     return remote.call(
         python,
