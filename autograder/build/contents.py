@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from autograder.build import csv_files, handouts, leaks, points, remote, resolver, suite
+from autograder.build import csv_files, documents, handouts, leaks, lock, points, remote, suite
 from autograder.build.course import LOCK, SCRIPTS, Files, Source, script
 from autograder.build.libraries import Libraries
 from autograder.build.requirements import Pinner
@@ -82,7 +82,7 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
     tests = _list_tests(source, Bundle(root), python)
 
     rendered = handouts.render(source, Bundle(root), tests, python, say)
-    starter = draft.starter | {name: rendered[name] for name in rendered if name in config.starter}
+    starter = draft.starter | documents.for_starter(rendered, config.starter)
     leaks.check(source, starter, draft.answers, tests, draft.supplied, python)
     _write(folder / "starter", starter)
     _write(folder / "documents", {name: rendered[name] for name in rendered if name not in starter})
@@ -169,7 +169,7 @@ def _assignment_files(draft: Draft) -> Files:
 def _environment_files(draft: Draft) -> Files:
     # setup.sh opens the zip with these before there is an environment. It takes the uv that we
     # have, because an older one might not know where to download the zip's Python.
-    installer = [f"{name}=={resolver.TESTED[name]}" for name in ("tomli", "webencodings")]
+    installer = [f"{name}=={lock.tested()[name]}" for name in ("tomli", "webencodings")]
     return {
         "installer.txt": _as_lines([*installer, f"uv=={metadata.version('uv')}"]),
         "packages.txt": _as_lines(draft.config.system_packages),

@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.build import documents, lock, remote, resolver
+from autograder.build import documents, lock, remote
 from autograder.build.course import Files, Source
 from autograder.grading import environment
 from autograder.model.bundle import Bundle
@@ -37,7 +37,7 @@ def render(
     names = [*bundle.config.documents, *bundle.config.staff_documents]
     typesets = any(name.endswith((".pdf", ".tex")) for name in names)
     needed = _FOR_TEMPLATES + (_FOR_TYPESETTING if typesets else ())
-    packages = lock.as_lines({name: resolver.TESTED[name] for name in needed})
+    packages = lock.as_lines({name: lock.tested()[name] for name in needed})
     tools = environment.with_packages(bundle.python, packages, say)
     return remote.call(
         python,

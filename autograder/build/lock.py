@@ -65,5 +65,10 @@ def parse_pins(text: str) -> Pins:
     return pins
 
 
+def tested() -> Pins:
+    """The versions that gradepack is tested with, which every new lock starts from."""
+    return parse_pins(text_of(Path(__file__).with_name("tested_versions.txt")))
+
+
 def as_lines(pins: Pins) -> list[str]:
     return [f"{name}=={pins[name]}" for name in sorted(pins)]

@@ -16,7 +16,6 @@ from autograder.grading.installer import store, uv
 from autograder.grading.installer.pythons import Python
 from autograder.model.cache import cached
 
-TESTED = lock.parse_pins(Path(__file__).with_name("tested_versions.txt").read_text())
 _GRADESCOPE_PLATFORM = "x86_64-manylinux_2_35"  # This is Ubuntu 22.04.
 _TORCH_FAMILY = ("torch", "torchaudio", "torchvision")
 
@@ -25,8 +24,8 @@ def resolve(requirements: Sequence[str], python: Python, earlier: Pins) -> Pins:
     """Pins for Gradescope's platform, as near to `earlier` as may be. Raises uv.Failure."""
     # A tested version is not worth compiling on a Python that is too new to have its wheel.
     constrained = {name_of(text) for text in requirements if Requirement(text).specifier}
-    options = [f"--only-binary={name}" for name in TESTED if name not in constrained]
-    preferred = TESTED | earlier
+    options = [f"--only-binary={name}" for name in lock.tested() if name not in constrained]
+    preferred = lock.tested() | earlier
     if at_hand := torch_at_hand(requirements, python):
         pins = _compile(requirements, python, preferred, options, constraints=at_hand)
         if all(name in at_hand for name in _TORCH_FAMILY if name in pins):
@@ -48,7 +47,7 @@ def resolve_once(requirements: Sequence[str], python: Python, earlier: Pins) -> 
         pins = resolve(requirements, python, earlier)
         (folder / "pins.txt").write_text("\n".join(lock.as_lines(pins)))
 
-    key = store.key(requirements, python.minor, TESTED | earlier)
+    key = store.key(requirements, python.minor, lock.tested() | earlier)
     return lock.parse_pins((cached(key, fill) / "pins.txt").read_text())
 
 
