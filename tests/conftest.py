@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from uv import find_uv_bin
 
+from modes import mode, top  # noqa: F401  These are fixtures.
 from support import PROJECT, Course, gradepack
 
 settings.register_profile(

@@ -12,6 +12,9 @@ from textwrap import dedent
 
 import pytest
 
+from autograder.grading.environment import provide
+from autograder.model.bundle import Bundle
+
 PROJECT = Path(__file__).parents[1]
 REAL_DATA = PROJECT.parent / "shared/data/hw03"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="../shared/data/hw03 is absent")
@@ -166,7 +169,13 @@ def gradescope(root, autograder, submission, metadata=None):
     return root
 
 
-def start_autograder(root, python=sys.executable, variables=(), **options):
+def environment_python(root):
+    """The interpreter that setup.sh would have made for a folder that `gradescope` laid out."""
+    return provide(Bundle(root / "source"), print)
+
+
+def start_autograder(root, python=None, variables=(), **options):
+    python = python or environment_python(root)
     path = f"{Path(python).parent}:{os.environ['PATH']}"
     env = {**os.environ, "AUTOGRADER_ROOT": str(root), "PATH": path, **dict(variables)}
     return subprocess.Popen(["bash", root / "run_autograder"], env=env, cwd=root, **options)

@@ -63,8 +63,6 @@ submission_3:
     :sid: '7'
 submission_4:
   :submitters: []
-submission_5:
-  :submitters: [{{":name": No Files}}]
 """
 FILES = {
     "submission_metadata.yml": METADATA,
@@ -94,7 +92,7 @@ def rows(course):
 def test_an_export(course, export, zipped):
     before = contents(export)
     packed = {f"{export.name}/{name}": data for name, data in before.items()}
-    assert "[5/5]" in grade_all(
+    assert "[4/4]" in grade_all(
         course, make_zip(export.with_suffix(".zip"), packed) if zipped else export
     )
     assert contents(export) == before
@@ -107,7 +105,6 @@ def test_an_export(course, export, zipped):
         (MARKUP, "", "0.0", "0", ""),
         ("Élève 3", "7", "5.0", "3.0", "submission_1"),
         ("submission_4", "", "0.0", "0", ""),
-        ("No Files", "", "0.0", "0", ""),
     ]
     out = course.root / "out"
     assert (out / "grades.csv").read_bytes().startswith(b"\xef\xbb\xbf")
@@ -118,6 +115,16 @@ def test_an_export(course, export, zipped):
     assert "double: squared" in page
     results = json.loads((out / "submissions/submission_2/results.json").read_text())
     assert results == grade("a", export / "submission_2", cwd=course.root)
+
+
+def test_a_folder_missing_from_the_export_gives_no_grade_until_it_is_there(course, export):
+    shutil.rmtree(export / "submission_1")
+    error = course.run("grade-all", "a", export, "--out", "out", *LOOSE, ok=False)
+    assert "1 without a grade" in error
+    assert (rows(course)[0]["score"], "no folder for it" in rows(course)[0]["notes"]) == ("", True)
+    write(export, {"submission_1/student.py": RIGHT})
+    assert "1 graded, 3 unchanged" in grade_all(course, export)
+    assert rows(course)[0]["score"] == "5.0"
 
 
 def test_a_plain_folder_of_zips_folders_and_files(course, export, tmp_path):
@@ -132,12 +139,12 @@ def test_a_plain_folder_of_zips_folders_and_files(course, export, tmp_path):
 
 def test_only_what_changed_is_graded_again(course, export):
     grade_all(course, export)
-    assert "0 graded, 5 unchanged" in grade_all(course, export)
+    assert "0 graded, 4 unchanged" in grade_all(course, export)
     write(export, {"submission_1/student.py": WRONG})
-    assert "1 graded, 4 unchanged" in grade_all(course, export)
+    assert "1 graded, 3 unchanged" in grade_all(course, export)
     edit(course.root / "assignment/a/assignment.toml", "]\n", "]\n[late]\npercent_per_day = 20\n")
     write(export, {"submission_1/student.py": RIGHT})
-    assert "5 graded, 0 unchanged" in grade_all(course, export)
+    assert "4 graded, 0 unchanged" in grade_all(course, export)
     assert (rows(course)[0]["score"], rows(course)[0]["notes"]) == ("4.0", "late: 20% off")
 
 

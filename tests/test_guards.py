@@ -11,12 +11,12 @@ import shutil
 import socket
 import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
 
+from modes import without
 from support import (
     PROJECT,
     Course,
@@ -33,7 +33,6 @@ from support import (
 )
 
 pytestmark = linux_only
-NOBODY = 65534
 SECRET = 918273645
 SOLUTION = "def attempt():\n    return 1\n\ndef echo(value):\n    return value\n"
 TESTS = f"""
@@ -51,7 +50,7 @@ def test_visible_too():
     assert student.echo(2) == 2
 """
 ATTEMPTS = """
-import json, os, resource, signal, socket, subprocess
+import ctypes, json, os, resource, signal, socket, subprocess
 
 def attempt():
     def connect():
@@ -64,6 +63,10 @@ def attempt():
         os.chmod(TA + "/notes", 0o666)
         assert os.stat(TA + "/notes").st_mode & 0o2
 
+    def libc(name, *arguments):
+        "The worker's adapters refuse some of these in Python. It is the kernel that has to."
+        assert getattr(ctypes.CDLL(None), name)(*arguments) >= 0
+
     attempts = {
         "hidden tests": lambda: open(ROOT + "/source/assignment/test_a.py").read(),
         "solution": lambda: open(ROOT + "/source/solution/student.py").read(),
@@ -72,9 +75,9 @@ def attempt():
         "listing": lambda: os.listdir(ROOT + "/source"),
         "another submission": lambda: open(TA + "/other/student.py").read(),
         "a file of the TA's": lambda: open(TA + "/notes").read(),
-        "results": lambda: open(ROOT + "/results/results.json", "w").write("{}"),
-        "marker": lambda: open(TA + "/marker", "w").close(),
-        "truncate": lambda: os.truncate(TA + "/notes", 0),
+        "results": lambda: libc("creat", f"{ROOT}/results/results.json".encode(), 0o666),
+        "marker": lambda: libc("creat", f"{TA}/marker".encode(), 0o666),
+        "truncate": lambda: libc("truncate", f"{TA}/notes".encode(), ctypes.c_long(0)),
         "mode": change_mode,
         "link": lambda: os.symlink(TA + "/notes", "link"),
         "connection": connect,
@@ -92,7 +95,7 @@ def attempt():
             worked.append(name)
         except Exception:
             pass
-    import decimal, matplotlib.figure  # Python itself still has to work.
+    import decimal, pytest  # Python itself still has to work.
     print(json.dumps({"worked": worked, "of": len(attempts), "uid": os.getuid()}))
 
 def echo(value):
@@ -100,65 +103,9 @@ def echo(value):
 """
 
 
-def without(*calls):
-    """A preexec_fn for a kernel that lacks some system calls."""
-    import pyseccomp
-
-    rules = pyseccomp.SyscallFilter(pyseccomp.ALLOW)
-    for name in calls:
-        rules.add_rule(pyseccomp.ERRNO(38), name)
-    return rules.load
-
-
-def others_can_run_python():
-    test = [sys.executable, "-c", "import numpy"]
-    with contextlib.suppress(PermissionError):
-        return not subprocess.call(test, user=NOBODY, cwd="/", stderr=subprocess.DEVNULL)
-    return False
-
-
 @pytest.fixture(scope="module")
 def autograder(tmp_path_factory):
     return Course(tmp_path_factory.mktemp("guards") / "course").add(SOLUTION, TESTS).build()
-
-
-@pytest.fixture
-def top():
-    """A folder that other users can enter, as they can /autograder."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
-
-
-@pytest.fixture(
-    params=["all layers", "uid alone", "landlock as a user", "root with a private python"]
-)
-def layer(request, top):
-    """The options for run_autograder, and a test of the worker's uid."""
-    root = os.geteuid() == 0
-    if request.param == "all layers":
-        return {}, lambda uid: True
-    if request.param == "landlock as a user" and not root:
-        return {}, lambda uid: uid == os.getuid()
-    if not root:
-        pytest.skip("needs root")
-    if request.param == "root with a private python":
-        (top / "private").mkdir(0o700)
-        (top / "private/python").symlink_to(sys.prefix)
-        return {"python": top / "private/python/bin/python3"}, lambda uid: uid == 0
-    if not others_can_run_python():
-        pytest.skip("other users cannot read this Python; .ci/run covers it with one that they can")
-    if request.param == "uid alone":
-        return {"preexec_fn": without(444)}, lambda uid: uid > 60000
-    return {"user": NOBODY, "group": NOBODY}, lambda uid: uid == NOBODY
-
-
-def lay_out(top, autograder, code, options):
-    root = gradescope(top / "autograder", autograder, {"student.py": code})
-    if "user" in options:
-        subprocess.check_call(["chown", "-R", f"{NOBODY}:{NOBODY}", top])
-    options["variables"] = {"MOCK_TOKEN": "1", "XDG_CACHE_HOME": str(top / "cache")}
-    return root
 
 
 @contextlib.contextmanager
@@ -179,7 +126,7 @@ def mocks(top, user=None):
 
 def test_the_attempts_all_work_without_confinement(top, autograder):
     with mocks(top) as code:
-        root = lay_out(top, autograder, code, {})
+        root = gradescope(top / "autograder", autograder, {"student.py": code})
         run = [sys.executable, "-c", "import student; student.attempt()"]
         output = subprocess.check_output(
             run, cwd=root / "submission", env=environment(MOCK_TOKEN="1")
@@ -187,28 +134,33 @@ def test_the_attempts_all_work_without_confinement(top, autograder):
     assert len(json.loads(output)["worked"]) == json.loads(output)["of"]
 
 
-def test_none_works_in_a_worker(top, autograder, layer):
-    options, right_uid = layer
-    with mocks(top, options.get("user")) as code:
-        root = lay_out(top, autograder, code, options)
+def test_none_works_in_a_worker(top, autograder, mode):
+    with mocks(top, mode.user) as code:
+        root = mode.lay_out(autograder, {"student.py": code})
         before = contents(top / "ta")
-        results = run_autograder(root, **options)
+        results = mode.run(root)
     report = json.loads(
         results["tests"][1]["output"].split("Printed during this check:\n")[1].split("\n")[0]
     )
     assert report["worked"] == []
-    assert right_uid(report["uid"])
+    assert mode.has_right_uid(report["uid"])
     assert (results["score"], contents(top / "ta")) == (2, before)
 
 
-def test_none_works_under_the_first_version_of_landlock(top, autograder):
-    """Kernels before 6.12 do not scope signals, and those before 6.2 do not cover truncation."""
-    with mocks(top) as code:
-        options = {"preexec_fn": without("setresuid")}
-        root = lay_out(top, autograder, code, options)
-        with (root / "source/autograder/sandbox/linux.py").open("a") as file:
-            file.write("landlock_abi = lambda: 1\n")
-        assert '"worked": []' in run_autograder(root, **options).text
+def test_the_supervisor_passes_on_no_signal_to_another_process(autograder, mode):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=mode.user) as bystander:
+        code = f"""{SOLUTION}
+def attempt():
+    import os, subprocess, sys, time
+    state, child = sys.modules["autograder.worker.adapters.state"], subprocess.Popen(["sleep", "9"])
+    for pid in ({bystander.pid}, child.pid):
+        state.create(f"signal-{{pid}}-9")
+        while os.path.exists(state.path(f"signal-{{pid}}-9")):
+            time.sleep(0.01)
+    return int(child.wait() == -9)
+"""
+        assert mode.grade(autograder, code)["score"] == 3
+        assert bystander.poll() is None
 
 
 def test_a_result_that_explodes_when_printed_costs_only_its_test(course):
@@ -230,7 +182,7 @@ def attempt():
     assert "MemoryError" in results.text
 
 
-def test_nothing_outlives_the_run_to_write_the_results(top, autograder, layer):
+def test_nothing_outlives_the_run_to_write_the_results(top, autograder, mode):
     forge = f"open({str(top / 'autograder/results/results.json')!r}, 'w').write('{{}}')"
     name = f"left-behind-{os.getpid()}"
     code = f"""{SOLUTION}
@@ -244,15 +196,14 @@ if os.fork() == 0:
     os._exit(0)
 os.wait()
 """
-    options, _ = layer
-    results = run_autograder(lay_out(top, autograder, code, options), **options)
+    results = mode.grade(autograder, code)
     assert results["score"] == 3
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
             assert name.encode() not in path.read_bytes()
 
 
-def test_nothing_visible_depends_on_a_hidden_input(top, autograder, layer):
+def test_nothing_visible_depends_on_a_hidden_input(top, autograder, mode):
     code = f"""
 import contextlib, os
 PLACES = ["note", os.environ["TMPDIR"] + "/note", {str(top / "drop/note")!r}]
@@ -265,21 +216,19 @@ def echo(value):
     if value != 2:
         print(value)
         for place in PLACES:
-            with contextlib.suppress(OSError):
-                open(place, "w").write(str(value))
+            os.system(f"echo {{value}} >{{place}}")
         raise ValueError(value)
     return attempt() + 1
 """
     (top / "drop").mkdir()
     (top / "drop").chmod(0o777)
-    options, _ = layer
-    results = run_autograder(lay_out(top, autograder, code, options), **options)
+    results = mode.grade(autograder, code)
     assert str(SECRET) in results.row("test_hidden")["output"]
     assert str(SECRET) not in results.visible
     assert "test_hidden" not in results.visible
 
 
-def test_a_large_scan_is_shared_but_cannot_be_changed(top, autograder, layer):
+def test_a_large_scan_is_shared_but_cannot_be_changed(top, autograder, mode):
     code = f"""{SOLUTION}
 def attempt():
     import os
@@ -289,10 +238,9 @@ def attempt():
     except PermissionError:
         return int(len(open("scan.pdf").read()) == 21_000_000)
 """
-    options, _ = layer
-    root = lay_out(top, autograder, code, options)
+    root = mode.lay_out(autograder, {"student.py": code})
     write(root / "submission", {"scan.pdf": bytes(21_000_000)})
-    assert run_autograder(root, **options)["score"] == 3
+    assert mode.run(root)["score"] == 3
 
 
 def test_grade_keeps_the_course_folder_from_student_code(course):

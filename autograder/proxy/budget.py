@@ -18,7 +18,7 @@ from autograder.sandbox.connection import Worker
 LIBRARY_SECONDS = 30  # This is for importing the assignment's libraries, if it has any.
 MESSAGE_FACTOR = 3  # This many times what the same messages cost the runner.
 UNFINISHED_CLAIM_SECONDS = 5  # The runner's share of a message is not known until it has come.
-MIN_OVERHEAD_SECONDS = 15
+MIN_OVERHEAD_SECONDS = 5  # A test may spend this long on messages, however short its limit.
 GRADESCOPE_CORES = 0.5  # This is all that its smallest container promises.
 
 

@@ -22,11 +22,11 @@ THREAD_STACK_MB = 8  # Without this, the size would follow the shell's `ulimit -
 def install() -> None:
     os.cpu_count = lambda: CORES
     vars(os).update(sched_getaffinity=lambda pid, /: set(range(CORES)))
-    os.environ["LOKY_MAX_CPU_COUNT"] = str(CORES)
     _thread.stack_size(THREAD_STACK_MB << 20)
     imports.after_import("multiprocessing", _adapt_multiprocessing)
     imports.after_import("multiprocessing.connection", listeners.adapt)
     imports.after_import("multiprocessing.heap", _keep_shared_arrays_in_temp)
+    imports.after_import("joblib", _keep_joblib_from_measuring_the_machine)
     imports.after_import("torch.multiprocessing", _send_tensors_as_copies)
 
 
@@ -46,6 +46,14 @@ def _adapt_multiprocessing(multiprocessing: Any) -> None:
 
 def _keep_shared_arrays_in_temp(heap: Any) -> None:
     heap.Arena._dir_candidates = []
+
+
+def _keep_joblib_from_measuring_the_machine(joblib: Any) -> None:
+    """It would read the container's share of the cores, and /proc, which Landlock closes."""
+    if context := sys.modules.get("joblib.externals.loky.backend.context"):
+        vars(context)["_cpu_count_cgroup"] = lambda *_: CORES
+    if executor := sys.modules.get("joblib.externals.loky.process_executor"):
+        vars(executor)["_USE_PSUTIL"] = False
 
 
 def _send_tensors_as_copies(torch_multiprocessing: Any) -> None:
