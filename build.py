@@ -22,12 +22,16 @@ def is_installed() -> bool:
 
 
 def installation_steps() -> "list[list[str]]":
+    import subprocess
     from importlib.util import find_spec
 
     make, pip = [sys.executable, "-m", "venv", VENV], [PYTHON, "-m", "pip"]
     if not find_spec("ensurepip"):  # Debian and Ubuntu put it in a package of its own.
-        if not find_spec("pip"):
-            sys.exit("gradepack: this Python has no pip. Run: sudo apt install python3-venv")
+        probe = [sys.executable, "-m", "pip", "--help"]  # pip has had --python since 22.3.
+        if b"--python " not in subprocess.run(probe, capture_output=True, check=False).stdout:
+            sys.exit(
+                "gradepack: this Python cannot fill a venv. Run: sudo apt install python3-venv"
+            )
         make, pip = [*make, "--without-pip"], [sys.executable, "-m", "pip", "--python", PYTHON]
     return [
         make,
