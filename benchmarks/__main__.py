@@ -16,7 +16,9 @@ from pathlib import Path
 import numpy
 from PIL import Image
 
+from autograder.grading.environment import provide
 from autograder.grading.pool import cores
+from autograder.model.bundle import Bundle
 from benchmarks.measure import ENVIRONMENT, compare, cost, peak_memory, run
 
 PROJECT = Path(__file__).parents[1]
@@ -33,6 +35,7 @@ class Bench:
         run(*GRADEPACK, "build", *self.data, "--out", scratch / "dist")
         self.zip = scratch / "dist/hw03/hw03-autograder.zip"
         self.source = self.unzip(self.zip, "gradescope/source")
+        self.python = provide(Bundle(self.source), print)  # The baseline gets the same libraries.
         self.work = Path(
             shutil.copytree(self.source / "solution", scratch / "gradescope/submission")
         )
@@ -57,14 +60,14 @@ class Bench:
 
     def stock(self, work: Path) -> None:
         results = self.scratch / f"{work.name}.json"
-        run(sys.executable, PEERS / "stock.py", work, self.source / "assignment/data", results)
+        run(self.python, PEERS / "stock.py", work, self.source / "assignment/data", results)
         self.full_marks(results, 20)
 
     def one(self) -> None:
         root = self.source.parent
 
         def run_autograder() -> None:
-            path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+            path = f"{self.python.parent}:{os.environ['PATH']}"
             run("bash", self.source / "run_autograder", AUTOGRADER_ROOT=str(root), PATH=path)
             self.full_marks(root / "results/results.json")
 
@@ -118,7 +121,7 @@ class Bench:
             return print("The lab is left out: give --otter")
         autograder = self.scratch / "dist/regression_lab/regression_lab-autograder.zip"
         source, folder = self.unzip(autograder, "lab"), self.scratch / "otter"
-        shutil.copytree(source / "supplied", folder)
+        shutil.copytree(Bundle(source).supplied, folder)
         (folder / "tests").mkdir()
         shutil.copy(PEERS / "otter_lab.py", folder / "tests/lab.py")
         notebook = folder / "exercises.ipynb"  # otter sees only variables, so keep the axes in one.
@@ -143,7 +146,7 @@ class Bench:
         )
         size = (scanned / "HW03_written_problems.pdf").stat().st_size / 1e6
         with_venv = Path(shutil.copytree(self.work, self.scratch / "with_venv"))
-        shutil.copytree(sys.prefix, with_venv / "venv", symlinks=True)
+        shutil.copytree(self.python.parents[1], with_venv / "venv", symlinks=True)
         for title, work in (
             (f"a {size:.0f} MB scan", scanned),
             ("a virtual environment", with_venv),

@@ -39,10 +39,15 @@ class Allowance:
     claimed: float = 0
     asleep: float = 0
     overhead: float = 0  # The runner's own processor time for the messages.
+    refunded: float = 0  # This much has been given back to the deadline already.
 
     def refund(self, grace: float = 0) -> float:
         bound = self.library_seconds + MESSAGE_FACTOR * self.overhead + grace
         return max(min(self.claimed, self.processor, bound), 0)
+
+    def take_refund(self) -> float:
+        before, self.refunded = self.refunded, self.refund()
+        return self.refunded - before
 
     def used(self, grace: float = 0) -> float:
         """The seconds to hold against the limit."""
@@ -56,6 +61,13 @@ class Allowance:
         return self.trial_seconds < self.used() <= self.seconds
 
 
+@dataclass(frozen=True)
+class Usage:
+    share: float  # The largest share of any one limit.
+    note: str  # This says which limit that was.
+    refund: float  # The workers' seconds that were not the student's.
+
+
 class Budget:
     def __init__(self, deadline: float, wall_seconds: float | None, has_libraries: bool) -> None:
         self.deadline = deadline
@@ -64,7 +76,6 @@ class Budget:
         self._granted: list[Allowance] = []
         self._charged_lately: set[Allowance] = set()
         self._expired: set[Allowance] = set()
-        self._refunded = 0.0
 
     def grant(self, what: object, seconds: float, trial_seconds: float = math.inf) -> Allowance:
         self._granted.append(Allowance(what, seconds, self._library_seconds, trial_seconds))
@@ -79,11 +90,6 @@ class Budget:
             self._expired.add(allowance)
             raise OutOfTime(allowance)
 
-    def take_refund(self) -> float:
-        """The workers' time since the last call that was not charged to the student."""
-        before, self._refunded = self._refunded, sum(each.refund() for each in self._granted)
-        return self._refunded - before
-
     def lost_to_timeouts(self) -> float:
         return sum(min(each.seconds, each.trial_seconds) for each in list(self._expired))
 
@@ -96,13 +102,15 @@ class Budget:
         by_the_clock = (self._wall_end - time.monotonic()) * GRADESCOPE_CORES
         return min(self.deadline - self.spent(), by_the_clock)
 
-    def take_usage(self, final: bool) -> tuple[float, str]:
-        """The largest share of a limit that was used since the last call, and a note of it."""
+    def take_usage(self, final: bool) -> Usage:
+        """What has been used since the last call."""
         lately, self._charged_lately = self._charged_lately, set()
         uses = [(each.used(), each.seconds, each.what) for each in list(lately)]
-        uses += [(self.spent(), self.deadline, "All the tests, against the deadline,")] * final
+        if final:
+            uses.append((self.spent(), self.deadline, "All the tests, against the deadline,"))
         used, limit, what = max(uses, key=lambda use: use[0] / use[1], default=(0, 1, ""))
-        return used / limit, f"{what} took {used:.2g} s of its {limit:g} s" if what else ""
+        note = f"{what} took {used:.2g} s of its {limit:g} s" if what else ""
+        return Usage(used / limit, note, sum(each.take_refund() for each in list(lately)))
 
 
 class Account:

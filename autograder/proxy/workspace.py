@@ -15,6 +15,7 @@ from autograder.model.errors import Fault, StaffError
 from autograder.proxy import importing
 from autograder.proxy.calls import Call
 from autograder.proxy.conversation import Conversation, Reply, Terms
+from autograder.proxy.exceptions import fault_of
 from autograder.proxy.handles import Handle, Module
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
@@ -87,7 +88,7 @@ class Workspace:
         try:
             return self.request("get", owner, name, what=f"{owner._gradepack.label}.{name}")
         except AttributeError as error:
-            if isinstance(owner, Module):
+            if isinstance(owner, Module) and fault_of(error):
                 fault = self._session.blame.undefined(owner.__name__, name)
                 vars(error)["_gradepack_fault"] = fault
             raise

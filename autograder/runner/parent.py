@@ -37,7 +37,7 @@ def main(grader_descriptor: str, supervisor_descriptor: str, bundle_root: str) -
             if (pid := os.fork()) == 0:
                 try:
                     grader.close()
-                    chance.restart("runner")
+                    chance.start("runner")
                     job.run(bundle, socket.socket(fileno=streams[0]), supervisor)
                 finally:
                     os._exit(0)

@@ -161,8 +161,9 @@ class Plugin:
         self.session.reporter.send("begin", test.id)
         attempt = functools.partial(self.attempt, test, following, trial_seconds)
         outcome = self.follow_through.run(attempt)
-        self.session.reporter.send("refund", budget.take_refund())
-        outcome.row.usage, outcome.row.usage_note = budget.take_usage(final=following is None)
+        usage = budget.take_usage(final=following is None)
+        self.session.reporter.send("refund", usage.refund)
+        outcome.row.usage, outcome.row.usage_note = usage.share, usage.note
         return None if outcome.turn.cut_short else outcome.row
 
     def attempt(

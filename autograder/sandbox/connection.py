@@ -67,14 +67,14 @@ class Worker:
         self._channel, their_channel = socket.socketpair()
         self._channel.setblocking(False)
         self._lifeline, their_lifeline = socket.socketpair()
-        self._meter = tempfile.TemporaryFile(dir=self.folder.home.parent)  # noqa: SIM115
+        with tempfile.TemporaryFile(buffering=0, dir=self.folder.home.parent) as meter:
+            self._meter = os.dup(meter.fileno())
         readers, writers = zip(*(os.pipe() for _ in range(3)), strict=True)
         self._outputs = dict(zip(readers, (self.out, self.err, self._dumps), strict=True))
         self._poll = select.poll()
         for source in (*readers, self._channel, self._lifeline):
             self._poll.register(source, select.POLLIN)
-        meter = os.dup(self._meter.fileno())
-        return [their_channel.detach(), *writers, meter, their_lifeline.detach()]
+        return [their_channel.detach(), *writers, os.dup(self._meter), their_lifeline.detach()]
 
     def _watch_settings(self, early: bool) -> dict[str, Any]:
         return {
@@ -109,7 +109,7 @@ class Worker:
         if greeting[0] != "ready":  # No student code has run yet, so the greeting can be trusted.
             raise MachineError(f"a worker could not be confined: {greeting[1]}")
         self._pid = greeting[1]
-        self._clock = WorkerClock(greeting[1], self._meter.fileno())
+        self._clock = WorkerClock(greeting[1], self._meter)
         return self._clock.read()
 
     def send(self, message: Any) -> None:
@@ -233,7 +233,7 @@ class Worker:
                 self._lifeline.recv(100)
             self._ending = "stopped"
         self._pump(0, channel=False)
-        for stream in (self._lifeline, self._channel, self._meter):
+        for stream in (self._lifeline, self._channel):
             stream.close()
-        for descriptor in self._outputs:
+        for descriptor in (*self._outputs, self._meter):
             os.close(descriptor)

@@ -11,21 +11,22 @@ from . import chance, files, imports, parallel, signals, state
 
 
 def install() -> None:
-    """Make the changes that have to come before any library is loaded."""
+    """Make the changes, before any library is loaded. The supervisor does this for its forks."""
     imports.install()
     chance.install(0)
-    parallel.install()
-
-
-def start_worker(home: str) -> None:
-    """Make the rest in a confined process, which can write only below `home`."""
-    state.home = os.environ[state.HOME_VARIABLE] = home
-    chance.restart("worker")
     files.install()
+    parallel.install()
     signals.install()
+
+
+def start_worker(home: str, name: str = "worker") -> None:
+    """Put them to work in a confined process, which can write only below `home`."""
+    state.home = os.environ[state.HOME_VARIABLE] = home
+    chance.start(name)
+    files.refuse_writes_outside_home()
 
 
 def start_new_interpreter() -> None:
     install()
-    start_worker(os.environ[state.HOME_VARIABLE])
-    chance.restart(state.claim_name("interpreter"))
+    state.home = os.environ[state.HOME_VARIABLE]
+    start_worker(state.home, state.claim_name("interpreter"))

@@ -32,15 +32,15 @@ def install(global_seed: int) -> None:
     # `secrets` and numpy's seeds come from there; `uuid4` reads `os.urandom`.
     vars(random).update(seed=vars(random)["_inst"].seed, _urandom=urandom)
     os.urandom = urandom
-    os.register_at_fork(before=_choose_child_seed, after_in_child=_enter_child)
     imports.after_import("numpy.random", lambda module: module.seed(global_seed))
     imports.after_import("torch", lambda torch: torch.default_generator.manual_seed(global_seed))
 
 
-def restart(name: str) -> None:
-    """Begin the stream of this name, whatever was drawn before."""
-    _stream.seed(name)
+def start(name: str) -> None:
+    """Begin this process's stream, whatever was drawn before. Its forks will branch off from it."""
+    _stream.seed(int.from_bytes(name.encode(), "big"))
     random.seed(_global_seed)
+    os.register_at_fork(before=_choose_child_seed, after_in_child=_enter_child)
 
 
 def urandom(size: int, /) -> bytes:

@@ -24,7 +24,11 @@ def install() -> None:
     _replace("listdir", _listdir)
     _replace("scandir", _scandir)
     imports.after_import("pathlib", _update_pathlib)
-    sys.addaudithook(_refuse_writes_outside)
+
+
+def refuse_writes_outside_home() -> None:
+    """Under a uid alone, /tmp is open. A write there must not pass only on such machines."""
+    sys.addaudithook(_check_write)
 
 
 def _replace(name: str, adapter: Callable[..., Any]) -> None:
@@ -49,8 +53,7 @@ def _update_pathlib(pathlib: Any) -> None:
             setattr(accessor, name, staticmethod(getattr(os, name)))
 
 
-def _refuse_writes_outside(event: str, arguments: tuple[Any, ...]) -> None:
-    """Under a uid alone, /tmp is open. A write there must not pass only on such machines."""
+def _check_write(event: str, arguments: tuple[Any, ...]) -> None:
     if event == "open":
         target = arguments[0] if arguments[2] & _WRITING else None
     elif event == "os.mkdir":

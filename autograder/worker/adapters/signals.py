@@ -29,6 +29,8 @@ def kill(pid: int, number: int, /) -> None:
     try:
         return _system_kill(pid, number)
     except PermissionError:
+        if not state.home:  # This is the supervisor itself.
+            raise
         group = os.getpgid(0)
         if pid in (0, -group):
             pid = _WHOLE_GROUP
