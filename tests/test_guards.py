@@ -303,11 +303,12 @@ from pathlib import Path
 from autograder.build import course, staging
 from autograder.grading import environment
 from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
 from autograder.model.results import to_gradescope
 
 bundle = staging.staged_bundle(course.Source(Path.cwd(), sys.argv[1]), len)
-with Grader(bundle, environment.provide(bundle, len), fork=False) as grader:
-    print(json.dumps(to_gradescope(grader.grade(Path(sys.argv[2])))))
+with Parents(bundle, environment.provide(bundle, len), fork=False) as parents:
+    print(json.dumps(to_gradescope(Grader(parents).grade(Path(sys.argv[2])))))
 """
 
 

@@ -132,7 +132,7 @@ def test_limits_for_one_test(course):
 @linux_only
 def test_a_missing_data_file_is_the_graders_fault(dist, tmp_path):
     root = gradescope(tmp_path, dist / "hw03/hw03-autograder.zip", {"x.py": ""})
-    (root / "source/supplied/data/sea_ice_data.csv").unlink()
+    (root / "source/assignment/data/sea_ice_data.csv").unlink()
     results = run_autograder(root)
     assert "autograder is at fault" in results["output"]
     assert "sea_ice_data.csv" in results["output"]

@@ -17,6 +17,7 @@ from autograder.build.requirements import Pinner
 from autograder.build.starter import check_syntax, split_solution
 from autograder.grading import environment
 from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
 from autograder.model.bundle import FORMAT, PACKAGE, Bundle
 from autograder.model.cache import files_in
 from autograder.model.config import Config, load
@@ -126,9 +127,9 @@ def _check_names(source: Source, config: Config, assignment: Files, solution: Fi
 def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest]:
     """The tests as they will be graded, each with its final weight and visibility."""
     visibility = remote.call(python, suite.inspect, source.assignment, bundle.modules)
-    with Grader(bundle, python, trusted=True) as grader:
+    with Parents(bundle, python) as parents:
         try:
-            tests = grader.list_tests()
+            tests = Grader(parents, trusted=True).list_tests()
         except UserError as error:
             raise UserError(f"{source.assignment}: {error}") from None
     if not tests:

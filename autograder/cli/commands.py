@@ -40,13 +40,16 @@ def build(options: Namespace) -> None:
 
 
 def grade(options: Namespace) -> None:
-    from autograder.cli.terminal import grade_table
-    from autograder.grading.grader import Grader
+    from autograder.grading.parents import Parents
 
     options.submission.stat()
-    bundle, python, secrets = _target(options, options.submission)
-    tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
-    with Grader(bundle, python, secrets, options.no_sandbox) as grader:
+    bundle, python = _target(options)
+    with Parents(bundle, python) as parents:
+        from autograder.cli.terminal import grade_table
+        from autograder.grading.grader import Grader
+
+        tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
+        grader = Grader(parents, _secrets(options, bundle, options.submission), options.no_sandbox)
         result = grader.grade(options.submission.absolute(), tests)
     _write_reports(options, bundle, result)
     if result.fault:
@@ -62,7 +65,8 @@ def grade_all(options: Namespace) -> None:
 
     if options.jobs is not None and options.jobs < 1:
         raise UserError("--jobs must be at least 1")
-    bundle, python, secrets = _target(options, options.export)
+    bundle, python = _target(options)
+    secrets = _secrets(options, bundle, options.export)
     batch = Batch(bundle, options.export.resolve(), options.out.resolve())
     for line in batch.grade(python, options.jobs, secrets, options.no_sandbox):
         print(line, flush=True)
@@ -106,20 +110,30 @@ BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
 }
 
 
-def _target(options: Namespace, work: Path) -> tuple[Bundle, Path, list[Path]]:
-    """The autograder, the Python to grade with, and what student code must not read."""
-    from autograder.grading import environment, secrets
+def _target(options: Namespace) -> tuple[Bundle, Path]:
+    """The autograder, and the Python to grade with."""
+    from autograder.grading import environment
     from autograder.model.bundle import open_zip
 
-    path, given = Path(options.target), [work]
-    if path.is_file() or path.suffix == ".zip":
-        bundle, given = open_zip(path), [path, work]
+    if path := _target_zip(options):
+        bundle = open_zip(path)
     else:
         from autograder.build import course, staging
 
         bundle = staging.staged_bundle(course.Source(options.course, options.target), say)
-    python = environment.provide(bundle, say)
-    return bundle, python, secrets.find(options.course, given, bundle.config.submit)
+    return bundle, environment.provide(bundle, say)
+
+
+def _target_zip(options: Namespace) -> Path | None:
+    path = Path(options.target)
+    return path if path.is_file() or path.suffix == ".zip" else None
+
+
+def _secrets(options: Namespace, bundle: Bundle, work: Path) -> list[Path]:
+    from autograder.grading import secrets
+
+    given = [path for path in (_target_zip(options), work) if path]
+    return secrets.find(options.course, given, bundle.config.submit)
 
 
 def _chosen(tests: list[GradedTest], patterns: list[str]) -> list[GradedTest]:

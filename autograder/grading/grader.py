@@ -10,56 +10,35 @@ import contextlib
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from autograder.grading.attempt import NOT_REACHED, Attempt
 from autograder.grading.deadline import Deadline
 from autograder.grading.parents import Parents
-from autograder.model.bundle import Bundle
+from autograder.grading.uploads import Packed, unpack
 from autograder.model.errors import ConfinementError, Fault, MachineError, UserError
 from autograder.model.results import GRADER_FAULT, Grade, GradedTest
 from autograder.model.submission import Submission
-from autograder.sandbox.interpreter import Interpreter
-from autograder.sandbox.scratch import Scratch
-
-if TYPE_CHECKING:
-    from autograder.grading.uploads import Packed
+from autograder.sandbox import probe
 
 ATTEMPTS = 3
 Progress = Callable[[Grade], object]
 
 
-class Grader(contextlib.AbstractContextManager["Grader"]):
+class Grader:
     """Grades submissions, one after another, with the libraries loaded once."""
 
     def __init__(
-        self,
-        bundle: Bundle,
-        python: Path,
-        secrets: Sequence[Path] = (),
-        trusted: bool = False,
-        fork: bool | None = None,
+        self, parents: Parents, secrets: Sequence[Path] = (), trusted: bool = False
     ) -> None:
         """Refuses if student code could read `secrets` or is otherwise loose, unless `trusted`."""
-        self.bundle, self._interpreter, self._fork = bundle, Interpreter(python), fork
+        self.bundle, self._parents = parents.bundle, parents
         self._wall_end: float | None = None
-        self._scratch = Scratch()
-        self._parents = Parents(bundle, self._interpreter, self._scratch.path, fork)
-        try:
-            from autograder.sandbox import probe  # From here on, we work while the parents start.
-
-            self._scratch.write_site()
-            secrets = [bundle.root / "bundle.json", *secrets]
-            self.layers, gap = probe.detect(self._interpreter, self._scratch, secrets)
-            if gap and not trusted:
-                raise ConfinementError(f"this machine cannot confine student code: {gap}")
-        except BaseException:
-            self.__exit__()
-            raise
-
-    def __exit__(self, *_: object) -> None:
-        self._parents.close()
-        self._scratch.close()
+        parents.scratch.write_site()
+        secrets = [self.bundle.root / "bundle.json", *secrets]
+        self.layers, gap = probe.detect(parents.interpreter, parents.scratch, secrets)
+        if gap and not trusted:
+            raise ConfinementError(f"this machine cannot confine student code: {gap}")
 
     def list_tests(self) -> list[GradedTest]:
         """Collect the tests. Raises UserError for one that is malformed."""
@@ -107,7 +86,7 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
                 reason, mishap_before = "grading was interrupted", True
             except (MachineError, OSError) as error:
                 reason = str(error)
-                self._restart()
+                self._parents.restart()
             if self._out_of_time():
                 break
         return Grade.withheld(tests, f"The machine failed: {reason}.")
@@ -143,9 +122,7 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
         return grade
 
     def _unpack(self, upload: Path | Packed) -> Submission:
-        from autograder.grading.uploads import unpack
-
-        folder = self._scratch.new_job() / "upload"
+        folder = self._parents.scratch.new_job() / "upload"
         return unpack(upload, self.bundle.config.submit, self.bundle.supplied, folder)
 
     def _job(self, submission: Submission) -> dict[str, Any]:
@@ -153,7 +130,7 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
             "folder": str(submission.folder),
             "missing": submission.missing,
             "layers": self.layers,
-            "site": str(self._scratch.site),
+            "site": str(self._parents.scratch.site),
         }
 
     def _deadline(self) -> Deadline:
@@ -162,7 +139,3 @@ class Grader(contextlib.AbstractContextManager["Grader"]):
 
     def _out_of_time(self) -> bool:
         return self._wall_end is not None and time.monotonic() >= self._wall_end
-
-    def _restart(self) -> None:
-        self._parents.close()
-        self._parents = Parents(self.bundle, self._interpreter, self._scratch.path, self._fork)

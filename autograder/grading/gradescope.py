@@ -4,53 +4,49 @@ from __future__ import annotations
 
 import json
 import os
-import sys
 from pathlib import Path
 
 from autograder.grading.grader import Grader
-from autograder.model.bundle import Bundle
+from autograder.grading.parents import Parents
+from autograder.model import policy
 from autograder.model.errors import UserError
-from autograder.model.results import Grade, GradedTest, to_gradescope, write_json
+from autograder.model.results import Grade, to_gradescope, write_json
 
 MARGIN_SECONDS = 45  # We stop this long before Gradescope's timeout, at which it records a zero.
 LONGEST_TIMEOUT_SECONDS = 40 * 60
 
 
-def run(root: Path) -> str:
+def run(root: Path, parents: Parents) -> str:
     """Write `results.json`, and return what staff should know of the autograder's own faults."""
-    output, metadata = root / "results/results.json", root / "submission_metadata.json"
-    tests: list[GradedTest] = []
+    output = root / "results/results.json"
     try:
-        bundle = Bundle(root / "source")
-        tests = bundle.tests
-        with _confined_grader(root, bundle) as grader:
-            from autograder.model import policy
-
-            config, attempt = bundle.config, None
-            if metadata.exists() and (config.late or config.cap):
-                attempt = policy.from_metadata(json.loads(metadata.read_bytes()))
-            if kept := policy.capped(config, attempt):
-                write_json(output, kept)
-                return ""
-
-            def save(grade: Grade) -> None:
-                write_json(output, policy.apply(config, attempt, to_gradescope(grade)))
-
-            wall_seconds = _wall_seconds(config.limits.deadline)
-            grade = grader.grade(root / "submission", None, wall_seconds, save)
-            save(grade)
+        return _grade(root, _confined_grader(root, parents), output)
     except Exception as error:
-        write_json(output, to_gradescope(Grade.withheld(tests, f"{type(error).__name__}: {error}")))
+        grade = Grade.withheld(parents.bundle.tests, f"{type(error).__name__}: {error}")
+        write_json(output, to_gradescope(grade))
         raise
+
+
+def _grade(root: Path, grader: Grader, output: Path) -> str:
+    config, metadata, attempt = grader.bundle.config, root / "submission_metadata.json", None
+    if metadata.exists() and (config.late or config.cap):
+        attempt = policy.from_metadata(json.loads(metadata.read_bytes()))
+    if kept := policy.capped(config, attempt):
+        write_json(output, kept)
+        return ""
+
+    def save(grade: Grade) -> None:
+        write_json(output, policy.apply(config, attempt, to_gradescope(grade)))
+
+    grade = grader.grade(root / "submission", None, _wall_seconds(config.limits.deadline), save)
+    save(grade)
     faults = {row.trace: row.test.id for row in grade.rows if row.grader_fault and row.trace}
     return "\n".join(f"{test}: {trace}" for trace, test in faults.items())
 
 
-def prove(root: Path) -> str:
+def prove(root: Path, parents: Parents) -> str:
     """Grade the solution as a submission would be, so that the image fails if grading would."""
-    bundle = Bundle(root / "source")
-    with _confined_grader(root, bundle) as grader:
-        grade = grader.grade(bundle.solution)
+    grade = _confined_grader(root, parents).grade(parents.bundle.solution)
     for row in grade.rows:
         if not row.passed:
             reasons = "\n".join(filter(None, (grade.fault or row.message, row.trace)))
@@ -58,12 +54,12 @@ def prove(root: Path) -> str:
     return f"The solution earns {grade.score:g} of {grade.max_score:g} in this image."
 
 
-def _confined_grader(root: Path, bundle: Bundle) -> Grader:
+def _confined_grader(root: Path, parents: Parents) -> Grader:
     private = [root / name for name in ("source", "results", "submission")]
     private = [path for path in (*private, root / "submission_metadata.json") if path.exists()]
     for path in private:  # Gradescope makes most of these anew for each run, open to everyone.
         path.chmod(0o700)
-    return Grader(bundle, Path(sys.executable), private)
+    return Grader(parents, private)
 
 
 def _wall_seconds(deadline: float) -> float:

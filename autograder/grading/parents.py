@@ -1,4 +1,7 @@
-"""A grader's two long-lived processes: the workers' supervisor and the runners' parent."""
+"""A grader's two long-lived processes: the workers' supervisor and the runners' parent.
+
+Grading waits for them to load, so callers start them before importing anything else.
+"""
 
 from __future__ import annotations
 
@@ -12,27 +15,40 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
-from autograder.model.bundle import Bundle, cache_folder
+from autograder.model.bundle import Bundle
+from autograder.model.cache import cache_folder
 from autograder.model.errors import MachineError
 from autograder.sandbox.interpreter import Interpreter
+from autograder.sandbox.scratch import Scratch
 
 TICK_SECONDS = 0.2
 Event = tuple[str, Any]
 
 
-class Parents:
+class Parents(contextlib.AbstractContextManager["Parents"]):
     """They load their libraries side by side, once, and then serve one submission at a time."""
 
-    def __init__(
-        self, bundle: Bundle, interpreter: Interpreter, scratch: Path, fork: bool | None
-    ) -> None:
+    def __init__(self, bundle: Bundle, python: Path, fork: bool = sys.platform == "linux") -> None:
         """Without `fork`, each worker is a new interpreter. Off Linux a fork can crash BLAS."""
-        role = "fork" if (sys.platform == "linux" if fork is None else fork) else "exec"
+        self.bundle, self.interpreter = bundle, Interpreter(python)
+        self.scratch, self._role = Scratch(), "fork" if fork else "exec"
+        self._start()
+
+    def restart(self) -> None:
+        self._stop()
+        self._start()
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+        self.scratch.close()
+
+    def _start(self) -> None:
+        bundle, interpreter = self.bundle, self.interpreter
         to_supervisor, supervisors_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._to_runners, runners_end = socket.socketpair()
         with to_supervisor, supervisors_end, runners_end:
             ends = [supervisors_end.fileno()]
-            arguments = [role, *ends, scratch, *bundle.preload]
+            arguments = [self._role, *ends, self.scratch.path, *bundle.preload]
             self._supervisor = interpreter.start(
                 "autograder.sandbox.supervisor", arguments, ends, cache_folder()
             )
@@ -63,10 +79,10 @@ class Parents:
             raise MachineError("the process that runs the tests was killed from outside")
         yield "stopped", "The process that runs the tests stopped."
 
-    def close(self) -> None:
+    def _stop(self) -> None:
         self._to_runners.close()
-        self._runners.communicate()
         self._supervisor.communicate(b".")
+        self._runners.communicate()
 
 
 @contextlib.contextmanager

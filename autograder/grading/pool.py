@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 
@@ -98,7 +99,11 @@ def _serve(
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(EOFError, OSError, KeyboardInterrupt), contextlib.ExitStack() as stack:
-        grader = cache(lambda: stack.enter_context(Grader(Bundle(root), python, secrets, trusted)))
+
+        @cache
+        def grader() -> Grader:
+            return Grader(stack.enter_context(Parents(Bundle(root), python)), secrets, trusted)
+
         while True:
             item = connection.recv()
             try:

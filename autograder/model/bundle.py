@@ -20,13 +20,16 @@ import sys
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
+from typing import TYPE_CHECKING
 
-from autograder.model import config
-from autograder.model.cache import cache_folder, cached, files_in, fingerprint, make_whole
+from autograder.model.cache import cached, files_in, fingerprint, make_whole
 from autograder.model.errors import UserError
-from autograder.model.results import GradedTest
 
-__all__ = ["FORMAT", "PACKAGE", "Bundle", "cache_folder", "open_zip"]
+# Grading waits for the supervisor, which is started from a bundle. So what is slow to import is
+# imported only where it is used, by which time the supervisor is loading its libraries.
+if TYPE_CHECKING:
+    from autograder.model.config import Config
+    from autograder.model.results import GradedTest
 
 FORMAT = 2
 PACKAGE = Path(__file__).parents[1]
@@ -51,13 +54,21 @@ class Bundle:
         self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
         self.packages: list[str] = manifest["packages"]  # Students are told about these.
         self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
-        self.tests = [GradedTest(**test) for test in manifest["checks"]]
+        self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
         if self.format > 1 and not self.supplied.exists():
             make_whole(self.supplied, lambda folder: self._supply(manifest["supplied"], folder))
 
     @cached_property
-    def config(self) -> config.Config:
+    def tests(self) -> list[GradedTest]:
+        from autograder.model.results import GradedTest
+
+        return [GradedTest(**test) for test in self._tests]
+
+    @cached_property
+    def config(self) -> Config:
+        from autograder.model import config
+
         return config.load(self.assignment / "assignment.toml")
 
     @cached_property
