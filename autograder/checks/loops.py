@@ -65,7 +65,7 @@ def _code_to_skip(functions: Sequence[str], start: list[_Definition]) -> set[ast
     return skipped
 
 
-@cache
+@cache  # The search tells functions apart by their nodes, so a file is parsed only once.
 def _student_tree(file: str) -> ast.Module | None:
     """A file's syntax tree, or None if it is missing, broken or supplied by the assignment."""
     try:
@@ -74,7 +74,6 @@ def _student_tree(file: str) -> ast.Module | None:
         return None
 
 
-@cache
 def _top_level_statements(node: ast.AST) -> list[ast.AST]:
     """The statements outside any function or class, even those under an `if` or a `try`."""
     statements: list[ast.AST] = []
@@ -135,12 +134,10 @@ def _imported_from(statement: ast.Import | ast.ImportFrom, file: str) -> list[st
     return package + (statement.module.split(".") if statement.module else [])
 
 
-@cache
 def _imports(tree: ast.AST) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
-@cache
 def _local_names(function: ast.AST) -> set[str]:
     """A function's parameters and variables, which hide any global names that are the same."""
     return {

@@ -41,6 +41,8 @@ def main(course: str | None = None) -> NoReturn:
     except KeyboardInterrupt:
         print("\ngradepack: interrupted; run the same command to go on", file=sys.stderr)
         status = 130
+    if options.command == "grade":
+        os._exit(status)  # Everything is written, and unloading the modules would only take time.
     sys.exit(status)
 
 

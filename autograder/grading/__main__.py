@@ -1,5 +1,6 @@
 """What `run_autograder` starts, and with --prove, what `setup.sh` ends with."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -14,7 +15,7 @@ def main(root: Path, proving: bool) -> None:
         from autograder.grading import gradescope
 
         # Only staff see this stream, in the image's build log or beside a submission's results.
-        print((gradescope.prove if proving else gradescope.run)(root, parents))
+        print((gradescope.prove if proving else gradescope.run)(root, parents), flush=True)
 
 
 if __name__ == "__main__":
@@ -22,3 +23,4 @@ if __name__ == "__main__":
         main(Path(sys.argv[1]), "--prove" in sys.argv)
     except UserError as error:
         sys.exit(f"gradepack: {error}")
+    os._exit(0)  # Everything is written, and unloading the modules would only take time.

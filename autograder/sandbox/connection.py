@@ -218,18 +218,13 @@ class Worker:
             if path.startswith((prefix, "<cell "))
         ]
 
-    def dismiss(self) -> None:
-        """Have the supervisor end the worker, and do not wait for that."""
-        with contextlib.suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
-
     def close(self) -> None:
         """Return once the worker and everything that it started are gone."""
         if self._lifeline.fileno() < 0:
             return
         if not self._ending:
-            self.dismiss()
             with contextlib.suppress(OSError):
+                self._lifeline.shutdown(socket.SHUT_WR)
                 self._lifeline.recv(100)
             self._ending = "stopped"
         self._pump(0, channel=False)

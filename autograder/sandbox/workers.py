@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from dataclasses import replace
 from pathlib import Path
 
@@ -18,22 +17,13 @@ class Workers:
         self._sandbox, self._submission, self._usual_limits = sandbox, submission, usual_limits
         self._ready: list[Folder] = []
         self._idle: dict[Folder, Worker] = {}  # These have started, and have run nothing yet.
-        self._ending: deque[tuple[Folder, Worker]] = deque()
 
     def new_folder(self) -> Folder:
         return Folder(self._submission, self._sandbox.layers.own_uid)
 
     def take_folder(self) -> Folder:
         """The next test's folder."""
-        if self._ready:
-            return self._ready.pop()
-        while len(self._ending) > 1:  # The latest worker may still be on its way out.
-            folder, worker = self._ending.popleft()
-            worker.close()
-            if not folder.changed():
-                return folder
-            folder.discard()
-        return self.new_folder()
+        return self._ready.pop() if self._ready else self.new_folder()
 
     def start(self, folder: Folder, limits: Limits, early: bool = False) -> Worker:
         idle = self._idle.pop(folder, None)
@@ -51,11 +41,11 @@ class Workers:
 
     def give_back(self, folder: Folder, worker: Worker | None) -> None:
         if worker:
-            worker.dismiss()
-            self._ending.append((folder, worker))
-        elif not folder.changed():
+            worker.close()
+        if not folder.changed():
+            # A folder whose worker is waiting goes where it will be taken first.
             self._ready.insert(len(self._ready) if folder in self._idle else 0, folder)
-        else:
-            if idle := self._idle.pop(folder, None):
-                idle.close()
-            folder.discard()
+            return
+        if idle := self._idle.pop(folder, None):
+            idle.close()
+        folder.discard()

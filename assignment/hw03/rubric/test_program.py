@@ -26,9 +26,6 @@ SKIPPED_FIRST_ROW = (
 )
 NOT_FROM_SGD = "SGD with the printed alpha, eps and tmax does not give the printed result."
 
-# The result is cached. Working it out now uses time that would be spent waiting for the runs.
-fits.correct_housing_fit()
-
 
 def wrong_analytic_cost_message(costs, fit):
     return (

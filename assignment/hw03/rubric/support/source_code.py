@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import re
-from functools import cache
 
 from autograder import checks
 
@@ -37,7 +36,6 @@ def extra_inner_loops(loops):
     ]
 
 
-@cache
 def float_literals():
     """Every float that is written in the code, from the smallest up."""
     literals = set()
