@@ -2,6 +2,7 @@
 
 import csv
 import os
+import platform
 import subprocess
 
 import pytest
@@ -11,7 +12,7 @@ from support import command, environment, linux_only, write
 pytestmark = linux_only
 SOLUTION = "def f(x):\n    return x\n"
 BURN = """
-import os, subprocess, sys, time
+import os, signal, subprocess, sys, time
 
 def burn(seconds):
     start = time.process_time()
@@ -54,12 +55,24 @@ def test_waiting_for_a_core_is_free(course, tmp_path):
         ("while True: print('.', flush=True), time.sleep(0.01)", "sleeping, or waiting"),
         ("subprocess.run([sys.executable, '-c', 'while True: pass'])", "Look for a loop"),
         ("while True: subprocess.run([sys.executable, '-c', ''])", "Look for a loop"),
+        (
+            "signal.signal(17, signal.SIG_IGN)\n    while os.fork(): time.sleep(0.3)\n"
+            "    burn(0.3), os._exit(0)",
+            "Look for a loop",  # Nobody waits for these children, so the kernel keeps no sum.
+        ),
     ],
 )
 def test_code_that_never_ends_is_stopped_at_its_limit(course, body, says):
     results = course.add(SOLUTION, ONE_TEST, "[limits]\nseconds = 1").grade(submission(body))
     assert "time limit of 1 s" in results.text
     assert says in results.text
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names a system call by number")
+def test_so_is_code_that_waits_inside_the_kernel(course):
+    clone = "__import__('ctypes').CDLL(None).syscall(56, 0x4011, 0, 0, 0, 0)"  # CLONE_VFORK
+    course.add(SOLUTION, ONE_TEST, "[limits]\nseconds = 0.3")
+    assert "sleeping" in course.grade(submission(f"{clone} or signal.pause()")).text
 
 
 def test_one_timeout_does_not_shorten_later_tests(course):
@@ -95,6 +108,14 @@ def test_importing_a_declared_library_is_free(course):
     course.add(SOLUTION, tests, 'requirements = ["matplotlib"]')
     assert scores(course.grade(submission("import matplotlib.pyplot"))) == [1]
     assert scores(course.grade(submission("import matplotlib.pyplot; burn(0.2)"))) == [0]
+
+
+def test_so_is_importing_one_in_the_processes_that_student_code_starts(course):
+    tests = "@weight(1)\n@checks.limits(seconds=0.8)\ndef test_a(): assert student.f(1) == 1"
+    course.add(SOLUTION, tests, 'requirements = ["matplotlib"]')
+    start = "for _ in range(4): subprocess.check_call([sys.executable, '-c', {!r}])"
+    assert scores(course.grade(submission(start.format("import matplotlib.pyplot")))) == [1]
+    assert scores(course.grade(submission(start.format("sum(range(10**8))")))) == [0]
 
 
 def test_passing_messages_is_free(course):

@@ -21,12 +21,12 @@ class Deadline:
         self.seconds, self._parents = seconds, parents
         self._last_look = time.monotonic()
         self._wall_end = self._last_look + (math.inf if wall_seconds is None else wall_seconds)
-        self._processor_at_start = self._processor_seconds(self._descendants())
-        self._asleep = self._refunded = self._spent = 0.0
+        self._processor = processes.ProcessorTime(parents)
+        self._asleep = self._refunded = 0.0
 
     @property
     def left(self) -> float:
-        return self.seconds - self._spent
+        return self.seconds + self._refunded - self._processor.seconds - self._asleep
 
     @property
     def wall_left(self) -> float | None:
@@ -38,17 +38,8 @@ class Deadline:
     def has_passed(self) -> bool:
         """Call this a few times a second."""
         gap, self._last_look = time.monotonic() - self._last_look, time.monotonic()
-        descendants = self._descendants()
-        if processes.all_asleep([*descendants, *self._parents]):
-            self._asleep += min(gap, 1)
-        processor = self._processor_seconds(descendants) - self._processor_at_start
-        self._spent = processor + self._asleep - self._refunded
-        return self.left <= 0 or self._last_look >= self._wall_end
-
-    def _descendants(self) -> list[int]:
         sessions = processes.by_leader(os.getsid)
-        return [pid for top in self._parents for pid in sessions.get(top, []) if pid != top]
-
-    def _processor_seconds(self, descendants: list[int]) -> float:
-        ended = sum(map(processes.childrens_seconds, self._parents))
-        return ended + processes.total_seconds(descendants)
+        everyone = [pid for parent in self._parents for pid in sessions.get(parent, [])]
+        self._asleep += processes.sleeping_share(everyone) * min(gap, 1)
+        self._processor.update(pid for pid in everyone if pid not in self._parents)
+        return self.left <= 0 or self._last_look >= self._wall_end

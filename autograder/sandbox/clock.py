@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from autograder import wire
 from autograder.sandbox import processes
+from autograder.worker.adapters import tally
 
 PERIOD = 0.05
 # If a look comes late, the machine was busy, and nobody knows what the worker did meanwhile.
@@ -25,10 +26,11 @@ class Reading:
 
 
 class WorkerClock:
-    def __init__(self, pid: int, meter: int) -> None:
+    def __init__(self, pid: int, meter: int, home: str) -> None:
         """`meter` is the file in which the worker writes its claims."""
-        self._pid, self._meter = pid, meter
-        self._others = self._asleep = 0.0
+        self._pid, self._meter, self._home = pid, meter, home
+        self._tally_at_start, self._tally = tally.seconds(home), 0.0
+        self._others, self._asleep = processes.ProcessorTime([pid]), 0.0
         self._waited = 0.0  # How long the runner has waited for the worker since the last look.
         self._last = Reading()
 
@@ -42,11 +44,11 @@ class WorkerClock:
         """Take the measurements that are too slow to take with every message."""
         gap, self._waited = self._waited, 0
         group = processes.by_leader(os.getpgid).get(self._pid, [])
-        others = processes.total_seconds(pid for pid in group if pid != self._pid)
-        self._others = max(self._others, others + processes.childrens_seconds(self._pid))
+        self._others.update(pid for pid in group if pid != self._pid)
+        self._tally = min(tally.seconds(self._home) - self._tally_at_start, self._others.seconds)
         # Where there is no /proc the group is empty, so this measures by the wall clock.
-        if processes.all_asleep(group) and not (group and waits_for_us()):
-            self._asleep += min(gap, _LONGEST_GAP)
+        if (share := processes.sleeping_share(group)) and not (group and waits_for_us()):
+            self._asleep += share * min(gap, _LONGEST_GAP)
 
     def read(self) -> Reading:
         meter = os.pread(self._meter, wire.METER.size, 0).ljust(wire.METER.size, b"\0")
@@ -54,6 +56,7 @@ class WorkerClock:
         if own := processes.own_seconds(self._pid):  # Once it has gone, the last reading stands.
             claimed += own - since if since else 0
             possible = 0 <= claimed <= own + 1  # This also rules out NaN.
-            processor = max(own + self._others, self._last.processor)
-            self._last = Reading(processor, 0, claimed if possible else 0, since > 0)
+            processor = max(own + self._others.seconds, self._last.processor)
+            claimed = (claimed if possible else 0) + self._tally
+            self._last = Reading(processor, 0, claimed, since > 0)
         return replace(self._last, asleep=self._asleep)

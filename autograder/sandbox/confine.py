@@ -5,6 +5,7 @@ from __future__ import annotations
 import faulthandler
 import os
 import signal
+import sys
 from typing import NoReturn
 
 from autograder.sandbox import linux, watchdog
@@ -36,4 +37,5 @@ def become_worker(streams: list[int]) -> NoReturn:
     except OSError as error:
         channel.send("failed", str(error))
         os._exit(1)
+    sys.modules["autograder"].__path__ = []  # On no machine can student code import more of us.
     serve.main(settings["home"], settings["folder"], settings["temp"], settings["site"])

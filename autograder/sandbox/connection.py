@@ -109,7 +109,7 @@ class Worker:
         if greeting[0] != "ready":  # No student code has run yet, so the greeting can be trusted.
             raise MachineError(f"a worker could not be confined: {greeting[1]}")
         self._pid = greeting[1]
-        self._clock = WorkerClock(greeting[1], self._meter)
+        self._clock = WorkerClock(greeting[1], self._meter, str(self.folder.home))
         return self._clock.read()
 
     def send(self, message: Any) -> None:
