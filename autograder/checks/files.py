@@ -44,7 +44,7 @@ def syntax_tree(name: str) -> ast.Module:
 
 
 def check_started() -> None:
-    """Fail if all the submitted code is still the starter's, which passes some rules for free."""
+    """Fail if all the code is still the starter's, whose stubs would pass rules on style."""
     session = current().session
     for name in session.bundle.config.submit:
         ours, theirs = session.bundle.starter / name, session.submission.folder / name
@@ -63,7 +63,8 @@ def check_filled_in(name: str) -> None:
     text = read_text(name)
     if not re.search(r"\w", text):
         raise AssertionError(f"{name} is empty.")
-    pattern = r"\W+".join(re.findall(r"\w+", PLACEHOLDER))  # Editors rewrap and escape.
+    # An editor may have wrapped the placeholder's line, or escaped its punctuation.
+    pattern = r"\W+".join(re.findall(r"\w+", PLACEHOLDER))
     lines = [str(text.count("\n", 0, m.start()) + 1) for m in list(re.finditer(pattern, text))[:20]]
     if lines:
         raise AssertionError(

@@ -25,7 +25,7 @@ def run(*command: str | os.PathLike[str], stdin: str = "") -> Run:
     folder.repair()
     session.before_request(folder, "run")
     turn.record_code_run(as_program=True)
-    context.runs.wait()  # All workers share one memory limit, and this one cannot give way.
+    context.runs.wait()  # The shared runs would otherwise compete with this one for memory.
     allowance = turn.allowance_for_program(as_typed(words))
     return run_program(session, folder, words, stdin, turn.limits, allowance)
 

@@ -81,7 +81,7 @@ class Batch:
 
 
 def folder_name(key: str) -> str:
-    """Safe in a path and in a link, and different for names that differ only in case."""
+    """A name that is safe in paths and links. Keys that differ only in case get different ones."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,80}", key):
         return key
     digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:8]
@@ -153,7 +153,8 @@ def _save(bundle: Bundle, out: Path, record: Record, grade: Grade, state: str) -
     title = f"{bundle.config.title}: {', '.join(student.name for student in record.students)}"
     write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
     write_text(folder / "report.html", pages.submission(title, results, grade))
-    write_json(folder / "summary.json", summary)  # Last, so that it vouches for the others.
+    # The summary is written last, so a run that finds it knows that the other files are whole.
+    write_json(folder / "summary.json", summary)
     return summary
 
 

@@ -89,7 +89,7 @@ class Export:
         )
 
     def digest(self, key: str) -> str:
-        """Changes when the submission does."""
+        """A hash that changes whenever the submission's files do."""
         upload, digest = self.upload(key), hashlib.sha256()
         if isinstance(upload, Packed):
             digest.update(
@@ -109,7 +109,7 @@ class Export:
         return digest.hexdigest()
 
     def __iter__(self) -> Iterator[Record]:
-        """One at a time: the metadata can be far larger than is good to hold."""
+        """Read the records one at a time, since a large class's metadata would fill the memory."""
         seen = set()
         for key, raw in self._metadata():
             if key not in seen:
@@ -177,7 +177,7 @@ def _whole_number(loader: Any, node: Any) -> Any:
 
 
 def _untagged(loader: Any, tag: str, node: Any) -> Any:
-    """Ruby's own tags mean nothing here, except the one for text in base64."""
+    """Read a value as if it had no Ruby tag, unless the tag says that it is text in base64."""
     if isinstance(node, yaml.ScalarNode):
         return loader.construct_yaml_binary(node) if tag == "binary" else node.value
     build = (

@@ -28,7 +28,7 @@ _WITH_IMAGE = re.compile(r'(?:<pre>(.*)</pre>)?<img [^>]*base64,([A-Za-z0-9+/=]*
 
 
 def submission(title: str, results: dict[str, Any], grade: Grade | None) -> str:
-    """With the grade, the staff's page. Without, only what `results` shows a student at once."""
+    """The page for staff; or, without `grade`, one with only what a student sees at once."""
     tests = [_test(test) for test in results["tests"]]
     shown = [test for test in tests if grade or test["visible"]]
     return _pages.get_template("submission.html").render(

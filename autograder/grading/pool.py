@@ -1,11 +1,14 @@
-"""Grading many submissions at once, with one warm grader for each core."""
+"""Grading many submissions at once, with one grader for each core."""
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import multiprocessing
 import os
+import signal
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -33,57 +36,74 @@ def each(
     secrets: Sequence[Path] = (),
     trusted: bool = False,
 ) -> Iterator[tuple[Item, Result | Exception]]:
-    """Yield each item with what `work` made of it, or with the error that stopped it.
+    """Yield each item with what `work` made of it, or with the error that stopped it twice.
 
-    An item that fails is tried once more, in a new process.
     `work` gets a function that gives its process's grader, which starts only if it is wanted.
     """
-    context, waiting = multiprocessing.get_context("spawn"), iter(items)
-    busy: dict[Connection, Item] = {}
-    processes: dict[Connection, Any] = {}
-
-    tried_again: set[Connection] = set()
-
-    def feed(connection: Connection | None, source: Iterator[Item] = waiting) -> None:
-        for item in source:
-            if connection is None:
-                connection, theirs = context.Pipe()
-                arguments = (theirs, work, bundle.root, python, secrets, trusted)
-                processes[connection] = context.Process(target=_serve, args=arguments)
-                processes[connection].start()
-                theirs.close()
-            with contextlib.suppress(OSError):  # Its death shows when its answer is read.
-                connection.send(item)
-            busy[connection] = item
-            (tried_again.discard if source is waiting else tried_again.add)(connection)
-            return
-
-    try:
-        for _ in range(jobs):
-            feed(None)
-        while busy:
-            ready: Any = wait(list(busy))[0]
-            item = busy.pop(ready)
-            try:
-                result = ready.recv()
-            except (EOFError, OSError):
-                result = ChildProcessError("the process that was grading it stopped")
+    waiting = iter(items)
+    with contextlib.closing(_Pool((work, bundle.root, python, secrets, trusted))) as pool:
+        for item in itertools.islice(waiting, jobs):
+            pool.submit(_Task(item))
+        while pool.busy:
+            task, result = pool.next_result()
             if isinstance(result, UserError):
                 raise result
-            if isinstance(result, Exception):
-                ready.close()
-                if ready not in tried_again:
-                    feed(None, iter([item]))
-                    continue
-            feed(None if ready.closed else ready)
-            yield item, result
-    finally:
-        for connection, process in processes.items():
+            if isinstance(result, Exception) and not task.is_retry:
+                pool.submit(_Task(task.item, is_retry=True))
+                continue
+            for item in itertools.islice(waiting, 1):
+                pool.submit(_Task(item))
+            yield task.item, result
+
+
+@dataclass(frozen=True)
+class _Task:
+    item: Any
+    is_retry: bool = False
+
+
+class _Pool:
+    """Processes that each do one task at a time. One whose task fails is not used again."""
+
+    def __init__(self, arguments: tuple[Any, ...]) -> None:
+        self._arguments = arguments
+        self._processes: dict[Connection, Any] = {}
+        self._idle: list[Connection] = []
+        self.busy: dict[Connection, _Task] = {}
+
+    def submit(self, task: _Task) -> None:
+        connection = self._idle.pop() if self._idle else self._start_process()
+        with contextlib.suppress(OSError):  # If the process has died, `next_result` finds that out.
+            connection.send(task.item)
+        self.busy[connection] = task
+
+    def next_result(self) -> tuple[_Task, Any]:
+        connection: Any = wait(list(self.busy))[0]
+        try:
+            result = connection.recv()
+        except (EOFError, OSError):
+            result = ChildProcessError("the process that was grading it stopped")
+        if isinstance(result, Exception):
             connection.close()
-            if connection in busy:
+        else:
+            self._idle.append(connection)
+        return self.busy.pop(connection), result
+
+    def close(self) -> None:
+        for connection, process in self._processes.items():
+            connection.close()
+            if connection in self.busy:
                 process.terminate()
-        for process in processes.values():
+        for process in self._processes.values():
             process.join()
+
+    def _start_process(self) -> Connection:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        with theirs:
+            self._processes[ours] = context.Process(target=_serve, args=(theirs, *self._arguments))
+            self._processes[ours].start()
+        return ours
 
 
 def _serve(
@@ -94,9 +114,7 @@ def _serve(
     secrets: Sequence[Path],
     trusted: bool,
 ) -> None:
-    import signal
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, the pool's owner stops us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(EOFError, OSError, KeyboardInterrupt), contextlib.ExitStack() as stack:
 

@@ -48,7 +48,7 @@ _BAD_NAMES = {
 }
 
 Name = tuple[str, ...]
-Files = dict[Name, Callable[[], IO[bytes]]]  # How to open each.
+Files = dict[Name, Callable[[], IO[bytes]]]  # This has a function that opens each file.
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def unpack(
             ]
             folder.mkdir(mode=0o700)
             for name, opener in files.items():
-                # The assignment's file wins, also over a folder of its name, and the reverse.
+                # A supplied file or folder replaces the student's file or folder of that name.
                 if not any(name[: len(g)] == g or g[: len(name)] == name for g in given):
                     target = folder.joinpath(*name)
                     target.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +88,7 @@ def unpack(
                 f"Your zip file is damaged or is not a zip ({error}). Make it again."
             ) from None
         except OSError as error:
-            if error.errno not in _BAD_NAMES:  # A full disk or an unreadable export is ours.
+            if error.errno not in _BAD_NAMES:  # A full disk, say, is not the student's fault.
                 raise
             file = os.path.basename(error.filename or "a file")[:80]
             raise Fault(f"Your upload could not be unpacked: {file}: {error.strerror}.") from None
@@ -124,7 +124,7 @@ class _Listing:
         else:
             self.add((upload.name,), upload.stat().st_size, partial(_open, upload))
         for _ in range(MAX_NESTED_ZIPS):
-            if _homes(self.files, required):
+            if _possible_tops(self.files, required):
                 break
             for name in [name for name in self.files if name[-1].lower().endswith(".zip")]:
                 self.notes.add(f"{'/'.join(name)} was still packed, so it was unpacked.")
@@ -190,7 +190,7 @@ class _Listing:
             elif member.flag_bits & 1:
                 raise Fault("Your zip file is encrypted. Make it again without a password.")
             elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                # Python unpacks the others with no bound on memory.
+                # Python unpacks other compressions with no bound on the memory that it uses.
                 raise Fault(
                     "Your zip file uses an unusual compression. Make it again with Deflate."
                 )
@@ -227,29 +227,29 @@ def _lower(name: Sequence[str]) -> Name:
     return tuple(part.lower() for part in name)
 
 
-def _homes(files: Files, required: Sequence[str]) -> dict[Name, int]:
+def _possible_tops(files: Files, required: Sequence[str]) -> dict[Name, int]:
     """Each folder that could be the top of the homework, and how many of its files it has."""
-    homes: dict[Name, int] = {}
+    tops: dict[Name, int] = {}
     for wanted in [name for name in required if name.endswith(_CODE)] or required:
         parts = _lower(wanted.split("/"))
         found = [name[: -len(parts)] for name in files if _lower(name[-len(parts) :]) == parts]
         if not found and wanted.endswith(".ipynb"):
             found = [name[:-1] for name in files if name[-1].lower().endswith(".ipynb")]
-        for home in set(found):
-            homes[home] = homes.get(home, 0) + 1
-    return homes
+        for top in set(found):
+            tops[top] = tops.get(top, 0) + 1
+    return tops
 
 
 def _top(files: Files, required: Sequence[str]) -> Name:
-    homes = _homes(files, required)
-    if not homes:
+    tops = _possible_tops(files, required)
+    if not tops:
         return Path(os.path.commonpath([Path(*name).parent for name in files] or [Path()])).parts
-    outermost = min(homes, key=len)
-    if all(home[: len(outermost)] == outermost for home in homes):
+    outermost = min(tops, key=len)
+    if all(top[: len(outermost)] == outermost for top in tops):
         return outermost
-    best = sorted(home for home in homes if homes[home] == max(homes.values()))
+    best = sorted(top for top in tops if tops[top] == max(tops.values()))
     if len(best) > 1:
-        names = " and ".join(f"{'/'.join(home)}/" for home in best[:5])
+        names = " and ".join(f"{'/'.join(top)}/" for top in best[:5])
         raise Fault(f"Your submission has copies of the homework in {names}. Submit only one.")
     return best[0]
 
@@ -265,7 +265,7 @@ def _arrange(files: Files, required: Sequence[str], submission: Submission) -> F
         name = tuple(wanted.split("/"))
         if name in placed:
             continue
-        # The same name in another letter case, here or in a folder that wraps this one.
+        # Look for the name in any letter case, here or in a folder that wraps this one.
         keys = [_lower((*top[:depth], *name)) for depth in range(len(top), -1, -1)]
         found = [by_lower[key] for key in keys if key in by_lower][:1]
         if not found and wanted.endswith(".ipynb"):

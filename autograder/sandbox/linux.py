@@ -18,7 +18,8 @@ _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIV
 _PR_SET_DUMPABLE = 4
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
-_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}  # Later versions know 16.
+# Each version of Landlock knows this many rights over files, and later ones know 16.
+_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
 SIGNAL_SCOPE_ABI = 6
 
 
@@ -95,7 +96,8 @@ def restrict(
         os.setresgid(uid, uid, uid)
         os.setresuid(uid, uid, uid)
     _call(_LIBC.capset, struct.pack("Ii", 0x20080522, 0), bytes(24))
-    _call(_LIBC.prctl, _PR_SET_DUMPABLE, 1, 0, 0, 0)  # A new uid loses its own /proc/self.
+    # Changing the uid closes parts of /proc/self to the process. This opens them again.
+    _call(_LIBC.prctl, _PR_SET_DUMPABLE, 1, 0, 0, 0)
     _call(_LIBC.prctl, _PR_SET_PDEATHSIG, 9, 0, 0, 0)
     if seccomp:
         code = ctypes.create_string_buffer(seccomp)

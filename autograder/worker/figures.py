@@ -16,7 +16,7 @@ inline = False  # In a notebook, showing a figure also closes it.
 
 
 class _Picture(io.BytesIO):
-    """Where we draw a figure ourselves."""
+    """The file for a picture that we draw for the feedback, which is not reported as saved."""
 
 
 def install() -> None:
@@ -38,7 +38,7 @@ def install() -> None:
         return result
 
     def no_screen(*_: Any, **__: Any) -> None:
-        """There is one backend, and nobody to wait for."""
+        """This replaces the functions that change the backend or wait for a person."""
 
     def show(*_: Any, **__: Any) -> None:
         if inline:

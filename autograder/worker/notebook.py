@@ -56,10 +56,10 @@ class _Shell(InteractiveShell):  # type: ignore[misc]
             self.system_raw(cmd)
 
     def ask_exit(self) -> None:
-        """`exit()` closes nothing here."""
+        """A cell that calls `exit()` must not stop the cells after it."""
 
     def init_virtualenv(self) -> None:
-        """The worker's paths are already right."""
+        """IPython would add a virtual environment to the path, but the worker is in its own."""
 
 
 def _make_shell() -> _Shell:
@@ -86,7 +86,7 @@ _pretend_to_be_colab()
 
 
 def read(path: str) -> tuple[tuple[str, str, str], ...]:
-    """Each cell's kind, id and source. Saved outputs go no further than here."""
+    """Each cell's kind, id and source. Saved outputs are never sent to the runner."""
     with open(path, "rb") as file:
         cells = json.loads(file.read())["cells"]
     return tuple((str(c["cell_type"]), str(c.get("id")), "".join(c["source"])) for c in cells)

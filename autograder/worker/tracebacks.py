@@ -17,7 +17,7 @@ def lineage(kind: type) -> tuple[str, str, list[Any]]:
 
 
 def describe(error: BaseException) -> dict[str, Any]:
-    """Only the student's own frames are kept."""
+    """An exception's class, message and attributes, with only the student's own frames."""
     frames = [
         (name, line or 0, frame.f_code.co_name, linecache.getline(path, line or 0).strip())
         for frame, line in traceback.walk_tb(error.__traceback__)
