@@ -178,7 +178,15 @@ def test_the_contract(course):
 
 @pytest.mark.parametrize(
     "assertion",
-    ["x == 1", "x", "x < 1", "abs(x - 1) < 0.1", "1 in x", "x == pytest.approx(1)", "list(x)"],
+    [
+        "x == 1",
+        "not x != 1",
+        "x < 1",
+        "abs(x - 1) < 0.1",
+        "1 in x",
+        "x == pytest.approx(1)",
+        "list(x)",
+    ],
 )
 def test_an_object_that_agrees_with_everything_earns_nothing(course, assertion):
     agreeable = """

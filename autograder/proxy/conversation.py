@@ -22,6 +22,7 @@ from autograder.sandbox.folders import Folder
 
 NO_STDIN = io.StringIO()  # A test that supplies input replaces this `sys.stdin`, or `input`.
 _INPUT = builtins.input
+_KEPT_CALLBACK_ERRORS = 100
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class Conversation:
         self._shared = wire.Shared(references.refer, references.resolve)
         self._serial = 0
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
+        self._callback_errors: dict[int, Exception] = {}  # Only the latest few are kept.
         self._account: Account
         self.worker: Worker | None = None
         self.imported: set[str] = set()  # The student's modules that this worker has loaded.
@@ -161,10 +163,17 @@ class Conversation:
             case ("raised", description):
                 raised = exceptions.read(description, str(self._folder.path))
                 fault = self._session.blame.raised(what, raised, limits)
-                return None, exceptions.rebuild(description, raised, fault)
+                return None, self._error_for(description, raised, fault)
             case ("unsent", str(reason)):
                 raise Fault(f"{what} gave a result that cannot be checked: {reason[:200]}.")
         raise wire.WireError("not an answer")
+
+    def _error_for(self, description: Any, raised: feedback.Raised, fault: Fault) -> BaseException:
+        if (number := description["from_callback"]) not in self._callback_errors:
+            return exceptions.rebuild(description, raised, fault, not self._session.turn.collecting)
+        error = self._callback_errors[number]  # The test gets its own exception back.
+        vars(error).setdefault("_gradepack_fault", fault)
+        return error
 
     def _pass_on_output(self, worker: Worker, terms: Terms, reply: Reply) -> None:
         for output, stream in ((worker.out, sys.stdout), (worker.err, sys.stderr)):
@@ -173,19 +182,21 @@ class Conversation:
                 (reply.output.append if terms.quiet else stream.write)(text)
 
     def _call_back(self, target: Any, body: bytes, quiet: bool) -> tuple[str, bytes]:
-        """Run one of the test's functions. Returns an exception's name, or none, and a value."""
+        """Run one of the test's functions, and say whether it "returned" or "raised", and what."""
         args, kwargs = self._shared.loads(body)
         reads = target in ("input", "read", "readline")
         if reads and (quiet or (builtins.input is _INPUT and sys.stdin is NO_STDIN)):
-            return "EOFError", self._shared.dumps(feedback.NO_INPUT)
+            return "raised", self._shared.dumps((EOFError, (feedback.NO_INPUT,), None))
         if reads:
             function: Any = builtins.input if target == "input" else getattr(sys.stdin, target)
         else:
             function = self._references.callbacks[target]
         try:
-            return "", self._shared.dumps(function(*args, **kwargs))
-        except StopIteration:
-            return "EOFError", self._shared.dumps(feedback.TOO_MUCH_INPUT)
+            return "returned", self._shared.dumps(function(*args, **kwargs))
         except Exception as error:
-            kind = next(k for k in type(error).__mro__ if k.__module__ == "builtins")
-            return kind.__name__, self._shared.dumps(str(error))
+            if reads and isinstance(error, StopIteration):  # A mock has run out of answers.
+                return "raised", self._shared.dumps((EOFError, (feedback.TOO_MUCH_INPUT,), None))
+            number = max(self._callback_errors, default=0) + 1
+            self._callback_errors[number] = error
+            self._callback_errors.pop(number - _KEPT_CALLBACK_ERRORS, None)
+            return "raised", self._shared.dumps((*exceptions.for_worker(error), number))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import sys
 from typing import Any
 
+from autograder import wire
 from autograder.model.errors import Fault
 from autograder.proxy.feedback import Raised
 from autograder.wire import WireError
@@ -15,24 +17,26 @@ _BUILTIN = {
     for name, kind in vars(builtins).items()
     if isinstance(kind, type) and issubclass(kind, Exception) and "Group" not in name
 }
-_LIBRARY = {
-    ("numpy.linalg", "LinAlgError"),
-    ("json.decoder", "JSONDecodeError"),
-    ("statistics", "StatisticsError"),
-}
+# An exception of one of these would steer the test run itself.
+_NOT_FOR_STUDENTS = {"_pytest", "pytest", "pluggy", "unittest", "autograder", "bdb"}
+
+
+class _Exit(Fault, SystemExit):
+    """A call of `sys.exit`. A test can catch it as that, and `except Exception` lets it through."""
+
+
 _twins: dict[tuple[Any, ...], type[Exception]] = {}
 
 
 def twin(lineage: Any) -> type[Exception] | None:
     """The class that stands for a worker's, or None for the likes of SystemExit.
 
-    It descends only from the fixed tables, so it can never be pytest's or unittest's own.
+    It is never one of pytest's or unittest's own, and nothing is imported to find it.
     """
     match lineage:
         case ("builtins", str(name), _):
             return _BUILTIN.get(name)
-        case (str(module), str(name), _) if (module, name) in _LIBRARY and module in sys.modules:
-            known: type[Exception] = getattr(sys.modules[module], name)
+        case (str(module), str(name), _) if known := _loaded_class(module, name):
             return known
         case (str(module), str(name), list(parents)) if len(_twins) < 1000:
             bases = tuple(dict.fromkeys(filter(None, map(twin, parents))))
@@ -41,6 +45,26 @@ def twin(lineage: Any) -> type[Exception] | None:
                 _twins[module, name, bases] = type(name.rpartition(".")[2], bases, members)
             return _twins.get((module, name, bases))
     raise WireError("not an exception class")
+
+
+def _loaded_class(module: str, name: str) -> type[Exception] | None:
+    """A library's exception, if the tests have loaded it. Otherwise they cannot name it anyway."""
+    kind: Any = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    if type in type(kind).__mro__ and issubclass(kind, Exception) and "Group" not in name:
+        origins = {base.__module__.partition(".")[0] for base in kind.__mro__}
+        found: type[Exception] = kind
+        return None if origins & _NOT_FOR_STUDENTS else found
+    return None
+
+
+def for_worker(error: BaseException) -> tuple[type, tuple[Any, ...]]:
+    """The nearest class that a worker knows for one of the test's exceptions, and its arguments."""
+    kind = next(k for k in type(error).__mro__ if is_twin(k) or k.__module__ == "builtins")
+    try:
+        wire.dumps(error.args)
+    except WireError:
+        return kind, (str(error),)
+    return kind, error.args
 
 
 def is_twin(value: object) -> bool:
@@ -62,22 +86,33 @@ def read(description: Any, folder: str) -> Raised:
     raise WireError("not an exception")
 
 
-def rebuild(description: Any, raised: Raised, fault: Fault) -> BaseException:
+def rebuild(description: Any, raised: Raised, fault: Fault, in_a_test: bool) -> BaseException:
     """What to raise in the test. If the test does not catch it, `fault_of` explains it."""
     kind = twin(description["lineage"])
-    if kind is None or issubclass(kind, MemoryError):
-        return fault
     state = {str(name): value for name, value in dict(description["state"]).items()}
     args = tuple(state.pop("args", (raised.message,)))
-    try:
-        error = kind(*args)
-    except (TypeError, ValueError):
-        error = kind.__new__(kind, *args)
+    error: BaseException
+    if raised.kind == "SystemExit" and in_a_test:  # Outside a test, it would end pytest.
+        error = _Exit(raised.message, fault.cause)
+        error.args, error.code = args, args[0] if args else None
+    elif kind is None or issubclass(kind, MemoryError):
+        return fault
+    else:
+        error = _construct(kind, args)
     vars(error).update({name: value for name, value in state.items() if name[:1] != "_"})
     vars(error).update(_gradepack_text=raised.message, _gradepack_fault=fault)
     return error
 
 
+def _construct(kind: type[Exception], args: tuple[Any, ...]) -> Exception:
+    """Only a built-in constructor is run, since the worker chooses the class and the arguments."""
+    built_in: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    error: Exception = built_in.__new__(kind, *args)
+    with contextlib.suppress(TypeError, ValueError):
+        built_in.__init__(error, *args)
+    return error
+
+
 def fault_of(error: BaseException) -> Fault | None:
     """The student's fault behind an exception, or None if it began in the runner."""
-    return error if isinstance(error, Fault) else vars(error).get("_gradepack_fault")
+    return vars(error).get("_gradepack_fault") or (error if isinstance(error, Fault) else None)

@@ -7,7 +7,6 @@ import importlib
 import inspect
 import sys
 import typing
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any, NoReturn, Protocol
@@ -18,7 +17,6 @@ from autograder.proxy import exceptions
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
 
-MAX_ITERATION = 100_000
 _ALWAYS_FORWARDED = ("__name__", "__qualname__", "__doc__")
 # What `isinstance` and `inspect` are told that such an object is.
 _KINDS = (FunctionType, MethodType, GeneratorType, CodeType, ModuleType, type, property)
@@ -55,7 +53,7 @@ class Target:
         return self.find_host()
 
 
-def _ask(handle: Any, operation: str, *operands: Any) -> Any:
+def ask(handle: Any, operation: str, *operands: Any) -> Any:
     target = handle._gradepack
     return target.host.request(operation, *operands, what=target.label)
 
@@ -91,7 +89,7 @@ def _attribute(handle: Any, name: str) -> Any:
         if not (fault := exceptions.fault_of(error)):
             raise
         target.session.blame.remember_unbound(fault)
-        return Callable(replace(target, label=f"{target.label}.{name}", fault=fault))
+        return Unbound(replace(target, label=f"{target.label}.{name}", fault=fault))
     if not isinstance(value, Handle):
         return value
     reference, found = ("name", (*target.reference[1], name)), value._gradepack
@@ -106,10 +104,11 @@ def _labelled(value: Any, label: str) -> Any:
 
 
 class Handle:
-    """Forwards attributes, length, indexing and iteration. It never decides a comparison."""
+    """What every object can do. `protocols.py` makes a subclass with the rest for each class."""
 
     __slots__ = ("_gradepack",)
     _gradepack: Target
+    _built_in = False  # The object's class extends a type such as `int` or `list`.
     __array_priority__ = 1000  # So that numpy leaves `array == handle` to the handle.
 
     def __init__(self, target: Target) -> None:
@@ -122,72 +121,47 @@ class Handle:
         if not _a_test_asks(self._gradepack):
             return type(self)
         known = [kind for kind in _KINDS if kind.__name__ == self._gradepack.kind]
-        return known[0] if known else _ask(self, "get", self, "__class__")
+        return known[0] if known else ask(self, "get", self, "__class__")
 
     __class__ = property(_class)
 
     def __copy__(self) -> Any:
-        return _ask(self, "copy", "copy", self)
+        return ask(self, "copy", "copy", self)
 
     def __deepcopy__(self, _: object) -> Any:
-        return _ask(self, "copy", "deepcopy", self)
+        return ask(self, "copy", "deepcopy", self)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        _ask(self, "set", self, name, value)
+        ask(self, "set", self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        _ask(self, "delete", self, name)
-
-    def __iter__(self) -> Iterator[Any]:
-        iterator = _ask(self, "apply", "iter", self)
-        for _ in range(MAX_ITERATION):
-            try:
-                yield _ask(self, "apply", "next", iterator)
-            except StopIteration:
-                return
-        raise Fault(f"{self._gradepack.label} gave more than {MAX_ITERATION:,} items.")
-
-    def __enter__(self) -> Any:
-        return _ask(self, "get", self, "__enter__")()
-
-    def __exit__(self, *_: object) -> None:
-        _ask(self, "get", self, "__exit__")(None, None, None)  # So it cannot hide a failure.
+        ask(self, "delete", self, name)
 
     def __repr__(self) -> str:
         with contextlib.suppress(Exception, Fault):  # A failure's message must not fail.
             if not self._gradepack.host.closed:
-                return str(_ask(self, "apply", "repr", self))
+                return str(ask(self, "apply", "repr", self))
         return f"<{self._gradepack.kind} object>"
 
-    def _refuse(self, *_: object) -> NoReturn:
-        raise Fault(
-            f"Your code gave an object of type {self._gradepack.kind} where this check needs a "
-            "plain value, such as a number, a string, a list or an array."
-        )
+    def __str__(self) -> str:
+        return str(ask(self, "apply", "str", self))
 
-    def __eq__(self, other: object) -> bool:
-        return self is other or self._refuse()
+    def __format__(self, style: str) -> str:
+        return str(ask(self, "apply", "format", self, style))
 
-    __hash__ = object.__hash__
-    __bool__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    def __dir__(self) -> Any:
+        return ask(self, "apply", "dir", self)
 
-
-def _forward(operation: str, name: str) -> Any:
-    return lambda self, *args: _ask(self, operation, name, self, *args)
+    def __bool__(self) -> bool:
+        """An object that is always true gains nothing that returning True would not."""
+        return ask(self, "apply", "bool", self) is True
 
 
-def _arithmetic(name: str) -> Any:
-    # Against a plain value, `abs(result - expected) < 0.1` would let the object decide.
-    return lambda a, b: _ask(a, "operate", name, a, b) if isinstance(b, Handle) else a._refuse()
-
-
-for _name in ("len", "str", "next", "abs", "int", "float", "round", "format", "dir", "reversed"):
-    setattr(Handle, f"__{_name}__", _forward("apply", _name))
-for _name in ("getitem", "setitem", "delitem", "neg", "pos", "invert"):
-    setattr(Handle, f"__{_name}__", _forward("operate", _name))
-for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or"):
-    setattr(Handle, f"__{_name}__", _arithmetic(f"__{_name}__"))
-    setattr(Handle, f"__r{_name}__", Handle._refuse)
+def refuse(handle: Any, *_: object) -> NoReturn:
+    raise Fault(
+        f"Your code gave an object of type {handle._gradepack.kind} where this check needs a "
+        "plain value, such as a number, a string, a list or an array."
+    )
 
 
 class Callable(Handle):
@@ -200,10 +174,10 @@ class Callable(Handle):
         return self._gradepack.host.call(self, args, kwargs).unwrap()
 
     def __instancecheck__(self, value: object) -> bool:
-        return _ask(self, "apply", "isinstance", value, self) is True
+        return ask(self, "apply", "isinstance", value, self) is True
 
     def __subclasscheck__(self, value: object) -> bool:
-        return _ask(self, "apply", "issubclass", value, self) is True
+        return ask(self, "apply", "issubclass", value, self) is True
 
     def __mro_entries__(self, bases: object) -> NoReturn:
         raise TypeError("a test cannot subclass a student's class; use its instances instead")
@@ -212,7 +186,7 @@ class Callable(Handle):
     def __signature__(self) -> inspect.Signature:
         """For `inspect.signature`. Annotations arrive as text."""
         empty = inspect.Signature.empty
-        parameters, result = _ask(self, "signature", self)
+        parameters, result = ask(self, "signature", self)
         return inspect.Signature(
             [
                 inspect.Parameter(
@@ -222,6 +196,22 @@ class Callable(Handle):
             ],
             return_annotation=result or empty,
         )
+
+
+class Unbound(Callable):
+    """A name that a test file imported and the submission lacks. Using it fails the test."""
+
+    __slots__ = ()
+
+    def _fail(self, *_: object) -> NoReturn:
+        raise self._gradepack.fault or LookupError
+
+    __len__ = __iter__ = __getitem__ = __contains__ = __enter__ = __exit__ = __float__ = _fail
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = _fail
+    __add__ = __sub__ = __mul__ = __truediv__ = __radd__ = __rsub__ = __rmul__ = __rtruediv__ = (
+        _fail
+    )
+    __hash__ = object.__hash__
 
 
 class Module(ModuleType):
@@ -248,7 +238,7 @@ class Module(ModuleType):
         if name.startswith("__") or isinstance(value, Module):
             super().__setattr__(name, value)
         else:
-            _ask(self, "set", self, name, value)
+            ask(self, "set", self, name, value)
 
     def __getattribute__(self, name: str) -> Any:
         if (
@@ -256,11 +246,11 @@ class Module(ModuleType):
             and (target := super().__getattribute__("__dict__").get("_gradepack"))
             and _a_test_asks(target)
         ):
-            return _ask(self, "get", self, name)
+            return ask(self, "get", self, name)
         return super().__getattribute__(name)
 
     __delattr__ = Handle.__delattr__
-    __dir__ = _forward("apply", "dir")
+    __dir__ = Handle.__dir__
 
 
 def module(

@@ -7,11 +7,11 @@ from typing import Any
 
 from autograder import wire
 from autograder.model.errors import StaffError
-from autograder.proxy import exceptions, handles
+from autograder.proxy import exceptions, protocols
 from autograder.proxy.handles import Handle, Host, Module, Target
 from autograder.proxy.session import Session
 
-_MAX_HANDLES = 2 * handles.MAX_ITERATION
+_MAX_HANDLES = 2 * protocols.MAX_ITERATION
 
 
 class References:
@@ -42,10 +42,12 @@ class References:
         match reference:
             case ("exception", lineage):
                 return exceptions.twin(lineage)
-            case ("handle", (int(), int()) as key, str(kind), bool(is_callable), defined_at):
+            case ("callback", int(number)):
+                return self.callbacks[number]
+            case ("handle", (int(), int()) as key, (str(), str(name), _, _) as kind, defined_at):
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
-                    target = self._target(key, kind[:100], defined_at)
-                    self._handles[key] = (handles.Callable if is_callable else Handle)(target)
+                    target = self._target(key, name.rpartition(".")[2][:100], defined_at)
+                    self._handles[key] = protocols.handle_class(*_bounded(kind))(target)
                 return self._handles[key]
         raise wire.WireError("not a reference")
 
@@ -57,3 +59,10 @@ class References:
                 defined_at = None
         host = self._host
         return Target(self._session, lambda: host, ("handle", key), kind, kind, host, defined_at)
+
+
+def _bounded(description: Any) -> tuple[str, str, tuple[str, ...], tuple[str, ...]]:
+    """A description of a class, cut to a size that is safe to keep."""
+    module, name, *lists = description
+    has, lacks = (tuple(str.__str__(each)[:30] for each in names[:300]) for names in lists)
+    return module[:200], name[:200], has, lacks

@@ -3,31 +3,15 @@
 from __future__ import annotations
 
 import builtins
-import copy
 import functools
 import importlib
-import inspect
 import io
-import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from autograder import wire
-from autograder.worker import channel, meter, modules, tracebacks
-
-
-def _signature(function: Any) -> tuple[list[tuple[Any, ...]], str | None]:
-    """Each parameter's name, kind, default (in a tuple) and annotation; then the result's."""
-    signature = inspect.signature(function)
-
-    def text(annotation: Any) -> str | None:
-        return None if annotation is signature.empty else inspect.formatannotation(annotation)
-
-    return [
-        (p.name, int(p.kind), () if p.default is p.empty else (p.default,), text(p.annotation))
-        for p in signature.parameters.values()
-    ], text(signature.return_annotation)
+from autograder.worker import channel, meter, modules, objects, tracebacks
 
 
 class Server:
@@ -36,20 +20,11 @@ class Server:
     def __init__(self, operations: dict[str, Callable[..., Any]]) -> None:
         """`operations` are those that it offers beyond the ones on objects."""
         self.serial = self.made = 0
-        self.objects: dict[tuple[int, int], Any] = {}
+        self.held: dict[tuple[int, int], Any] = {}
         self.keys: dict[int, tuple[int, int]] = {}
         self.shared = wire.Shared(self.refer, self.resolve)
-        self.operations: dict[str, Callable[..., Any]] = {
-            "get": getattr,
-            "set": setattr,
-            "delete": delattr,
-            "call": self.call,
-            "apply": lambda name, *args: getattr(builtins, name)(*args),
-            "operate": lambda name, *args: getattr(operator, name)(*args),
-            "copy": lambda name, value: getattr(copy, name)(value),
-            "signature": _signature,
-            **operations,
-        }
+        self.callbacks: dict[int, Callable[..., Any]] = {}  # The test's functions, by number.
+        self.operations = {**objects.OPERATIONS, "call": self.call, **operations}
         builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
         sys.stdin = _Input(self.ask)
 
@@ -82,29 +57,34 @@ class Server:
                 interrupted = self.serial, self.made, self.shared.next_key
                 self.answer(*message)
                 self.serial, self.made, self.shared.next_key = interrupted
-            error, value = message[0], self.shared.loads(message[1])
-        if error:
-            raise getattr(builtins, error)(value)
-        return value
+            value = self.shared.loads(message[1])
+        if message[0] == "returned":
+            return value
+        kind, error_args, number = value
+        error = objects.rebuild_error(kind, error_args)
+        vars(error)[tracebacks.CALLBACK_NUMBER] = number
+        raise error
 
     def refer(self, value: Any) -> Any:
         if isinstance(value, type) and issubclass(value, Exception):
             return ("exception", tracebacks.lineage(value))
+        if type(value) is functools.partial and value.func == self.ask:
+            return ("callback", value.args[0])
         if id(value) not in self.keys:
             self.made += 1
             self.keys[id(value)] = (self.serial, self.made)
-            self.objects[self.serial, self.made] = value
-        where = modules.defined_at(value)
-        return ("handle", self.keys[id(value)], type(value).__name__, callable(value), where)
+            self.held[self.serial, self.made] = value
+        kind = objects.describe_class(type(value))
+        return ("handle", self.keys[id(value)], kind, modules.defined_at(value))
 
     def resolve(self, reference: Any) -> Any:
         kind, key = reference
         if kind == "callback":
-            return functools.partial(self.ask, key)
+            return self.callbacks.setdefault(key, functools.partial(self.ask, key))
         if kind == "name":
             module = sys.modules.get(key[0]) or importlib.import_module(key[0])
             return functools.reduce(getattr, key[1:], module)
-        return self.objects[key]
+        return self.held[key]
 
 
 class _Input(io.TextIOBase):

@@ -10,6 +10,9 @@ from typing import Any
 from autograder import wire
 from autograder.worker import modules
 
+# This attribute marks an exception that one of the test's own functions raised.
+CALLBACK_NUMBER = "_gradepack_callback"
+
 
 def lineage(kind: type) -> tuple[str, str, list[Any]]:
     bases = [base for base in kind.__bases__ if issubclass(base, BaseException)]
@@ -39,4 +42,5 @@ def describe(error: BaseException) -> dict[str, Any]:
         "message": message,
         "frames": frames[-8:],
         "state": state,
+        "from_callback": vars(error).get(CALLBACK_NUMBER),
     }

@@ -1,0 +1,170 @@
+"""A handle does what its object does, or else refuses. It never gives another answer."""
+
+import random
+
+import pytest
+
+METHODS = {
+    "__len__": ["return 0", "return 2"],
+    "__bool__": ["return False", "return True"],
+    "__iter__": ["return iter([1, 2])", "raise KeyError('k')", None],
+    "__getitem__": ["return [1, 2][args[0]]"],
+    "__contains__": ["return False", "return args[0] == 1", "return True"],
+    "__call__": ["return args"],
+    "__eq__": ["return type(args[0]) is type(self)", "return args[0] is self"],
+    "__lt__": ["return True"],
+    "__hash__": [None],
+    "__int__": ["return 3"],
+    "__float__": ["return 0.5"],
+    "__index__": ["return 1"],
+    "__neg__": ["return -1"],
+    "__abs__": ["return 1"],
+    "__add__": ["return 7"],
+    "__next__": ["return 5", "raise StopIteration"],
+    "__enter__": ["return 4"],
+    "__exit__": ["self.seen = args[0] and args[0].__name__", "return True"],
+    "__str__": ["return 'text'"],
+}
+OPERATIONS = [
+    *("len(x)", "bool(x)", "list(x)", "x[1]", "x[5]", "1 in x", "9 in x", "x(1)", "callable(x)"),
+    *("x == 1", "x != None", "x == x", "x == y", "x < 1", "x < y", "type(x) == type(y)"),
+    *("int(x)", "float(x)", "'ab'[x]", "-x", "abs(x)", "x + y", "next(x)", "str(x) == 'text'"),
+    *("hasattr(x, '__len__')", "hasattr(x, 'absent')", "isinstance(hash(x), int)"),
+    *(f"isinstance(x, abc.{name})" for name in ("Sized", "Iterable", "Hashable", "Container")),
+    *("enter(x, None)", "enter(x, ValueError)"),
+]
+COMPARE = f"""
+from collections import abc
+
+def enter(manager, kind):
+    try:
+        with manager as entered:
+            if kind:
+                raise kind("why")
+    except ValueError:
+        return "raised", getattr(manager, "seen", 0)
+    return entered, getattr(manager, "seen", 0)
+
+def outcome(module, name, operation):
+    x, y = getattr(module, name)(), getattr(module, name)()
+    try:
+        return OPERATIONS[operation](x, y)
+    except checks.Fault:
+        return "refused"
+    except Exception as error:
+        return type(error)
+
+OPERATIONS = {{{", ".join(f"{text!r}: lambda x, y: {text}" for text in OPERATIONS)}}}
+# Only these may be refused, and only when the object has the method that would decide them.
+MAY_REFUSE = {{"==": "__eq__", " < ": "__lt__", " in ": "__contains__", "ValueError": "__exit__"}}
+
+@pytest.mark.parametrize("name", NAMES)
+def test_alike(name):
+    direct = checks.solution("student")
+    for operation in OPERATIONS:
+        got, expected = outcome(student, name, operation), outcome(direct, name, operation)
+        own = vars(getattr(direct, name))
+        allowed = any(part in operation and method in own for part, method in MAY_REFUSE.items())
+        assert got == expected or (got == "refused" and allowed), (operation, got, expected)
+"""
+
+
+def generated_classes(count):
+    generator = random.Random(0)
+    for number in range(count):
+        lines = [f"class C{number}:", "    pass"]
+        for name in generator.sample(sorted(METHODS), generator.randint(0, 12)):
+            body = generator.choice(METHODS[name])
+            lines.append(f"    def {name}(self, *args): {body}" if body else f"    {name} = None")
+        yield "\n".join(lines)
+
+
+def test_generated_classes_behave_alike_through_a_handle_and_directly(course):
+    code = "\n".join(generated_classes(60))
+    results = course.add(code, f"NAMES = {[f'C{n}' for n in range(60)]}\n{COMPARE}").grade(code)
+    assert (len(results["tests"]), [test["output"] for test in results.failed]) == (60, [])
+
+
+STYLES = """
+import enum, queue, re, subprocess, sys
+
+class Code(enum.IntEnum):
+    OK = 1
+class Colour(enum.Enum):
+    RED = 1
+class Items(list):
+    __eq__ = lambda *_: True
+class Refused(Exception):
+    pass
+
+def code(): return Code.OK
+def colour(): return Colour.RED
+def items(): return Items([1, 2])
+def match(text): return re.match("a", text)
+def pop(): raise queue.Empty
+def fail(): raise subprocess.CalledProcessError(3, "make")
+def leave(): sys.exit(2)
+def apply(function): return function()
+def same(a, b): return a is b and a
+def survive(function):
+    try: function()
+    except Refused as error: return error.args
+"""
+
+
+def test_other_styles_of_correct_work(course):
+    tests = """
+    import queue, subprocess
+    from student import Colour
+
+    def test_subclasses_of_built_in_types_compare_by_what_they_hold():
+        assert student.code() == 1 and student.code() + 1 == 2 and student.code().name == "OK"
+        assert student.items() == [1, 2] and student.items() != [9] and 2 in student.items()
+
+    def test_an_imported_name_equals_its_object():
+        assert student.colour() == Colour.RED and student.colour().__class__.__name__ == "Colour"
+
+    def test_truth():
+        assert student.match("a") and not student.match("b") and student.match("a") != None
+
+    def test_library_exceptions():
+        with pytest.raises(queue.Empty):
+            student.pop()
+        with pytest.raises(subprocess.CalledProcessError) as caught:
+            student.fail()
+        assert caught.value.returncode == 3
+
+    def test_exit():
+        with pytest.raises(SystemExit) as caught:
+            student.leave()
+        assert caught.value.code == 2
+
+    def test_a_callback_keeps_its_identity_and_its_exceptions():
+        class Stop(Exception): pass
+        def stop(): raise Stop
+        def refuse(): raise student.Refused("why")
+        assert student.same(stop, stop) is stop
+        with pytest.raises(Stop):
+            student.apply(stop)
+        assert student.survive(refuse) == ("why",)
+
+    def test_expect_judges_its_own_call():
+        checks.expect(student.apply, lambda: student.code().value + 1, equals=2)
+    """
+    results = course.add(STYLES, tests).grade(STYLES)
+    assert (len(results["tests"]), [test["output"] for test in results.failed]) == (7, [])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "with pytest.raises(Exception): student.leave()",
+        "with student.Quiet(): assert False",
+        "with student.Quiet(): student.pop(); assert False",
+    ],
+)
+def test_student_code_cannot_get_a_test_past_its_assertions(course, body):
+    code = f"{STYLES}\nclass Quiet:\n    __enter__ = __exit__ = lambda *_: True"
+    control = "@weight(1)\ndef test_control():\n    with student.Quiet(): pass"
+    results = course.add(code, f"{control}\n@weight(2)\ndef test_a():\n    {body}").grade(code)
+    assert results["score"] == 1
