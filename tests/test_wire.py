@@ -1,8 +1,11 @@
 import collections
 import contextlib
+import datetime
 import tracemalloc
+import weakref
 from decimal import Decimal
 from fractions import Fraction
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -131,3 +134,122 @@ def test_a_cycle_is_refused():
     cycle.append(cycle)
     with pytest.raises(wire.WireError, match="nested"):
         wire.dumps(cycle)
+
+
+def test_mappings_and_views_keep_their_types():
+    ordered = collections.OrderedDict(b=1, a=[2])
+    groups = collections.defaultdict(list, a=[1])
+    sent = [ordered, groups, collections.defaultdict(), groups.values(), ordered.keys()]
+    assert repr(wire.loads(wire.dumps(sent))) == repr(sent)
+
+
+def test_a_factory_that_is_not_well_known_crosses_as_a_reference():
+    back = wire.loads(wire.dumps(collections.defaultdict(lambda: 7), id), lambda _: lambda: 8)
+    assert back["new"] == 8
+    assert wire.loads(part(b"e", "int"))["new"] == 0
+    with pytest.raises(wire.WireError):
+        wire.loads(part(b"e", "exit"))
+
+
+ZONES = st.timezone_keys(allow_prefix=False).map(ZoneInfo)
+
+
+@given(st.datetimes(timezones=ZONES) | st.times(timezones=st.just(datetime.timezone.utc)))
+def test_an_aware_time_keeps_its_zone(moment):
+    assert repr(wire.loads(wire.dumps(moment))) == repr(moment)
+
+
+def linked_sides():
+    test, worker = wire.Shared(None, None), wire.Shared(None, None)
+    worker.begin(-1 << 32)
+    return test, worker
+
+
+def send(sender, receiver, value=None):
+    return receiver.loads(sender.dumps(value))
+
+
+def test_a_write_to_a_value_that_is_then_dropped_arrives():
+    test, worker = linked_sides()
+    data = {"rows": [[]]}
+    send(worker, test, data)["rows"][0].append(1)
+    test.begin(1 << 32)
+    send(test, worker)
+    assert data == {"rows": [[1]]}
+
+
+def test_writes_arrive_however_much_is_linked():
+    test, worker = linked_sides()
+    ours = [[[] for _ in range(3000)], [0] * 150_000, np.zeros(300_000)]
+    theirs = send(test, worker, ours)
+    for _ in range(2):
+        send(worker, test)
+        send(test, worker)
+    ours[0][0].append(1)
+    ours[1][-1] = 2
+    send(test, worker)
+    theirs[2][0] = 3
+    send(worker, test)
+    assert (theirs[0][0], theirs[1][-1], ours[2][0]) == ([1], 2, 3)
+
+
+def test_a_write_through_a_view_that_only_the_test_holds_arrives():
+    test, worker = linked_sides()
+    grid = np.zeros((2, 2))
+    row = send(worker, test, grid[1])
+    send(worker, test)
+    row[0] = 5
+    send(test, worker)
+    assert grid.tolist() == [[0, 0], [5, 0]]
+
+
+def test_both_sides_let_go_of_what_one_of_them_has_dropped():
+    test, worker = linked_sides()
+    array = np.zeros(4).reshape(2, 2)
+    alive = weakref.ref(array)
+    kept = send(worker, test, [[array]])
+    del array
+    assert alive() is not None
+    send(worker, test)
+    assert alive() is None
+    kept.append(1)
+    assert test.dumps(None) == wire.dumps((None,))
+
+
+def test_a_change_of_shape_is_an_error():
+    test, worker = linked_sides()
+    ours = np.zeros(4)
+    send(test, worker, ours).resize((2, 2))
+    with pytest.raises(wire.WireError, match="shape"):
+        send(worker, test)
+
+
+def test_a_message_that_fails_loses_no_other_change():
+    test, worker = linked_sides()
+    ours = [[], []]
+    theirs = send(test, worker, ours)
+    ours[0].append(1)
+    ours[1].append(bytes(wire.MAX_BYTES))
+    with pytest.raises(wire.WireError, match="larger"):
+        send(test, worker)
+    send(test, worker)
+    assert theirs == [[1], []]
+
+
+def test_a_snapshot_copies_data_and_leaves_references_alone():
+    reference, row = object(), [1]
+    value = ({"a": row, "b": row}, np.zeros(1), reference, collections.namedtuple("P", "x")(row))
+    copy = wire.snapshot(value)
+    row.append(2)
+    value[1][0] = 3
+    assert (copy[0], copy[1][0], copy[2], copy[3].x) == ({"a": [1], "b": [1]}, 0, reference, [1])
+    assert copy[0]["a"] is copy[0]["b"]
+
+
+def test_a_snapshot_of_something_large_or_circular_is_complete():
+    rows = [[number] for number in range(50_000)]
+    copy = wire.snapshot(rows)
+    assert copy == rows and copy is not rows and copy[-1] is rows[-1]
+    cycle = [1]
+    cycle.append(cycle)
+    assert wire.snapshot(cycle)[1] is cycle

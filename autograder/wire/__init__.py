@@ -2,13 +2,24 @@
 
 import struct
 
-from autograder.wire.codec import HEADER, MAX_BYTES, dumps, loads
-from autograder.wire.kinds import WireError
+from autograder.wire.codec import HEADER, dumps, loads
+from autograder.wire.parts import MAX_BYTES, WireError
 from autograder.wire.shared import Shared
+from autograder.wire.snapshots import snapshot
 
 # A worker's meter file: the seconds that it has claimed, and when its open claim began, or 0.
 METER = struct.Struct("<dd")
 # What using a message of the wrong shape can raise.
 GARBLED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
-__all__ = ["GARBLED", "HEADER", "MAX_BYTES", "METER", "Shared", "WireError", "dumps", "loads"]
+__all__ = [
+    "GARBLED",
+    "HEADER",
+    "MAX_BYTES",
+    "METER",
+    "Shared",
+    "WireError",
+    "dumps",
+    "loads",
+    "snapshot",
+]

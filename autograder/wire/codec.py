@@ -12,70 +12,113 @@ from collections.abc import Callable
 from typing import Any
 
 from autograder.wire import kinds
-from autograder.wire.kinds import MAX_ITEMS, WireError
+from autograder.wire.parts import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Packed, TooLarge, WireError
 
-MAX_BYTES = 32 << 20
-MAX_DEPTH = 100
 HEADER = struct.Struct("<I")  # Each message, and each part of one, comes after its length.
 
 _FLOAT = struct.Struct("<d")
 _CONSTANTS = {b"N": None, b"T": True, b"F": False}
+_OVERHEAD = 4  # A collection takes about as much memory as four numbers.
+_TOO_MANY = f"it has more than {MAX_ITEMS:,} items"
 
 
 def _refuse(*_: Any) -> Any:
     raise WireError("it is not plain data")
 
 
-def dumps(
-    value: Any, refer: Callable[[Any], Any] = _refuse, key: Callable[[Any], int] | None = None
-) -> bytes:
-    """`refer` gives the plain data that stands for anything else. `key` names mutable values."""
-    out = bytearray()
+class Writer:
+    """Writes values one after another, within the limits of one message.
 
-    def sized(tag: bytes, size: int, body: bytes = b"") -> None:
-        if len(out) + size > MAX_BYTES - (1000 if key else 0):  # Leave room for an envelope.
-            raise WireError(f"it is larger than {MAX_BYTES >> 20} MB")
-        out.extend(tag + HEADER.pack(size) + body)
+    `refer` gives the plain data that stands for anything else. `key` names a mutable value, and is
+    given its parts too. `stays` picks out library values that are to go as references.
+    """
 
-    def put(value: Any, depth: int) -> None:
+    def __init__(
+        self,
+        refer: Callable[[Any], Any],
+        key: Callable[[Any, Packed], int] | None = None,
+        stays: Callable[[Any], bool] | None = None,
+    ) -> None:
+        self._refer, self._key, self._stays = refer, key, stays
+        # A message with keys is sent inside another, so it leaves room for that envelope.
+        self._max_bytes = MAX_BYTES - (1000 if key else 0)
+        self._items_left = MAX_ITEMS
+        self.out = bytearray()
+
+    def put(self, value: Any, depth: int = 0) -> None:
         kind = type(value)
         if depth > MAX_DEPTH:
             raise WireError(f"it is nested more than {MAX_DEPTH} deep")
         if value is None or kind is bool:
-            out.extend(b"N" if value is None else b"T" if value else b"F")
+            self.out += b"N" if value is None else b"T" if value else b"F"
         elif kind is float:
-            out.extend(b"f" + _FLOAT.pack(value))
+            self.out += b"f" + _FLOAT.pack(value)
         elif kind is int:
             size = value.bit_length() // 8 + 1
-            sized(b"i", size, value.to_bytes(size, "little", signed=True))
+            self._sized(b"i", size, value.to_bytes(size, "little", signed=True))
         elif kind is str:
             data = value.encode("utf-8", "surrogatepass")
-            sized(b"s", len(data), data)
+            self._sized(b"s", len(data), data)
         elif kind is bytes:
-            sized(b"b", len(value), value)
+            self._sized(b"b", len(value), value)
         else:
-            tag, parts = kinds.take_apart(value, MAX_BYTES) or (b"h", (refer(value),))
-            if key and tag in kinds.MUTABLE:
-                sized(b"k", 2)
-                put(key(value), depth)
-            sized(tag, len(parts))
+            if kind is tuple:
+                tag, parts = b"t", value
+            else:
+                tag, parts = value if kind is Packed else self._take_apart(value)
+            self.open(tag, len(parts))
             for part in parts:
-                put(part, depth + 1)
+                self.put(part, depth + 1)
 
-    put(value, 0)
-    return bytes(out)
+    def open(self, tag: bytes, size: int) -> None:
+        """Begin a value that has this many parts."""
+        self._items_left -= size + _OVERHEAD
+        if self._items_left < 0:
+            raise TooLarge(_TOO_MANY)
+        self._sized(tag, size)
+
+    def _take_apart(self, value: Any) -> Packed:
+        """Give the parts of a value or of its reference, after writing its key if it has one."""
+        packed = kinds.take_apart(value)
+        if not packed or (self._stays and packed.tag in kinds.OPTIONAL and self._stays(value)):
+            return Packed(b"h", (self._refer(value),))
+        if self._key and kinds.is_mutable(value):
+            self.open(b"k", 2)
+            self.put(self._key(value, packed))
+        return packed
+
+    def _sized(self, tag: bytes, size: int, body: bytes = b"") -> None:
+        if len(self.out) + size > self._max_bytes:
+            raise TooLarge
+        self.out += tag + HEADER.pack(size) + body
+
+    def finish(self) -> bytes:
+        if len(self.out) > self._max_bytes:
+            raise TooLarge
+        return bytes(self.out)
+
+
+def dumps(
+    value: Any,
+    refer: Callable[[Any], Any] = _refuse,
+    key: Callable[[Any, Packed], int] | None = None,
+) -> bytes:
+    """The message for one value. See `Writer` for `refer` and `key`."""
+    writer = Writer(refer, key)
+    writer.put(value)
+    return writer.finish()
 
 
 def loads(
     data: bytes, resolve: Callable[[Any], Any] = _refuse, link: Callable[[int, Any], Any] = _refuse
 ) -> Any:
     """`resolve` reads what `refer` gave. `link` gives this side's copy of a value with a key."""
-    position, budget = 0, MAX_ITEMS
+    position, length, budget = 0, len(data), MAX_ITEMS
 
     def take(size: int) -> bytes:
         nonlocal position
         position += size
-        if position > len(data):
+        if position > length:
             raise WireError("the message is cut short")
         return data[position - size : position]
 
@@ -91,22 +134,33 @@ def loads(
             return int.from_bytes(take(size), "little", signed=True)
         if tag in b"sb":
             return take(size).decode("utf-8", "surrogatepass") if tag == b"s" else take(size)
-        budget -= size + 4  # A collection takes about as much memory as four numbers.
+        budget -= size + _OVERHEAD
         if budget < 0:
-            raise WireError(f"it has more than {MAX_ITEMS:,} items")
+            raise TooLarge(_TOO_MANY)
         if depth > 2 * MAX_DEPTH:  # Each level can have a key around it.
             raise WireError(f"it is nested more than {MAX_DEPTH} deep")
         parts = [get(depth + 1) for _ in range(size)]
+        if tag == b"t":
+            return tuple(parts)
         if tag in b"hk":
             return resolve(*parts) if tag == b"h" else link(*parts)
         return kinds.assemble(tag, parts)
 
-    if len(data) > MAX_BYTES:
-        raise WireError(f"it is larger than {MAX_BYTES >> 20} MB")
+    if length > MAX_BYTES:
+        raise TooLarge
     try:
         value = get(0)
-    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+    except (
+        ArithmeticError,
+        ImportError,
+        LookupError,
+        RuntimeError,
+        TypeError,
+        ValueError,
+    ) as error:
         raise WireError(str(error)[:200]) from None
-    if position != len(data):
+    finally:
+        data = b""  # `get` refers to itself, so what it uses would stay until garbage is collected.
+    if position != length:
         raise WireError("the message has bytes left over")
     return value

@@ -1,156 +1,117 @@
-"""The kinds of plain data that have parts: how to take each apart, and put it together again."""
+"""Which values are plain data, and which file deals with each kind.
+
+A library's file is consulted only for a value of that library, or for its tag in a message. So no
+library is imported by an assignment that does not use it.
+"""
 
 from __future__ import annotations
 
 import datetime
-import math
-import re
-import sys
-from collections import Counter, deque
-from collections.abc import Callable, Collection
-from pathlib import Path
-from typing import Any
+import warnings
+from typing import Any, Protocol
 
-MAX_ITEMS = 1_000_000
-MUTABLE = b"ldSBaCQ"
-
-_DTYPE = re.compile(r"\|(b1|[iu]1|S[1-9]\d{0,4})|<([iu][248]|f[248]|c8|c16|U[1-9]\d{0,4})")
-_DECIMAL = re.compile(r"-?([\d.]{1,999}(E[-+]\d{1,4})?|Infinity|NaN)")
-# A class from anywhere else may have student code in it, and so is never plain.
-_LIBRARIES = {"builtins", "collections", "numpy", "fractions", "decimal", "datetime", "pathlib"}
+from autograder.wire import arrays, sparse, standard, tables, tensors, zones
+from autograder.wire.parts import NotPlain, Packed, TooLarge, WireError
 
 
-class WireError(ValueError):
-    """The bytes are not a message, or a value is too large to send."""
+class Library(Protocol):
+    """What the file for one library provides."""
+
+    TAG: bytes
+
+    def take_apart(self, value: Any) -> Packed: ...
+    def assemble(self, parts: list[Any]) -> Any: ...
+    def is_mutable(self, value: Any) -> bool: ...
+    def shares_memory(self, value: Any, /) -> bool: ...
+    def overwrite(self, target: Any, value: Any) -> None: ...
 
 
-class Record(tuple[Any, ...]):
-    """A named tuple, as it arrives."""
-
-    _fields: tuple[str, ...] = ()
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self._fields:
-            raise AttributeError(name)
-        return self[self._fields.index(name)]
-
-
-def _pairs(mapping: Any) -> list[Any]:
-    return [part for pair in mapping.items() for part in pair]
-
-
-# By class name: the tag, and what gives the parts.
-_APART: dict[str, tuple[bytes, Callable[[Any], Collection[Any]]]] = {
-    "tuple": (b"t", tuple),
-    "list": (b"l", list),
-    "set": (b"S", list),
-    "frozenset": (b"Z", list),
-    **dict.fromkeys(("dict", "defaultdict", "OrderedDict"), (b"d", _pairs)),
-    "Counter": (b"C", _pairs),
-    "dict_keys": (b"K", list),
-    "dict_items": (b"I", lambda view: _pairs(dict(view))),
-    "deque": (b"Q", lambda queue: (queue.maxlen, *queue)),
-    "bytearray": (b"B", lambda data: (bytes(data),)),
-    "complex": (b"c", lambda number: (number.real, number.imag)),
-    "Fraction": (b"q", lambda number: (number.numerator, number.denominator)),
-    "Decimal": (b"D", lambda number: (str(number),)),
-    "range": (b"R", lambda span: (span.start, span.stop, span.step)),
-    "slice": (b"L", lambda span: (span.start, span.stop, span.step)),
-    "date": (b"y", lambda day: (day.isoformat(),)),
-    "datetime": (b"Y", lambda moment: (moment.isoformat(),)),
-    "timedelta": (b"w", lambda span: (span.days, span.seconds, span.microseconds)),
-    "PosixPath": (b"p", lambda path: (str(path),)),
+_LIBRARIES: dict[str, Library] = {
+    "numpy": arrays,
+    "pandas": tables,
+    "scipy": sparse,
+    "torch": tensors,
 }
+_BY_TAG = {library.TAG: library for library in _LIBRARIES.values()}
+# Values with these tags are useful as references too, so one that is too large can stay behind.
+OPTIONAL = frozenset(_BY_TAG)
 
 
-def take_apart(value: Any, max_bytes: int) -> tuple[bytes, Collection[Any]] | None:
+def _package(value: Any) -> str:
+    return str(type(value).__module__).partition(".")[0]
+
+
+def take_apart(value: Any) -> Packed | None:
     """A value's tag and parts, or None if it is not plain data."""
-    kind = type(value)
-    if kind.__base__ is tuple and hasattr(kind, "_fields") and _only_data(kind):
-        return b"r", (tuple(value._fields), tuple(value))
-    if str(kind.__module__).partition(".")[0] not in _LIBRARIES:
+    package = _package(value)
+    if package in standard.MODULES and (packed := standard.take_apart(value)):
+        return packed
+    if standard.is_record(type(value)):
+        return Packed(b"r", (tuple(value._fields), tuple(value)))
+    try:
+        if package == "numpy":
+            return arrays.take_apart(value)
+        if package in _LIBRARIES:
+            return _take_apart_quietly(_LIBRARIES[package], value)
+        return zones.take_apart(value) if issubclass(type(value), datetime.tzinfo) else None
+    except NotPlain:
         return None
-    if kind.__name__ in _APART and not (kind is range and value[MAX_ITEMS:]):
-        tag, parts = _APART[kind.__name__]
-        return tag, parts(value)
-    numpy = sys.modules.get("numpy")
-    if (
-        numpy
-        and isinstance(value, numpy.ndarray | numpy.generic)
-        and _DTYPE.fullmatch(value.dtype.str)
-    ):
-        if value.nbytes > max_bytes:
-            raise WireError(f"it is larger than {max_bytes >> 20} MB")
-        tag = b"a" if isinstance(value, numpy.ndarray) else b"g"
-        return tag, (value.dtype.str, value.shape, numpy.asarray(value).tobytes())
-    return None
+    except TooLarge:
+        if type(value).__name__ == "ndarray":
+            raise
+        return None
 
 
-def _only_data(kind: type) -> bool:
-    """A named tuple with methods of its own stays where it is."""
-    own = [value for name, value in vars(kind).items() if name[0] != "_"]
-    return not any(callable(value) or type(value) is property for value in own)
+def _take_apart_quietly(library: Library, value: Any) -> Packed | None:
+    """The library's warnings are not the student's, and a value that it rejects is not plain."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return library.take_apart(value)
+        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+            return None
 
 
 def assemble(tag: bytes, parts: list[Any]) -> Any:
-    keys = parts[::2] if tag in b"dCI" else parts if tag in b"SZK" else ()
-    if len(keys) > 1000 and len(set(map(hash, keys))) < len(keys) - 1000:
-        raise WireError("too many keys share a hash")  # Storing them would take quadratic time.
-    match tag, parts:
-        case b"l", _:
-            return parts
-        case b"t" | b"S" | b"Z", _:
-            return (tuple if tag == b"t" else set if tag == b"S" else frozenset)(parts)
-        case b"a" | b"g", [str(dtype), tuple(shape), bytes(data)]:
-            return _array(dtype, shape, data) if tag == b"a" else _array(dtype, shape, data)[()]
-        case b"d" | b"C" | b"I", _:
-            mapping = dict(zip(keys, parts[1::2], strict=True))
-            return mapping if tag == b"d" else Counter(mapping) if tag == b"C" else mapping.items()
-        case b"K", _:
-            return dict.fromkeys(parts).keys()
-        case b"r", [tuple(fields), tuple(values)] if len(fields) == len(values):
-            record = Record(values)
-            record._fields = tuple(map(str.__str__, fields))
-            return record
-        case b"Q", [None | int() as limit, *items]:
-            return deque(items, limit)
-        case b"B", [bytes(data)]:
-            return bytearray(data)
-        case b"c", [float(real), float(imaginary)]:
-            return complex(real, imaginary)
-        case b"q", [int(top), int(bottom)] if (abs(top) | abs(bottom)).bit_length() < 10_000:
-            from fractions import Fraction
-
-            return Fraction(top, bottom)
-        case b"D", [str(text)] if _DECIMAL.fullmatch(text):
-            from decimal import Decimal
-
-            return Decimal(text)
-        case b"R", [int(), int(), int()] if _short(parts) and len(range(*parts)) <= MAX_ITEMS:
-            return range(*parts)
-        case b"L", [_, _, _]:
-            return slice(*parts)
-        case b"y" | b"Y", [str(text)]:
-            return (datetime.date if tag == b"y" else datetime.datetime).fromisoformat(text)
-        case b"w", [int(), int(), int()]:
-            return datetime.timedelta(*parts)
-        case b"p", [str(text)] if len(text) < 5000:
-            return Path(text)
-    raise WireError("the message holds a value of no known kind")
+    if tag == arrays.ARRAY:
+        return arrays.from_bytes(parts)
+    if tag == arrays.SCALAR:
+        return arrays.from_bytes(parts)[()]
+    if tag not in _BY_TAG and tag != zones.TAG:
+        return standard.assemble(tag, parts)
+    if not parts or type(parts[0]) is not str:
+        raise WireError("the message holds a value of no known kind")
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return zones.assemble(parts) if tag == zones.TAG else _BY_TAG[tag].assemble(parts)
+        except Exception as error:  # Libraries reject bad parts with exceptions of every kind.
+            raise WireError(str(error)[:200]) from None
 
 
-def _short(numbers: list[int]) -> bool:
-    return all(number.bit_length() < 200 for number in numbers)
+def is_mutable(value: Any) -> bool:
+    """Whether a piece of plain data can be changed in place."""
+    if type(value) in standard.MUTABLE:
+        return True
+    library = _LIBRARIES.get(_package(value))
+    return library is not None and library.is_mutable(value)
 
 
-def _array(dtype: str, shape: tuple[Any, ...], data: bytes) -> Any:
-    import numpy
+def shares_memory(value: Any) -> bool:
+    """Whether a mutable value can be seen or changed through some other object."""
+    return type(value) not in standard.MUTABLE and _LIBRARIES[_package(value)].shares_memory(value)
 
-    sizes = len(shape) <= 32 and all(type(n) is int and 0 <= n < 1 << 32 for n in shape)
-    if not _DTYPE.fullmatch(dtype) or not sizes:
-        raise WireError("the message holds an array of no known kind")
-    if not data and math.prod(filter(None, shape)) > MAX_ITEMS:
-        raise WireError("the message holds an empty array of enormous shape")
-    if "U" in dtype and numpy.frombuffer(data, "<u4").max(initial=0) > sys.maxunicode:
-        raise WireError("the message holds an array that is not text")
-    return numpy.frombuffer(data, dtype).reshape(shape).copy()
+
+def overwrite(target: Any, value: Any) -> None:
+    """Change a mutable value in place, so that it equals the other side's copy."""
+    if type(target) is not type(value) and type(target).__name__ != "memmap":
+        raise WireError("an argument changed its type")
+    if type(target) in standard.MUTABLE:
+        standard.overwrite(target, value)
+        return
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            _LIBRARIES[_package(target)].overwrite(target, value)
+        except Exception as error:  # The target may be read-only, for example.
+            raise WireError(str(error)[:200]) from None

@@ -1,99 +1,123 @@
-"""Lists, dicts, sets and arrays that both sides hold.
+"""Lists, dicts, sets, arrays, tables and tensors that both sides hold.
 
 Each has a key, and each side sends its changes along with its next message. So a test sees what a
 call did to its arguments, student code sees what a test did to a list that it returned, and two
 references to one list are still that on the other side.
+
+A value stays linked for as long as both sides can reach it. A change is either delivered or raises
+`WireError`.
+
+A message is a tuple: its body, then each changed value, and then, if the sender has let go of any
+values, their keys as bytes.
 """
 
 from __future__ import annotations
 
-import operator
-import sys
-from collections import deque
+import struct
 from collections.abc import Callable
 from typing import Any
 
-from autograder.wire.codec import dumps, loads
-from autograder.wire.kinds import WireError
+from autograder.wire import kinds, standard
+from autograder.wire.codec import HEADER, Writer, loads
+from autograder.wire.links import Links, State, same, state_of
+from autograder.wire.parts import Packed, TooLarge, WireError
 
-# How much stays linked after the call that passed it. Looking for changes takes time.
-KEPT_VALUES, KEPT_ITEMS = 1000, 100_000
+_KEY = struct.Struct("<q")
+_MAX_RELEASED = 250_000  # Keys beyond these wait for the next message.
 
 
 class Shared:
     def __init__(self, refer: Callable[[Any], Any], resolve: Callable[[Any], Any]) -> None:
         self.refer, self.resolve = refer, resolve
-        self.values: dict[int, Any] = {}
-        self.keys: dict[int, int] = {}  # By the value's id.
-        self.states: dict[int, Any] = {}  # What each held when it last crossed.
         self.next_key = 0
+        self._links = Links()
+        self._released: list[int] = []  # The other side has yet to be told of these.
 
     def begin(self, first_key: int) -> None:
-        """Start an exchange: let go of what nobody else holds, and of the oldest of the rest."""
-        self.next_key, count, items = first_key, 0, 0
-        for key in reversed(list(self.values)):
-            size = len(self.states[key]) // (8 if type(self.states[key]) is bytes else 1)
-            unheld = sys.getrefcount(self.values[key]) <= 2
-            if unheld or count == KEPT_VALUES or items + size > KEPT_ITEMS:
-                del self.keys[id(self.values.pop(key))], self.states[key]
-            else:
-                count, items = count + 1, items + size
+        """Start an exchange. Its keys count up from here, so a repeat of it gives the same ones."""
+        self.next_key = first_key
 
     def dumps(self, value: Any) -> bytes:
-        changed = [v for key, v in self.values.items() if _differs(_state(v), self.states[key])]
-        return dumps((value, *changed), self.refer, self._key)
+        changed = self._links.changed()
+        # A value that was changed and then dropped is kept until its change has been sent.
+        self._released += self._links.forget_unused(keep=set(changed))
+        try:
+            return self._write(value, changed, None)
+        except TooLarge:
+            return self._write(value, changed, lambda each: self._links.key_of(each) is None)
+
+    def _write(self, body: Any, changed: list[int], stays: Callable[[Any], bool] | None) -> bytes:
+        """Nothing is recorded as having crossed until the whole message has been written."""
+        sent: dict[int, tuple[int, Any, State]] = {}  # By the value's id.
+
+        def key(value: Any, packed: Packed) -> int:
+            if id(value) not in sent:
+                known = self._links.key_of(value)
+                self.next_key += known is None
+                sent[id(value)] = (self.next_key if known is None else known, value, packed.parts)
+            return sent[id(value)][0]
+
+        writer, count = Writer(self.refer, key, stays), 1
+        writer.open(b"t", 1 + len(changed) + 1)
+        writer.put(body, 1)
+        for each in changed:
+            if id(self._links.value(each)) not in sent:
+                self._write_change(writer, each, last_try=stays is not None)
+                count += 1
+        if released := self._released[:_MAX_RELEASED]:
+            writer.put(b"".join(map(_KEY.pack, released)), 1)
+            count += 1
+        HEADER.pack_into(writer.out, 1, count)
+        message = writer.finish()
+        del self._released[:_MAX_RELEASED]
+        for entry in sent.values():
+            self._links.record(*entry)
+        return message
+
+    def _write_change(self, writer: Writer, key: int, last_try: bool) -> None:
+        """A change that cannot be sent raises once. It must not fail every later message too."""
+        value = self._links.value(key)
+        try:
+            if state_of(value) is None:
+                raise WireError(f"a {type(value).__name__} changed into one that cannot be sent")
+            writer.put(value, 1)
+        except BaseException as error:
+            if last_try or not isinstance(error, TooLarge):
+                self._links.forget(key)
+                self._released.append(key)
+            raise
 
     def loads(self, data: bytes) -> Any:
         message = loads(data, self.resolve, self._link)
         if type(message) is not tuple or not message:
             raise WireError("the message has no body")
+        if len(message) > 1 and type(message[-1]) is bytes:
+            if len(message[-1]) % _KEY.size:
+                raise WireError("the message has a key out of place")
+            for (key,) in _KEY.iter_unpack(message[-1]):
+                self._links.forget(key)
         return message[0]
 
-    def _key(self, value: Any) -> int:
-        if id(value) not in self.keys:
-            self.next_key += 1
-            self.values[self.next_key], self.keys[id(value)] = value, self.next_key
-        self.states[self.keys[id(value)]] = _state(value)
-        return self.keys[id(value)]
-
     def _link(self, key: int, value: Any) -> Any:
-        mutable = type(value).__name__ == "ndarray" or isinstance(value, _COLLECTIONS)
-        if type(key) is not int or not mutable or id(value) in self.keys:
+        """This side's copy of a value that has arrived, brought up to date."""
+        state = state_of(value) if kinds.is_mutable(value) else None
+        valid = type(key) is int and abs(key) < 1 << 63 and self._links.key_of(value) is None
+        if state is None or not valid:
             raise WireError("the message has a key out of place")
-        if key in self.values:
-            _overwrite(self.values[key], value)
-        else:
-            self.values[key], self.keys[id(value)] = value, key
-        self.states[key] = _state(self.values[key])
-        return self.values[key]
+        if key not in self._links:
+            self._links.record(key, value, state)
+            return value
+        target = self._links.value(key)
+        # A value that is only passed again is left alone, since a view of it may have just changed.
+        if type(target) is not type(value) or not same(state, self._links.state(key)):
+            self._links.record(key, target, _overwrite(target, value, state))
+        return target
 
 
-_COLLECTIONS = (list, dict, set, bytearray, deque)
-
-
-def _state(value: Any) -> Any:
-    """A shallow copy. What is nested in the value has a state of its own."""
-    if isinstance(value, bytearray):
-        return bytes(value)
-    if isinstance(value, _COLLECTIONS):
-        return [*value, *value.values()] if isinstance(value, dict) else list(value)
-    return b"%a%b" % (value.shape, value.tobytes())
-
-
-def _differs(now: Any, before: Any) -> bool:
-    if type(now) is bytes:
-        return bool(now != before)
-    return len(now) != len(before) or not all(map(operator.is_, now, before))
-
-
-def _overwrite(target: Any, value: Any) -> None:
-    if not any(isinstance(target, kind) and isinstance(value, kind) for kind in _COLLECTIONS):
-        if isinstance(target, _COLLECTIONS) or isinstance(value, _COLLECTIONS):
-            raise WireError("an argument changed its type")
-        if (target.shape, target.dtype) != (value.shape, value.dtype):
-            raise WireError("it changed the shape of an argument")
-        if target.tobytes() != value.tobytes():
-            target[...] = value
-    else:
-        target.clear()
-        (target.update if isinstance(target, dict | set) else target.extend)(value)
+def _overwrite(target: Any, value: Any, wanted: State) -> State:
+    """Deliver a change, and give the target's new state."""
+    kinds.overwrite(target, value)
+    state = state_of(target)
+    if state is None or not (type(target) in standard.MUTABLE or same(state, wanted)):
+        raise WireError(f"it changed a {type(target).__name__} in a way that cannot be passed on")
+    return state
