@@ -1,16 +1,17 @@
-"""The words that students read when their code gives no answer, and how values are shown."""
+"""The words that students read when their code gives no answer."""
 
 from __future__ import annotations
 
 import re
-import reprlib
 import signal
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from autograder.model.config import Limits
+from autograder.proxy.values import call as call
+from autograder.proxy.values import describe as describe
+from autograder.proxy.values import show as show
 from autograder.sandbox.watchdog import MAX_THREADS
 from autograder.worker.adapters.parallel import THREAD_STACK_MB
 
@@ -121,54 +122,3 @@ def _where(stack: Sequence[tuple[str, int, str]]) -> str:
 
 def _at(file: str, line: int, function: str) -> str:
     return f"{file}, line {line}" + ("" if function.startswith("<") else f", in {function}")
-
-
-class _Brief(reprlib.Repr):
-    def __init__(self) -> None:
-        super().__init__()
-        self.maxlist = self.maxtuple = self.maxset = self.maxdict = 8
-        self.maxstring = self.maxother = 200
-        self.maxlevel = 3
-
-    def repr1(self, x: Any, level: int) -> str:
-        numpy = sys.modules.get("numpy")
-        if numpy and isinstance(x, numpy.ndarray):
-            text = numpy.array2string(
-                x, precision=6, threshold=20, edgeitems=2, separator=", ", suppress_small=True
-            )
-            return (
-                " ".join(text.split())[:400]
-                .replace("[ ", "[")
-                .replace(" ,", ",")
-                .replace(" ]", "]")
-            )
-        if numpy and isinstance(x, numpy.generic):
-            x = x.item()
-        if isinstance(x, int) and x.bit_length() > 1000:
-            return f"an integer of {x.bit_length():,} bits"
-        return f"{x:.10g}" if isinstance(x, float) and x % 1 else super().repr1(x, level)
-
-    def repr_Handle(self, x: Any, level: int) -> str:
-        return f"<{x._gradepack.kind} object>"
-
-    repr_Callable = repr_Handle
-
-
-show = _Brief().repr
-
-
-def describe(value: Any) -> str:
-    """A value with its kind, for when the kind is what is wrong."""
-    if value is None:
-        return "None"
-    if type(value).__name__ == "ndarray":
-        return f"an array of shape {value.shape}, {show(value)}"
-    if isinstance(value, tuple | list | dict | set):
-        kind = "tuple" if isinstance(value, tuple) else type(value).__name__
-        return f"a {kind} of length {len(value)}, {show(value)}"
-    return show(value)
-
-
-def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-    parts = [*map(show, args), *(f"{key}={show(value)}" for key, value in kwargs.items())]
-    return f"{name}({', '.join(parts)})"
