@@ -363,6 +363,11 @@ def test_a_difference_is_found_and_named(actual, expected, words):
     assert words in difference(actual, expected)
 
 
+def test_a_value_that_its_library_cannot_print_is_still_shown():
+    far = pd.Series(np.array(["20000-01-01"], "M8[s]")).dt.tz_localize("UTC")
+    assert feedback.show(far).startswith("Series([")
+
+
 def test_the_first_difference_is_shown_as_a_table():
     assert difference(SALES.assign(sold=[1, 20, 30]), SALES).splitlines() == [
         "a DataFrame with 20 at row 1, column 'sold'; expected 2.",
@@ -386,6 +391,7 @@ def test_tensors_cross_with_their_dtype_shape_and_gradient():
         torch.testing.assert_close((back, back.grad), (tensor, tensor.grad), rtol=0, atol=0)
         assert (type(back), back.requires_grad) == (torch.Tensor, tensor.requires_grad)
     assert repr(crossed([grid.shape, grid.dtype])) == "[torch.Size([3, 2]), torch.int64]"
+    assert repr(crossed(grid.max(0))) == repr(grid.max(0))
     held = Sides().call(lambda: (leaf * 2, torch.nn.Parameter(leaf), grid.to_sparse()))
     assert held == ("handle to Tensor", "handle to Parameter", "handle to Tensor")
     assert wire.loads(with_part(grid, 2, (6,))).shape == (6,)

@@ -49,6 +49,12 @@ class _Brief(reprlib.Repr):
         self.maxlevel = 3
 
     def repr1(self, x: Any, level: int) -> str:
+        try:
+            return self._any_value(x, level)
+        except Exception:  # pandas cannot print a date in the year 20000, for example.
+            return f"<{type(x).__name__} object>"
+
+    def _any_value(self, x: Any, level: int) -> str:
         if kind := library_kind(x):
             return self._library_value(kind, x, level) if level > 0 else f"<{kind}>"
         if is_dict_values(x):

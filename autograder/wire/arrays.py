@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 from autograder.wire.parts import (
@@ -163,6 +164,13 @@ def is_mutable(value: Any) -> bool:
     import numpy
 
     return isinstance(value, numpy.ndarray) and type(value).__name__ != "MaskedConstant"
+
+
+def surely_holds(array: Any, parts: Sequence[Any]) -> bool:
+    """Whether an array of numbers still has these parts. Unlike `pack`, this copies nothing."""
+    if array.dtype.kind not in "biufc" or not array.flags.c_contiguous:
+        return False
+    return (array.dtype.str, array.shape) == parts[:2] and bool(parts[2].startswith(array))
 
 
 def shares_memory(array: Any) -> bool:

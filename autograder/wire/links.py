@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 from itertools import chain, compress
 from typing import Any
 
-from autograder.wire import kinds
+from autograder.wire import arrays, kinds
 from autograder.wire.parts import Packed, TooLarge
 
 # A value's state is its parts. What is nested in it and mutable has a state of its own.
@@ -83,7 +83,9 @@ def state_of(value: Any) -> State | None:
 
 
 def _surely_unchanged(kind: type, values: Collection[Any], states: Collection[State]) -> bool:
-    """Check all the lists, sets or dicts in one pass. There can be very many of them."""
+    """A quick check of all the values of a common type, which may be very many or very large."""
+    if kind.__name__ == "ndarray":
+        return all(map(arrays.surely_holds, values, states))
     if kind is dict:
         sizes = map((2).__mul__, map(len, values))
         items = chain.from_iterable(chain.from_iterable(map(dict.items, values)))

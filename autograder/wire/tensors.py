@@ -20,6 +20,8 @@ _DTYPES = (
     *("bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"),
     *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
 )
+# These functions return a tuple of their own type, with the fields `values` and `indices`.
+_RESULTS = ("max", "min", "sort", "topk", "median", "mode", "kthvalue", "cummax", "cummin")
 
 
 def take_apart(value: Any) -> Packed:
@@ -30,6 +32,8 @@ def take_apart(value: Any) -> Packed:
         return Packed(TAG, ("dtype", name))
     if kind is torch.device and str(value) == "cpu":
         return Packed(TAG, ("cpu",))
+    if kind.__name__ in _RESULTS and kind is getattr(torch.return_types, kind.__name__):
+        return Packed(TAG, (kind.__name__, *value))
     if kind is not torch.Tensor or not _stands_alone(value):
         raise NotPlain
     gradient = None if value.grad is None else take_apart(value.grad)
@@ -64,6 +68,8 @@ def assemble(parts: list[Any]) -> Any:
             return getattr(torch, name)
         case ["cpu"]:
             return torch.device("cpu")
+        case [str(name), values, indices] if name in _RESULTS:
+            return getattr(torch.return_types, name)((values, indices))
         case ["Tensor", dtype, tuple(shape), bytes(data), bool(requires_grad), gradient]:
             require(type(dtype) is torch.dtype, "a dtype")
             require(gradient is None or type(gradient) is torch.Tensor, "a gradient")
