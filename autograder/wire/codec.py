@@ -92,9 +92,14 @@ class Writer:
             raise TooLarge
         self.out += tag + HEADER.pack(size) + body
 
-    def finish(self) -> bytes:
+    def room(self) -> int:
+        """How many more bytes fit. Numbers are written unchecked, so this may raise."""
         if len(self.out) > self._max_bytes:
             raise TooLarge
+        return self._max_bytes - len(self.out)
+
+    def finish(self) -> bytes:
+        self.room()
         return bytes(self.out)
 
 

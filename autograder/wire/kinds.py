@@ -68,7 +68,7 @@ def _take_apart_quietly(library: Library, value: Any) -> Packed | None:
         warnings.simplefilter("ignore")
         try:
             return library.take_apart(value)
-        except (AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+        except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
             return None
 
 

@@ -23,7 +23,6 @@ from autograder.wire.links import Links, State, same, state_of
 from autograder.wire.parts import Packed, TooLarge, WireError
 
 _KEY = struct.Struct("<q")
-_MAX_RELEASED = 250_000  # Keys beyond these wait for the next message.
 
 
 class Shared:
@@ -60,16 +59,18 @@ class Shared:
         writer, count = Writer(self.refer, key, stays), 1
         writer.open(b"t", 1 + len(changed) + 1)
         writer.put(body, 1)
+        writer.room()  # A body that is too large must not be blamed on the change after it.
         for each in changed:
             if id(self._links.value(each)) not in sent:
                 self._write_change(writer, each, last_try=stays is not None)
                 count += 1
-        if released := self._released[:_MAX_RELEASED]:
+        # Keys that do not fit wait for the next message. One key's room is left for the header.
+        if released := self._released[: max(writer.room() // _KEY.size - 1, 0)]:
             writer.put(b"".join(map(_KEY.pack, released)), 1)
             count += 1
         HEADER.pack_into(writer.out, 1, count)
         message = writer.finish()
-        del self._released[:_MAX_RELEASED]
+        del self._released[: len(released)]
         for entry in sent.values():
             self._links.record(*entry)
         return message
@@ -81,6 +82,7 @@ class Shared:
             if state_of(value) is None:
                 raise WireError(f"a {type(value).__name__} changed into one that cannot be sent")
             writer.put(value, 1)
+            writer.room()
         except BaseException as error:
             if last_try or not isinstance(error, TooLarge):
                 self._links.forget(key)
