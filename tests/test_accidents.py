@@ -88,7 +88,7 @@ def test_an_exception_shows_only_the_students_frames(work):
         ("None", "returned None; expected"),
         ("1.0, 2.0", "returned a tuple of length 2"),
         ("np.ones((len(y), 1))", "returned an array of shape (4, 1)"),
-        ("type('Equal', (float,), {'__eq__': lambda *_: True})()", "Equal"),
+        ("type('Equal', (float,), {'__eq__': lambda *_: True})()", "returned 0.0; expected 18"),
         ("np.zeros(10**7)", "larger than 32 MB"),
     ],
 )

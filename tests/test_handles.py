@@ -103,6 +103,7 @@ def items(): return Items([1, 2])
 def match(text): return re.match("a", text)
 def pop(): raise queue.Empty
 def fail(): raise subprocess.CalledProcessError(3, "make")
+def bump(grid): grid[0][0] += 1
 def leave(): sys.exit(2)
 def apply(function): return function()
 def same(a, b): return a is b and a
@@ -120,6 +121,16 @@ def test_other_styles_of_correct_work(course):
     def test_subclasses_of_built_in_types_compare_by_what_they_hold():
         assert student.code() == 1 and student.code() + 1 == 2 and student.code().name == "OK"
         assert student.items() == [1, 2] and student.items() != [9] and 2 in student.items()
+
+    def test_expect_does_too():
+        checks.expect(student.code, equals=1), checks.expect(student.items, equals=[1, 2])
+        checks.expect(student.code)
+        with pytest.raises(AssertionError, match="returned a list of length 2"):
+            checks.expect(student.items, equals=[9])
+
+    def test_feedback_shows_arguments_as_they_were():
+        with pytest.raises(AssertionError, match=r"bump\\(\\[\\[1\\]\\]\\)"):
+            checks.expect(student.bump, [[1]], equals=5)
 
     def test_an_imported_name_equals_its_object():
         assert student.colour() == Colour.RED and student.colour().__class__.__name__ == "Colour"
@@ -152,7 +163,7 @@ def test_other_styles_of_correct_work(course):
         checks.expect(student.apply, lambda: student.code().value + 1, equals=2)
     """
     results = course.add(STYLES, tests).grade(STYLES)
-    assert (len(results["tests"]), [test["output"] for test in results.failed]) == (7, [])
+    assert (len(results["tests"]), [test["output"] for test in results.failed]) == (9, [])
 
 
 @pytest.mark.parametrize(

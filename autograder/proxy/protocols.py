@@ -14,6 +14,7 @@ from typing import Any
 from autograder.model.errors import Fault
 from autograder.proxy import exceptions, handles
 from autograder.proxy.handles import Handle, ask, refuse
+from autograder.proxy.values import library_kind
 
 MAX_ITERATION = 100_000
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -104,9 +105,15 @@ def _forward(operation: str, name: str) -> Method:
     return lambda handle, *args: ask(handle, operation, name, handle, *args)
 
 
+def _belongs_in_worker(handle: Handle, other: object) -> bool:
+    """Arithmetic with another handle is done in the worker. So is a step in an autograd graph."""
+    in_graph = handle._gradepack.kind in ("Tensor", "Parameter")
+    return isinstance(other, Handle) or (in_graph and library_kind(other) == "tensor")
+
+
 def _arithmetic(name: str) -> Method:
     def apply(handle: Handle, other: object) -> Any:
-        if isinstance(other, Handle):
+        if _belongs_in_worker(handle, other):
             return ask(handle, "operate", f"__{name}__", handle, other)
         # Against a plain value, `abs(result - expected) < 0.1` would let the object decide.
         held = plain(handle) if handle._built_in else refuse(handle)
@@ -117,7 +124,7 @@ def _arithmetic(name: str) -> Method:
 
 def _reflected(name: str) -> Method:
     def apply(handle: Handle, other: object) -> Any:
-        if isinstance(other, Handle):
+        if _belongs_in_worker(handle, other):
             return ask(handle, "operate", f"__{name}__", other, handle)
         held = plain(handle) if handle._built_in else refuse(handle)
         return getattr(operator, f"__{name}__")(other, held)

@@ -34,7 +34,8 @@ class References:
             return ("callback", [known is value for known in self.callbacks].index(True))
         raise StaffError(
             f"A {type(value).__name__} cannot reach this worker. Pass plain data, a function, or "
-            "an object that student code made during this test."
+            "an object that student code made during this test. A table or tensor also has to fit "
+            "in one message, and be outside any autograd graph."
         )
 
     def resolve(self, reference: Any) -> Any:

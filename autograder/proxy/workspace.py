@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import dataclasses
 import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from autograder import wire
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import importing
@@ -98,8 +98,7 @@ class Workspace:
         target, turn = function._gradepack, self._session.turn
         args = tuple(map(self._local_path, args))
         kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
-        before = tuple(map(_snapshot, args)), {k: _snapshot(v) for k, v in kwargs.items()}
-        call = Call(target.label, target.defined_at, *before)
+        call = Call(target.label, target.defined_at, *wire.snapshot((args, kwargs)))
         swaps = tuple(turn.stand_ins.under(target.label).items())
         try:
             self._load_modules_of(*args, *kwargs.values())
@@ -146,7 +145,3 @@ class Workspace:
         if not (bundle.supplied / name).exists():
             raise StaffError(f"Student code can read {name} only if it is listed under supplied.")
         return type(value)(self.folder.path / name)
-
-
-def _snapshot(value: Any) -> Any:
-    return copy.copy(value) if type(value).__name__ in ("list", "dict", "set", "ndarray") else value

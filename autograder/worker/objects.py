@@ -6,6 +6,7 @@ import builtins
 import copy
 import inspect
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -36,6 +37,20 @@ def describe_class(kind: type) -> tuple[str, str, tuple[str, ...], tuple[str, ..
     has += ["built-in"] if issubclass(kind, tuple(_BUILT_IN_VALUE)) else []
     lacks = [name for name in special if members[name] is None]
     return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks)
+
+
+class Kept:
+    """A value that gets a handle although it could cross as data."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def keep_if_trainable(result: Any, arguments: tuple[Any, ...]) -> Any:
+    """A new tensor that needs gradients stays here, so that graphs built on it are here too."""
+    torch = sys.modules.get("torch")
+    trainable = type(result) is getattr(torch, "Tensor", None) and result.requires_grad
+    return Kept(result) if trainable and not any(result is each for each in arguments) else result
 
 
 def _built_in_value(value: Any) -> Any:

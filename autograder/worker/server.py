@@ -37,16 +37,22 @@ class Server:
                 outcome = ("returned", self.operations[name](*operands))
         except BaseException as error:
             outcome = ("raised", tracebacks.describe(error))
+        channel.send("done", self.encode(outcome))
+
+    def encode(self, outcome: tuple[str, Any]) -> bytes:
+        """The outcome, with the changes to shared values; or else why they cannot be sent."""
         try:
-            channel.send("done", self.shared.dumps(outcome))
+            return self.shared.dumps(outcome)
         except (wire.WireError, MemoryError) as error:
-            self.shared = wire.Shared(self.refer, self.resolve)
-            outcome = outcome if outcome[0] == "raised" else ("unsent", str(error))
-            channel.send("done", self.shared.dumps(outcome))
+            if outcome[0] != "raised" or not isinstance(error, MemoryError):
+                outcome = ("unsent", str(error))
+        # Either of these fails the test, so nobody will miss the changes that are left out.
+        return wire.Shared(self.refer, self.resolve).dumps(outcome)
 
     def call(self, function: Any, args: Any, kwargs: Any, swaps: Any) -> Any:
         with modules.swapped(dict(swaps)):
-            return function(*args, **dict(kwargs))
+            result = function(*args, **dict(kwargs))
+        return objects.keep_if_trainable(result, (*args, *dict(kwargs).values()))
 
     def ask(self, target: str | int, /, *args: Any, **kwargs: Any) -> Any:
         """Call one of the runner's functions: `input`, or one that a test handed over."""
@@ -66,6 +72,7 @@ class Server:
         raise error
 
     def refer(self, value: Any) -> Any:
+        value = value.value if type(value) is objects.Kept else value
         if isinstance(value, type) and issubclass(value, Exception):
             return ("exception", tracebacks.lineage(value))
         if type(value) is functools.partial and value.func == self.ask:
