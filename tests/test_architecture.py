@@ -84,14 +84,14 @@ def test_only_the_command_line_and_the_programs_entries_print():
     }  # It prints for the student's program.
 
 
-def test_one_file_reaches_into_pytest_and_mock():
+def test_one_file_on_each_side_reaches_into_pytest_and_mock():
     private = ("_pytest", "unittest.mock")
     users = {
         module
         for module, path in SOURCES.items()
         if any(name.startswith(private) for name in imported_names(module, path.read_text()))
     }
-    assert users == {"autograder.runner.patches"}
+    assert users == {"autograder.runner.patches", "autograder.worker.testing.patches"}
 
 
 def test_the_harness_knows_no_assignment_and_unpickles_nothing():

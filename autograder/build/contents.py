@@ -10,7 +10,17 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from autograder.build import csv_files, documents, handouts, leaks, lock, points, remote, suite
+from autograder.build import (
+    csv_files,
+    documents,
+    handouts,
+    in_worker,
+    leaks,
+    lock,
+    points,
+    remote,
+    suite,
+)
 from autograder.build.course import LOCK, SCRIPTS, Files, Source, script
 from autograder.build.libraries import Libraries
 from autograder.build.requirements import Pinner
@@ -18,11 +28,12 @@ from autograder.build.starter import check_syntax, split_solution
 from autograder.grading import environment
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
-from autograder.model.bundle import FORMAT, PACKAGE, Bundle
+from autograder.model.bundle import FORMAT, PACKAGE, Bundle, Views
 from autograder.model.cache import files_in
 from autograder.model.config import Config, load
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
+from autograder.sandbox import preload
 
 Say = Callable[[str], None]
 _BUILD_ONLY = ("templates/", LOCK)
@@ -80,7 +91,11 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
 
     python = environment.provide(Bundle(root), say)
     draft.libraries.check_installed(python)
-    tests = _list_tests(source, Bundle(root), python)
+    if config.in_worker:
+        tests, views, pruned = _list_both_kinds(draft, root, python)
+    else:
+        tests, views, pruned = _list_isolated(source, Bundle(root), python), {}, {}
+    tests = points.apply(tests, config, source.config_file)
 
     rendered = handouts.render(source, Bundle(root), tests, python, say)
     starter = draft.starter | documents.for_starter(rendered, config.starter)
@@ -90,7 +105,10 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
 
     blanks = _under("starter", {name: starter[name] for name in config.submit if name in starter})
     manifest["preload"] = draft.libraries.preload(python)
-    manifest["files"] = _digests(files | blanks | _under("supplied", draft.supplied))
+    if views:
+        manifest["preload"].append(preload.IN_WORKER)
+        manifest["views"] = views
+    manifest["files"] = _digests(files | pruned | blanks | _under("supplied", draft.supplied))
     manifest["checks"] = list(map(dataclasses.asdict, tests))
     _write(root, blanks | _harness_files() | _manifest_file(manifest))
 
@@ -124,9 +142,31 @@ def _check_names(source: Source, config: Config, assignment: Files, solution: Fi
             raise UserError(f"{where}: follow_through: {name} is not a submitted module.function")
 
 
+def _list_both_kinds(
+    draft: Draft, root: Path, python: Path
+) -> tuple[list[GradedTest], Views, Files]:
+    """The tests, their views, and the pruned files that this has added to the bundle."""
+    source, config, manifest = draft.source, draft.config, _manifest(draft)
+    # While a bundle has no views, its runner lists the tests beside the solution, with no proxies.
+    direct = in_worker.choose(source, config, _list_tests(source, Bundle(root), python))
+    students_have = [*config.submit, *draft.supplied]
+    views, pruned = in_worker.make_views(source, draft.assignment, students_have, direct, python)
+    _write(root, pruned | _manifest_file(manifest | {"views": views}))
+    any_isolated = not all(test.in_worker for test in direct)
+    isolated = _list_isolated(source, Bundle(root), python) if any_isolated else []
+    _write(root, _manifest_file(manifest))  # Documents are made from the files as written.
+    return in_worker.merge(direct, isolated), views, pruned
+
+
+def _list_isolated(source: Source, bundle: Bundle, python: Path) -> list[GradedTest]:
+    listed = bundle.config.in_worker
+    remote.call(python, suite.check, bundle.assignment, source.assignment, bundle.modules, listed)
+    return _list_tests(source, bundle, python)
+
+
 def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest]:
-    """The tests as they will be graded, each with its final weight and visibility."""
-    visibility = remote.call(python, suite.inspect, source.assignment, bundle.modules)
+    """The tests that a runner finds, each with its final visibility."""
+    visibility = remote.call(python, suite.default_visibility, source.assignment)
     with Parents(bundle, python) as parents:
         try:
             tests = Grader(parents, trusted=True).list_tests()
@@ -134,8 +174,7 @@ def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest
             raise UserError(f"{source.assignment}: {error}") from None
     if not tests:
         raise UserError(f"{source.assignment} has no tests; they go in files named test*.py")
-    tests = [dataclasses.replace(test, visibility=test.visibility or visibility) for test in tests]
-    return points.apply(tests, bundle.config, source.config_file)
+    return [dataclasses.replace(test, visibility=test.visibility or visibility) for test in tests]
 
 
 def _manifest(draft: Draft) -> dict[str, Any]:

@@ -7,12 +7,12 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from autograder.build import examples
+from autograder.build import examples, in_worker
 from autograder.build.course import Source
 from autograder.grading import pool
 from autograder.grading.grader import Grader
 from autograder.model.bundle import Bundle
-from autograder.model.config import Config
+from autograder.model.config import Config, in_worker_advice
 from autograder.model.errors import UserError
 from autograder.model.results import Grade
 
@@ -22,6 +22,10 @@ _ADVICE = (
     "Student code runs in a worker. Tests reach it by importing it, and through "
     "autograder.checks: run for a program, spy for its calls, operate for an object's operators, "
     "read_text or syntax_tree for its source. See docs/reference.md."
+)
+_IN_WORKER_ADVICE = (
+    "This test runs in a worker, which holds only the code and the files that its tests name. "
+    "See docs/in_worker.md."
 )
 
 
@@ -35,7 +39,7 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
             if isinstance(grade, Exception):
                 raise UserError(f"{source.name}: grading failed: {grade}")
             if upload == bundle.solution:  # If this fails, the other grades mean nothing.
-                _check_solution(source, grade)
+                _check_solution(source, bundle.config, grade)
                 _check_headroom(source, bundle.config, grade)
             grades[upload] = grade
     starter = grades[starter_zip]
@@ -49,7 +53,7 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
     return (
         f"The solution earns {starter.max_score:g} of {starter.max_score:g}, and the starter "
         f"{starter.score:g}, none of it for code. Examples graded as they say: "
-        f"{len(known) - wrong} right, {wrong} wrong."
+        f"{len(known) - wrong} right, {wrong} wrong.\n{in_worker.summary(bundle.tests)}"
     )
 
 
@@ -70,7 +74,7 @@ def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
     return grader().grade(upload)
 
 
-def _check_solution(source: Source, grade: Grade) -> None:
+def _check_solution(source: Source, config: Config, grade: Grade) -> None:
     failed = [row for row in grade.rows if not row.passed]
     if not failed:
         return
@@ -81,8 +85,13 @@ def _check_solution(source: Source, grade: Grade) -> None:
     # When the test itself broke, its trace says it all, and the message is meant for students.
     if grade.fault or not (row.trace and (row.grader_fault or row.doubtful)):
         lines.append(grade.fault or grade.refusal or row.message)
-    if row.doubtful or row.cause:
-        lines.append(_ADVICE)
+    if row.test.in_worker:
+        lines += [_IN_WORKER_ADVICE] if row.doubtful or row.cause else []
+    elif not grade.fault:
+        lines += [_ADVICE] if row.doubtful or row.cause else []
+        isolated = [each.test.id.partition("[")[0] for each in failed if not each.test.in_worker]
+        advice = in_worker_advice(config.in_worker, isolated)
+        lines.append(f"If the test and the solution are right, it cannot work isolated. {advice}")
     if others:
         lines.append(f"To see them all, grade {source.name} {source.solution}")
     raise UserError("\n".join(lines))

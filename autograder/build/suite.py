@@ -8,6 +8,7 @@ from pathlib import Path
 
 from autograder.build import remote, syntax
 from autograder.model.cache import files_in
+from autograder.model.config import in_worker_advice
 from autograder.model.errors import UserError
 from autograder.model.text import decode
 
@@ -29,17 +30,22 @@ def check_syntax(assignment: Path, python: Path) -> None:
         raise UserError(f"{path}, line {number}: {reason}")
 
 
-def inspect(assignment: Path, modules: Sequence[str]) -> str:
-    """Refuse what cannot be graded rightly, and return the tests' default visibility.
+def check(isolated: Path, assignment: Path, modules: Sequence[str], listed: Sequence[str]) -> None:
+    """Refuse what an isolated test cannot grade rightly.
 
-    This parses the tests, so it is called on the zip's Python.
+    `isolated` has the runner's copy of the assignment, and `listed` is its `in_worker`. This and
+    `default_visibility` parse the tests, so they are called on the zip's Python.
     """
-    _check_calls(assignment, modules)
-    return _default_visibility(assignment)
+    problems = list(_problems(isolated, modules))
+    if problems:
+        path, node, reason = problems[0]
+        patterns = [_tests_around(path, node, isolated) for path, node, _ in problems]
+        where = _at(assignment / path.relative_to(isolated), node)
+        raise UserError(f"{where}: {reason}\n{in_worker_advice(listed, patterns)}")
 
 
-def _check_calls(assignment: Path, modules: Sequence[str]) -> None:
-    for path, node in _nodes(assignment):
+def _problems(folder: Path, modules: Sequence[str]) -> Iterator[tuple[Path, ast.AST, str]]:
+    for path, node in _nodes(folder):
         name = _called(node)
         advice = _LOOKS_AT_THE_GRADER.get(name)
         operands = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
@@ -48,12 +54,31 @@ def _check_calls(assignment: Path, modules: Sequence[str]) -> None:
         if "sys.modules" in map(ast.unparse, operands) and names and names[0] not in modules:
             name, advice = "sys.modules", _SOURCE
         if advice:
-            raise UserError(
-                f"{_at(path, node)}: {name} cannot see into the student's worker. {advice}"
-            )
+            yield path, node, f"{name} cannot see into the student's worker. {advice}"
 
 
-def _default_visibility(assignment: Path) -> str:
+def _tests_around(path: Path, node: ast.AST, folder: Path) -> str:
+    """The narrowest pattern that surely matches every test that runs a line."""
+    if not (path.match("test*.py") or path.match("*_test.py")):
+        return "*"
+    parts, scope = [path.relative_to(folder).as_posix()], ast.parse(decode(path.read_bytes())).body
+    line = getattr(node, "lineno", 0)
+    while around := [each for each in scope if each.lineno <= line <= (each.end_lineno or 0)]:
+        match around[0]:
+            case ast.ClassDef(name=name, body=scope) if _holds_tests(scope):
+                parts.append(name)
+            case ast.FunctionDef(name=name) if name.startswith("test"):
+                return "::".join([*parts, name])
+            case _:
+                break
+    return "::".join(parts)
+
+
+def _holds_tests(body: Sequence[ast.stmt]) -> bool:
+    return any(getattr(each, "name", "").startswith("test") for each in body)
+
+
+def default_visibility(assignment: Path) -> str:
     """What an existing suite's own script tells JSONTestRunner."""
     visibility = "visible"
     for path, node in _nodes(assignment):

@@ -11,7 +11,7 @@ from typing import Any
 from autograder.build import advice
 from autograder.build.course import SCRIPTS, Source
 from autograder.build.staging import staged
-from autograder.model.bundle import Bundle, open_zip
+from autograder.model.bundle import MADE_ON_FIRST_USE, Bundle, open_zip
 from autograder.model.cache import files_in, fingerprint
 from autograder.model.results import write_json
 
@@ -63,7 +63,7 @@ def _make_and_prove(
         starter = new / f"{source.name}-starter.zip"
         autograder = new / f"{source.name}-autograder.zip"
         _zip(contents / "starter", starter)
-        _zip(contents / "autograder", autograder, leave_out="supplied")
+        _zip(contents / "autograder", autograder, leave_out=MADE_ON_FIRST_USE)
         bundle = open_zip(autograder)
         proof = verify(source, bundle, provide(bundle, say), starter)
         names = [path.relative_to(new).as_posix() for path in files_in(new)]
@@ -73,14 +73,14 @@ def _make_and_prove(
     return bundle, names, proof
 
 
-def _zip(folder: Path, target: Path, leave_out: str = "") -> None:
+def _zip(folder: Path, target: Path, leave_out: tuple[str, ...] = ()) -> None:
     """The same files always give the same bytes."""
     import zipfile
 
     with zipfile.ZipFile(target, "w") as archive:
         for path in files_in(folder):
             name = path.relative_to(folder).as_posix()
-            if name.partition("/")[0] != leave_out:
+            if name.partition("/")[0] not in leave_out:
                 member = zipfile.ZipInfo(name, (2000, 1, 1, 0, 0, 0))
                 member.external_attr = (0o100755 if name in SCRIPTS else 0o100644) << 16
                 archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)

@@ -8,8 +8,11 @@ assignment/       assignment.toml, the tests and the data
 solution/         the reference solution, without markers
 starter/          the starter's version of each file that comes from the solution
 supplied/         what is laid over every submission
+views/            pruned copies of the tests' files, if any test is listed under `in_worker`
+isolated/         in that case, the assignment without what only those tests use
 
-In format 2, the zip does not hold `supplied/`. It is copied from the other folders on first use.
+In format 2, the zip holds neither `supplied/` nor `isolated/`. They are copied from the other
+folders on first use.
 """
 
 from __future__ import annotations
@@ -34,13 +37,16 @@ if TYPE_CHECKING:
 FORMAT = 2
 PACKAGE = Path(__file__).parents[1]
 _FORMAT_1_PYTHON = "3.10"
+MADE_ON_FIRST_USE = ("supplied", "isolated")
+# A view is what some tests get to see of the assignment. For each of its files, it names the
+# folder of the zip that holds the right version.
+Views = dict[str, dict[str, str]]
 
 
 class Bundle:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self.assignment = root / "assignment"
-        self.data = self.assignment / "data"
+        self.as_written = root / "assignment"
         self.solution = root / "solution"
         self.starter = root / "starter"
         self.supplied = root / "supplied"
@@ -54,10 +60,16 @@ class Bundle:
         self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
         self.packages: list[str] = manifest["packages"]  # Students are told about these.
         self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
+        self.views: Views = manifest.get("views", {})
+        # This is the folder from which the runner imports tests.
+        self.assignment = root / "isolated" if self.views else self.as_written
+        self.data = self.assignment / "data"
         self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
         if self.format > 1 and not self.supplied.exists():
             make_whole(self.supplied, lambda folder: self._supply(manifest["supplied"], folder))
+        if self.views and not self.assignment.exists():
+            make_whole(self.assignment, lambda folder: self.copy_view("isolated", folder))
 
     @cached_property
     def tests(self) -> list[GradedTest]:
@@ -69,7 +81,7 @@ class Bundle:
     def config(self) -> Config:
         from autograder.model import config
 
-        return config.load(self.assignment / "assignment.toml")
+        return config.load(self.as_written / "assignment.toml")
 
     @cached_property
     def pins(self) -> list[str]:
@@ -104,6 +116,9 @@ class Bundle:
                 sys.path, sys.meta_path = path, finders
         return self._references[name]
 
+    def copy_view(self, name: str, folder: Path) -> None:
+        self._supply(self.views[name], folder)
+
     def _take_own_modules(self) -> dict[str, ModuleType]:
         """Remove the submitted and supplied modules from `sys.modules`, and return them."""
         own = {*self.modules, *(path.stem for path in self.supplied.glob("*"))}
@@ -115,7 +130,7 @@ class Bundle:
         return path.read_text("utf-8").split() if path.exists() else []
 
     def _supply(self, origins: dict[str, str], folder: Path) -> None:
-        """Copy each supplied file from the folder that holds it. The grader reports a lost one."""
+        """Copy each file from the folder that holds it. The grader reports a lost one."""
         import shutil
 
         for name, origin in origins.items():

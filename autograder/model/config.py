@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import re
 import shlex
@@ -111,6 +112,7 @@ class Config:
     requirements: list[str] = field(default_factory=list)
     system_packages: list[str] = field(default_factory=list)
     follow_through: list[str] = field(default_factory=list)
+    in_worker: list[str] = field(default_factory=list)
     points: dict[str, float] = field(default_factory=dict)
     manual: dict[str, float] = field(default_factory=dict)
     public: Public = field(default_factory=Public)
@@ -179,6 +181,15 @@ def suggest(name: str, known: typing.Iterable[str]) -> str:
 
     near = difflib.get_close_matches(name, list(known), 1)
     return f" Did you mean {near[0]}?" if near else ""
+
+
+def in_worker_advice(listed: typing.Iterable[str], more: typing.Iterable[str]) -> str:
+    """The setting that makes more tests run as under pytest, with what it lists already."""
+    patterns = json.dumps(list(dict.fromkeys([*listed, *more])), ensure_ascii=False)
+    return (
+        "To run it beside the student's code, as plain pytest would, put this at the top of "
+        f"assignment.toml:\n    in_worker = {patterns}"
+    )
 
 
 _KINDS = {

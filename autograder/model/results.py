@@ -17,6 +17,7 @@ from autograder.model.text import printable, trim
 # Gradescope cuts each output at 100,000 characters, which would break an embedded image.
 OUTPUT_CAP = 100_000
 MESSAGE_CAP = 6_000
+ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
 ALL_PASSED = "Every check that students can see before grades are published has passed."
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
@@ -33,6 +34,10 @@ class GradedTest:
     number: str | None = None
     leaderboard: str | None = None
     order: str = "desc"
+    in_worker: bool = False
+    # The runner never imports an `in_worker` test, so it needs these two from the build.
+    limits: dict[str, float] = field(default_factory=dict)
+    hide_errors: str = ""
 
     @property
     def visible(self) -> bool:
@@ -47,10 +52,21 @@ class GradedTest:
         """The name, to quote in a sentence."""
         return self.name.rstrip(".")
 
+    @property
+    def view(self) -> str:
+        """Which of the bundle's views it runs in. Tests with the same view share a worker."""
+        return f"{self.visibility} tests of {self.file}" if self.in_worker else ISOLATED
+
+    @property
+    def names(self) -> list[str]:
+        """Its tags, file, classes and name, each alone and as pytest would select it."""
+        parts = self.id.partition("[")[0].split("::")
+        selectors = ["::".join(parts[:end]) for end in range(2, len(parts) + 1)]
+        return [self.id, *parts, *selectors, self.id.rpartition("::")[2], *self.tags]
+
     def matches(self, pattern: str) -> bool:
         """Whether this has such a tag, file, class or test name. * is a wildcard."""
-        names = [self.id, *self.id.partition("[")[0].split("::"), self.id.rpartition("::")[2]]
-        return any(name == pattern or fnmatchcase(name, pattern) for name in names + self.tags)
+        return any(name == pattern or fnmatchcase(name, pattern) for name in self.names)
 
 
 @dataclass

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
-import numbers
 from typing import Any
 
 from gradescope_utils.autograder_utils import decorators
@@ -12,16 +10,9 @@ from gradescope_utils.autograder_utils import decorators
 from autograder.model.config import Config
 from autograder.model.errors import StaffError
 from autograder.model.results import GradedTest
+from autograder.worker.testing.patches import finite_number
 
 VISIBILITIES = ("visible", "hidden", "after_published", "after_due_date")
-
-
-def finite_number(value: Any) -> float | None:
-    """A finite number of any kind as a float; otherwise None."""
-    try:
-        return float(value) if isinstance(value, numbers.Real) and math.isfinite(value) else None
-    except OverflowError:
-        return None
 
 
 def describe(item: Any, config: Config) -> GradedTest:
@@ -48,4 +39,6 @@ def describe(item: Any, config: Config) -> GradedTest:
         number=getattr(test, "__number__", None),
         leaderboard=getattr(test, "__leaderboard_column__", None),
         order=getattr(test, "__leaderboard_sort_order__", "desc"),
+        limits=getattr(test, "__limits__", {}),
+        hide_errors=str(getattr(test, "__hide_errors__", None) or ""),
     )

@@ -1,6 +1,7 @@
 """Stops a test from running student code in the runner, or from relying on a patch in vain.
 
 The build runs every test, so these errors reach the author, with the line, before any student.
+It adds the `in_worker` setting that would let the test do what it tried.
 """
 
 from __future__ import annotations

@@ -19,7 +19,7 @@ from autograder.proxy.budget import Budget
 from autograder.proxy.context import Context
 from autograder.proxy.reporter import EXHIBIT_SIZE, Reporter
 from autograder.proxy.session import Session
-from autograder.runner import plugin
+from autograder.runner import listing, plugin
 from autograder.runner.guard import Guard
 from autograder.sandbox import linux
 from autograder.sandbox.connection import Sandbox
@@ -60,6 +60,10 @@ def _run(
     submission = Submission(Path(job["folder"]), missing=job["missing"])
     sandbox = Sandbox(supervisor, Layers(**job["layers"]), job["site"])
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
+    if tests is None and bundle.config.in_worker and not bundle.views:
+        # Only the build lists tests, and only with the solution, so there is nothing to guard.
+        session = Session(bundle, submission, sandbox, reporter, budget, lambda *_: None)
+        return listing.list_directly(Context(session, start_runs=False))
     guard = Guard(bundle.assignment, submission.folder.parent)
     session = Session(bundle, submission, sandbox, reporter, budget, guard.before_request)
     # A few chosen tests may need none of the shared runs.

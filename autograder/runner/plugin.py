@@ -14,15 +14,18 @@ from typing import Any
 
 import pytest
 
+from autograder.model.config import in_worker_advice
 from autograder.model.errors import MachineError, StaffError
 from autograder.model.results import GradedTest, Row
 from autograder.model.text import trim
 from autograder.proxy.context import Context
 from autograder.proxy.finder import Finder
-from autograder.runner import decorators, patches, scoring, streams
+from autograder.runner import decorators, listing, patches, scoring, streams
 from autograder.runner.follow_through import FollowThrough
+from autograder.runner.in_worker import InWorker
 from autograder.runner.schedule import Schedule
 from autograder.runner.sharing import Sharing
+from autograder.worker.testing import patches as common
 
 PRINTED_SIZE = 1500
 _UNUSED_PLUGINS = (
@@ -40,23 +43,23 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     sys.path[:] = [str(folder), *filter(None, sys.path), str(bundle.supplied)]
     warnings.simplefilter("ignore")  # The runner's own would show among the student's output.
-    patches.remember_score_wrappers()
-    patches.redirect_submitted_files(context.session.submission.folder)
+    common.remember_score_wrappers()
+    common.redirect_submitted_files(context.session.submission.folder)
     if tests is None:
-        found = sorted({*folder.rglob("test*.py"), *folder.rglob("*_test.py")})
-        files = [str(path) for path in found if not path.is_relative_to(bundle.data)]
+        files = listing.test_files(folder)
     else:
-        files = sorted({str(folder / test.file) for test in tests})
-    if not files:
-        return
-    options = ["-s", "-c", os.devnull, f"--rootdir={folder}", f"--confcutdir={folder}"]
-    options += ["--continue-on-collection-errors", *(f"-pno:{n}" for n in _UNUSED_PLUGINS.split())]
-    os.chdir(folder)
+        files = sorted({str(folder / test.file) for test in tests if not test.in_worker})
     plugin = Plugin(context, tests)
+    if not files:
+        return plugin.run_tests(tests or [])
+    options = common.options(folder, _UNUSED_PLUGINS.split())
+    os.chdir(folder)
     with streams.captured() as printed:
         status = pytest.main([*options, *files], [plugin])
     if not plugin.finished:
-        raise plugin.crash or StaffError(f"pytest stopped with {status!r}: {printed.getvalue()}")
+        stopped = f"pytest stopped with {status!r}: {printed.getvalue()}"
+        advice = in_worker_advice([], ["*"]) if tests is None else ""
+        raise plugin.crash or StaffError(stopped + advice)
 
 
 class Plugin:
@@ -64,6 +67,7 @@ class Plugin:
         self.context, self.session, self.tests = context, context.session, tests
         self.finder, self.sharing = Finder(context), Sharing(context)
         self.follow_through = FollowThrough(context.session.bundle)
+        self.in_worker = InWorker(context.session, tests or [])
         self.items: dict[str, Any] = {}
         self.uncollected: dict[str, BaseException] = {}  # Why a test file could not be imported.
         self.errors: list[BaseException] = []  # These are the running test's.
@@ -75,7 +79,7 @@ class Plugin:
         sys.meta_path.insert(0, self.finder)
 
     def pytest_configure(self, config: pytest.Config) -> None:
-        patches.turn_off_debugger(config)
+        common.turn_off_debugger(config)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Hook:
@@ -85,7 +89,7 @@ class Plugin:
         self.session.turn.renew_allowance()
         with self.sharing.set_up_for(collector):
             report = yield
-        if error := patches.collection_error(report):
+        if error := common.collection_error(report):
             self.uncollected[collector.nodeid] = error
         return report
 
@@ -109,8 +113,7 @@ class Plugin:
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Hook:
         """Note every failure: of a set-up, the test, a subtest or a teardown."""
         report = yield
-        self.errors += [call.excinfo.value] if call.excinfo else []
-        self.errors += patches.take_further_errors(item)
+        self.errors += common.take_errors(item, call)
         return report
 
     def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[Any]) -> bool:
@@ -130,8 +133,9 @@ class Plugin:
     def list_tests(self) -> None:
         bundle = self.session.bundle
         for file, error in self.uncollected.items():
-            where = scoring.line_of_test(error, bundle.assignment) or file
-            raise StaffError(f"{where}\n{scoring.summary(error)}")
+            advice = in_worker_advice(bundle.config.in_worker, self.uncollected)
+            problem = listing.problem(file, error, bundle.assignment)
+            raise StaffError(f"{problem}\nIf the file is right, it cannot work isolated. {advice}")
         for item in self.items.values():
             self.session.reporter.send("test", decorators.describe(item, bundle.config))
 
@@ -143,6 +147,7 @@ class Plugin:
         visible, hidden = ([t for t in tests if t.visible == flag] for flag in (True, False))
         for row in schedule.rows(visible, later=hidden):
             self.session.reporter.send("row", row)
+        self.in_worker.close()
         if hidden:
             self.context.runs.wait()
             self.session.reporter.begin_hidden_tests()
@@ -151,7 +156,7 @@ class Plugin:
 
     def own_limits(self, test: GradedTest) -> dict[str, Any]:
         item = self.items.get(test.id)
-        return getattr(item.function, "__limits__", {}) if item else {}
+        return getattr(item.function, "__limits__", {}) if item else test.limits
 
     def run_test(
         self, test: GradedTest, following: GradedTest | None, trial_seconds: float = math.inf
@@ -174,22 +179,30 @@ class Plugin:
         broken_helpers: Sequence[str],
     ) -> scoring.Outcome:
         self.session.begin_turn(test.id, self.own_limits(test), broken_helpers, trial_seconds)
-        if not (item := self.items.get(test.id)):
+        item = None if test.in_worker else self.items.get(test.id)
+        if not (item or test.in_worker):
             error = self.uncollected.get(test.file) or LookupError("no such test")
             return scoring.score(test, [error], self.session)
+        with streams.captured() as printed:
+            outcome = self.run_isolated(test, item, following) if item else self.in_worker.run(test)
+        if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
+            outcome.add_line(f"Printed during this check:\n{text}")
+        row = outcome.row
+        instead = getattr(item.function, "__hide_errors__", None) if item else test.hide_errors
+        if instead and not row.grader_fault:
+            row.message, row.cause = "" if row.passed else str(instead), ""
+        return outcome
+
+    def run_isolated(
+        self, test: GradedTest, item: pytest.Item, following: GradedTest | None
+    ) -> scoring.Outcome:
         self.sharing.enter(item)
         self.finder.forget()
         self.errors = []
-        with streams.captured() as printed:
-            patches.run_item(item, self.items.get(following.id) if following else None)
-            outcome = scoring.score(test, self.errors, self.session)
-        row = outcome.row
-        if not row.passed:
+        patches.run_item(item, self.items.get(following.id) if following else None)
+        outcome = scoring.score(test, self.errors, self.session, *common.take_set_values())
+        if not outcome.row.passed:
             self.sharing.after_failure()
-        if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
-            outcome.add_line(f"Printed during this check:\n{text}")
-        if (instead := getattr(item.function, "__hide_errors__", None)) and not row.grader_fault:
-            row.message, row.cause = "" if row.passed else str(instead), ""
         return outcome
 
     @pytest.fixture(scope="class")

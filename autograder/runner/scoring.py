@@ -5,12 +5,10 @@ from __future__ import annotations
 import errno
 import os
 import traceback
-import unittest
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import pytest
+from typing import Any
 
 from autograder.checks.calls import Mismatch, diagnose
 from autograder.model.errors import MachineError, StaffError, is_shortage
@@ -20,13 +18,11 @@ from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.session import Session
 from autograder.proxy.turn import Turn
-from autograder.runner import patches
-from autograder.runner.decorators import finite_number
+from autograder.proxy.verdicts import Unusable
 from autograder.sandbox.connection import FILES_PER_DISK
+from autograder.worker.testing.patches import FAILURES, SKIPS, finite_number
 
 NEARLY_FULL_BYTES = 16 << 20
-_SKIPS = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
-_FAILURES = (AssertionError, pytest.fail.Exception)
 
 
 @dataclass(frozen=True)
@@ -39,12 +35,20 @@ class Outcome:
         self.row.message = f"{self.row.message}\n\n{text}".strip()
 
 
-def score(test: GradedTest, errors: Sequence[BaseException], session: Session) -> Outcome:
-    """The outcome of the turn that has just ended. Raises MachineError if there is none."""
+def score(
+    test: GradedTest,
+    errors: Sequence[BaseException],
+    session: Session,
+    set_score: Any = None,
+    value: Any = None,
+) -> Outcome:
+    """The outcome of the turn that has just ended. Raises MachineError if there is none.
+
+    The last two are what the test gave `set_score` and `set_leaderboard_value`.
+    """
     turn, weight = session.turn, test.weight or 0
     row = Row(test, 0 if errors else weight, image=turn.image, ran_code=turn.ran_code)
-    set_score, value = patches.take_set_values()
-    if set_score is not None and not any(isinstance(error, _SKIPS) for error in errors):
+    if set_score is not None and not any(isinstance(error, SKIPS) for error in errors):
         row.score = round(min(max(finite_number(set_score) or 0, 0), weight), 6)
     row.passed = not errors and row.score == weight
     row.value = value[:200] if isinstance(value, str) else finite_number(value)
@@ -59,7 +63,11 @@ def score(test: GradedTest, errors: Sequence[BaseException], session: Session) -
 def summary(error: BaseException) -> str:
     if fault := fault_of(error):
         return str(fault)
-    return str(error) if isinstance(error, StaffError) else f"{type(error).__name__}: {error}"
+    return (
+        str(error)
+        if isinstance(error, StaffError | Unusable)
+        else f"{type(error).__name__}: {error}"
+    )
 
 
 def line_of_test(error: BaseException, assignment: Path) -> str:
@@ -94,7 +102,7 @@ def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
     last = turn.recent_calls[-1] if turn.recent_calls and not turn.ran_program else None
     if fault := fault_of(error):
         row.message, row.cause = str(fault), fault.cause
-    elif isinstance(error, _SKIPS):
+    elif isinstance(error, SKIPS):
         row.message = f"Skipped, so it earns nothing: {error}"
         return None
     elif type(error) is NameError:  # No result of a student's can make a test lack a name.
@@ -121,7 +129,7 @@ def _mismatch(error: BaseException, turn: Turn) -> Mismatch | None:
 
 
 def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
-    if isinstance(error, _FAILURES):
+    if isinstance(error, FAILURES):
         # The author's own words are enough, without pytest's account of the assertion.
         row.message = (str(error).strip() or "The check failed.").partition("\nassert ")[0]
         return

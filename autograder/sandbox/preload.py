@@ -12,6 +12,8 @@ from types import ModuleType
 
 from autograder.worker import adapters, figures
 
+# A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
+IN_WORKER = "autograder.worker.testing.session"
 _PYPLOT = "matplotlib.pyplot"
 _GRADERS_OWN = ("pypdfium2",)
 _later: list[str] = []

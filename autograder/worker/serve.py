@@ -12,6 +12,7 @@ from autograder.worker import adapters, channel, meter, modules, pdf, script, sp
 from autograder.worker.server import Server
 
 _SHELL = "autograder.worker.notebook"  # It is preloaded only where there is a notebook.
+_TESTS = "autograder.worker.testing.session"  # This is, only where there are `in_worker` tests.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "import": modules.load,
     "salvage": modules.salvage,
@@ -21,6 +22,8 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "pdf": pdf.read,
     "read_notebook": lambda *args: sys.modules[_SHELL].read(*args),
     "run_cell": lambda *args: sys.modules[_SHELL].run_cell(*args),
+    "load_tests": lambda *args: sys.modules[_TESTS].load(*args),
+    "run_test": lambda *args: sys.modules[_TESTS].run(*args),
 }
 
 

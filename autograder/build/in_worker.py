@@ -1,0 +1,75 @@
+"""Choosing the tests that `in_worker` lists, and adding to the zip what their workers may hold."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from autograder.build import remote
+from autograder.build.course import Files, Source
+from autograder.build.pruning import views
+from autograder.model.bundle import Views
+from autograder.model.config import Config, suggest
+from autograder.model.errors import UserError
+from autograder.model.results import ISOLATED, GradedTest, total
+from autograder.model.text import decode
+
+
+def choose(source: Source, config: Config, tests: Sequence[GradedTest]) -> list[GradedTest]:
+    for pattern in config.in_worker:
+        if not any(test.matches(pattern) for test in tests):
+            hint = suggest(pattern, {name for test in tests for name in test.names})
+            raise UserError(
+                f"{source.config_file}: in_worker: no test, class, file or tag matches "
+                f"{pattern!r}.{hint}"
+            )
+    return [
+        dataclasses.replace(test, in_worker=any(map(test.matches, config.in_worker)))
+        for test in tests
+    ]
+
+
+def make_views(
+    source: Source,
+    assignment: Files,
+    students_have: Collection[str],
+    tests: Sequence[GradedTest],
+    python: Path,
+) -> tuple[Views, Files]:
+    """The views for `bundle.json`, and the pruned files that they refer to, by path in the zip."""
+    runners_only = {"assignment.toml", *students_have} - {test.file for test in tests}
+    files = sorted(assignment.keys() - runners_only)
+    texts = {name: decode(assignment[name]) for name in files if name.endswith(".py")}
+    try:
+        made = remote.call(python, views.make, texts, files, list(map(dataclasses.asdict, tests)))
+    except UserError as error:
+        raise UserError(f"{source.assignment}/{error}") from None
+    made[ISOLATED] |= dict.fromkeys(runners_only & assignment.keys())
+    origins: Views = {}
+    pruned: Files = {}
+    for number, (name, view) in enumerate(made.items()):
+        folder = f"views/{number}"
+        origins[name] = {f: "assignment" if view[f] is None else folder for f in sorted(view)}
+        pruned |= {f"{folder}/{f}": text.encode() for f, text in view.items() if text is not None}
+    return origins, pruned
+
+
+def merge(direct: Sequence[GradedTest], isolated: Sequence[GradedTest]) -> list[GradedTest]:
+    """The `in_worker` tests of one list and the other tests of the second, in the first's order.
+
+    The two lists can differ in the names of parameters, where those come from student code.
+    """
+    in_worker = [test for test in direct if test.in_worker]
+    taken = {test.id for test in in_worker}
+    place = {test.id.partition("[")[0]: index for index, test in enumerate(direct)}
+    tests = [*in_worker, *(test for test in isolated if test.id not in taken)]
+    return sorted(tests, key=lambda test: place.get(test.id.partition("[")[0], len(direct)))
+
+
+def summary(tests: Sequence[GradedTest]) -> str:
+    scored = [test for test in tests if test.leaderboard is None]
+    isolated = total(test.weight or 0 for test in scored if not test.in_worker)
+    in_worker = total(test.weight or 0 for test in scored if test.in_worker)
+    warning = " Determined code could fake an in_worker test's verdict." if in_worker else ""
+    return f"Points: {isolated:g} isolated, {in_worker:g} in_worker.{warning}"

@@ -1,0 +1,86 @@
+"""A stand-in for a test's body that has to fail, unless an assertion has been disabled."""
+
+from __future__ import annotations
+
+import sys
+import unittest
+from collections.abc import Callable, Collection
+from typing import Any
+
+import pytest
+
+# Each of these raises where a is less than b by far. The key is the name that a test would use.
+_ON_TEST_CASE = {
+    "fail": "()",
+    "assertTrue": "(a == b)",
+    "assertFalse": "(a != b)",
+    "assertIsNone": "(a)",
+    "assertIsNotNone": "(None)",
+    "assertIn": "(a, [b])",
+    "assertNotIn": "(a, [a])",
+    "assertIsInstance": "(a, str)",
+    "assertNotIsInstance": "(a, int)",
+    "assertRegex": "(str(a), str(b))",
+    "assertNotRegex": "(str(a), str(a))",
+    "assertMultiLineEqual": "(str(a), str(b))",
+    "assertTupleEqual": "((a,), (b,))",
+    "assertSetEqual": "({a}, {b})",
+    "assertDictEqual": "({a: a}, {a: b})",
+    "assertRaises": "(ValueError, int, a)",
+    "assertRaisesRegex": "(ValueError, str(b), int, a)",
+    "assertWarns": "(Warning, int, a)",
+    **dict.fromkeys(("assertEqual", "assertAlmostEqual", "assertIs"), "(a, b)"),
+    **dict.fromkeys(("assertGreater", "assertGreaterEqual"), "(a, b)"),
+    **dict.fromkeys(("assertLess", "assertLessEqual"), "(b, a)"),
+    **dict.fromkeys(("assertNotEqual", "assertNotAlmostEqual", "assertIsNot"), "(a, a)"),
+    **dict.fromkeys(("assertListEqual", "assertSequenceEqual", "assertCountEqual"), "([a], [b])"),
+}
+_NUMPY = "allclose equal array_equal almost_equal array_almost_equal"
+# In these, m is the module that is named first.
+_IN_MODULES = [
+    ("pytest", "fail", "m.fail(str(a))"),
+    ("pytest", "raises", "with m.raises(ValueError): pass"),
+    ("pytest", "warns", "with m.warns(Warning): pass"),
+    ("pytest", "approx", "assert a == m.approx(b)"),
+    *((module, "isclose", "assert m.isclose(a, b)") for module in ("math", "numpy")),
+    *(("numpy", name, f"assert m.{name}(a, b)") for name in ("allclose", "array_equal")),
+    *(("numpy.testing", f"assert_{name}", f"m.assert_{name}(a, b)") for name in _NUMPY.split()),
+    *(
+        (
+            "pandas",
+            f"assert_{name}_equal",
+            f"m.testing.assert_{name}_equal(*map(m.{kind}, [[a], [b]]))",
+        )
+        for name, kind in (("frame", "DataFrame"), ("series", "Series"), ("index", "Index"))
+    ),
+    ("torch", "assert_close", "m.testing.assert_close(a, b)"),
+    ("torch", "allclose", "assert m.allclose(m.tensor(a), m.tensor(b))"),
+    *(
+        ("unittest.mock", f"assert_{name}", f"m.Mock().assert_{name}()")
+        for name in ("called", "called_once", "called_with", "called_once_with", "any_call")
+    ),
+]
+_FAILURES = (Exception, pytest.fail.Exception)
+
+
+def body(item: Any, words: Collection[str], a: int, b: int) -> Callable[..., None]:
+    """It tries each assertion that the tests mention, and returns if any of them lets it by."""
+
+    def decoy(self: Any = None) -> None:
+        checks = [(module, line) for module, name, line in _IN_MODULES if name in words]
+        if isinstance(self, unittest.TestCase):
+            used = [name for name in _ON_TEST_CASE if name in words]
+            checks += [("unittest", f"self.{name}{_ON_TEST_CASE[name]}") for name in used]
+        for module, line in checks:
+            names = {"self": self, "a": a, "b": b, "m": sys.modules.get(module)}
+            try:
+                exec(compile(line, str(item.path), "exec"), names)
+            except _FAILURES:
+                continue
+            return
+        raise AssertionError(f"{a} != {b}")
+
+    name = item.originalname
+    decoy.__code__ = decoy.__code__.replace(co_name=name, co_filename=str(item.path))
+    decoy.__name__ = decoy.__qualname__ = name
+    return decoy
