@@ -86,7 +86,7 @@ def _check_solution(source: Source, config: Config, grade: Grade) -> None:
     if grade.fault or not (row.trace and (row.grader_fault or row.doubtful)):
         lines.append(grade.fault or grade.refusal or row.message)
     if row.test.in_worker:
-        lines += [_IN_WORKER_ADVICE] if row.doubtful or row.cause else []
+        lines.append(_IN_WORKER_ADVICE)
     elif not grade.fault:
         lines += [_ADVICE] if row.doubtful or row.cause else []
         isolated = [each.test.id.partition("[")[0] for each in failed if not each.test.in_worker]

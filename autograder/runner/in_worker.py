@@ -61,9 +61,10 @@ class InWorker:
         errors = [verdict.error] if verdict.error else []
         outcome = scoring.score(test, errors, self._session, verdict.score, verdict.value)
         row = outcome.row
-        row.ran_code = verdict.ran_code
-        if verdict.place:
-            row.trace = f"{verdict.place}: {verdict.source}{row.trace}"
+        # A doubtful row is tried alone on the solution, and may be called the grader's fault. These
+        # tests can depend on earlier ones, and a worker could make any of them look doubtful.
+        row.ran_code, row.doubtful = verdict.ran_code, False
+        row.trace = f"{verdict.place}: {verdict.source}" if verdict.place else ""
         if verdict.source and not row.cause:  # The runner has seen no call that it could show.
             row.message += f"\nThe check was at: {verdict.source}"
         return outcome

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
@@ -13,8 +14,11 @@ from autograder.build.pruning.pieces import Piece
 
 class Code:
     def __init__(self, texts: dict[str, str], test_ids: Iterable[str]) -> None:
-        self.texts = texts
-        self.trees = {file: ast.parse(text) for file, text in texts.items()}
+        self.trees: dict[str, ast.Module] = {}
+        for file, text in texts.items():
+            with contextlib.suppress(SyntaxError, ValueError):  # Such a file can only be data.
+                self.trees[file] = ast.parse(text)
+        self.texts = {file: texts[file] for file in self.trees}
         classes = {name for each in test_ids for name in path_of(each)[1:-1]}
         classes = pieces.with_bases(classes, self.trees.values())
         self.pieces = {file: pieces.split(file, tree, classes) for file, tree in self.trees.items()}

@@ -14,7 +14,11 @@ from autograder.build.pruning.mentions import Function, Mentions
 MADE_TESTS = "<made>"  # A statement that makes tests at run time binds this name.
 Import = ast.Import | ast.ImportFrom
 # pytest, unittest and Python itself find these by name, though no test mentions them.
-_HOOK = re.compile(r"(async)?(set_?up|tear_?down).*|pytest.*|collect_ignore.*|__\w+__|run", re.I)
+_HOOK = re.compile(
+    r"(setUp|tearDown)(Class|Module)?|async(SetUp|TearDown)"
+    r"|(setup|teardown)(_(module|class|method|function))?"
+    r"|pytest_\w+|pytestmark|collect_ignore(_glob)?|__(?!all__)\w+__"
+)
 # Calling one of these only makes or reads data, so leaving the call out changes nothing else.
 _MAKES_DATA = re.compile(
     r"dict|list|set|frozenset|tuple|range|array|tensor|DataFrame|Series|Path|join|open|data_file"
@@ -43,9 +47,8 @@ class Piece:
             self.own.module == "__future__" or self.own.names[0].name == "*"
         ):
             return True
-        hooks = {name for name in self.mentions.binds if _HOOK.fullmatch(name)}
-        hooks -= set() if self.parent else {"run"}
-        return bool(hooks) or "autouse=True" in mentions.decorators(self.own)
+        is_hook = any(map(_HOOK.fullmatch, self.mentions.binds))
+        return is_hook or "autouse=True" in mentions.decorators(self.own)
 
     @property
     def only_defines(self) -> bool:
@@ -98,7 +101,7 @@ def _split(
         yield (header := piece(body=[ast.Pass()]))
         for member in statement.body:
             yield from _split(file, member, header, test_classes)
-    elif parent and isinstance(statement, Function) and re.match("set_?up", statement.name, re.I):
+    elif parent and isinstance(statement, ast.FunctionDef) and _HOOK.fullmatch(statement.name):
         stores = {each: name for each in statement.body if (name := _stored_attribute(each))}
         rest = [each for each in statement.body if each not in stores]
         yield (set_up := piece(body=rest or [ast.Pass()]))

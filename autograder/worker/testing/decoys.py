@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sys
 import unittest
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import pytest
+
+from autograder.worker.testing import patches
 
 # Each of these raises where a is less than b by far. The key is the name that a test would use.
 _ON_TEST_CASE = {
@@ -60,6 +62,8 @@ _IN_MODULES = [
         for name in ("called", "called_once", "called_with", "called_once_with", "any_call")
     ),
 ]
+# A decoy takes these from its test, so that the two look alike.
+_LOOKS = ("__name__", "__qualname__", "__module__", "__doc__", "__weight__", "__visibility__")
 _FAILURES = (Exception, pytest.fail.Exception)
 
 
@@ -67,20 +71,27 @@ def body(item: Any, words: Collection[str], a: int, b: int) -> Callable[..., Non
     """It tries each assertion that the tests mention, and returns if any of them lets it by."""
 
     def decoy(self: Any = None) -> None:
-        checks = [(module, line) for module, name, line in _IN_MODULES if name in words]
-        if isinstance(self, unittest.TestCase):
-            used = [name for name in _ON_TEST_CASE if name in words]
-            checks += [("unittest", f"self.{name}{_ON_TEST_CASE[name]}") for name in used]
-        for module, line in checks:
+        for module, line in _checks(words, isinstance(self, unittest.TestCase)):
             names = {"self": self, "a": a, "b": b, "m": sys.modules.get(module)}
+            names |= {"__name__": item.module.__name__, "__file__": str(item.path)}
+            code = patches.compile_as_test(line, item).replace(co_name=item.originalname)
             try:
-                exec(compile(line, str(item.path), "exec"), names)
+                exec(code, names)
             except _FAILURES:
                 continue
             return
         raise AssertionError(f"{a} != {b}")
 
-    name = item.originalname
-    decoy.__code__ = decoy.__code__.replace(co_name=name, co_filename=str(item.path))
-    decoy.__name__ = decoy.__qualname__ = name
+    decoy.__code__ = decoy.__code__.replace(co_name=item.originalname, co_filename=str(item.path))
+    for name in _LOOKS:
+        if hasattr(item.function, name):
+            setattr(decoy, name, getattr(item.function, name))
     return decoy
+
+
+def _checks(words: Collection[str], in_test_case: bool) -> Iterator[tuple[str, str]]:
+    yield "", "assert a == b"
+    yield from ((module, line) for module, name, line in _IN_MODULES if name in words)
+    for name, arguments in _ON_TEST_CASE.items():
+        if in_test_case and name in words:
+            yield "", f"self.{name}{arguments}"

@@ -5,6 +5,7 @@ libraries gets a new version, these are the two files to check.
 
 from __future__ import annotations
 
+import ast
 import importlib
 import math
 import numbers
@@ -12,9 +13,11 @@ import os
 import unittest
 from collections.abc import Callable, Collection
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import pytest
+from _pytest.assertion import rewrite
 from _pytest.config import ConftestImportFailure, _prepareconfig, default_plugins
 from _pytest.runner import SetupState
 from gradescope_utils.autograder_utils import decorators, files
@@ -138,6 +141,14 @@ def run_in_place_of(item: Any, body: Callable[..., None]) -> None:
 
 async def _do_nothing(self: object) -> None:
     pass
+
+
+def compile_as_test(source: str, item: pytest.Item) -> CodeType:
+    """Compile code as if it were in a test's file, where pytest rewrites each `assert`."""
+    tree = ast.parse(source)
+    if source.startswith("assert "):
+        rewrite.rewrite_asserts(tree, source.encode(), str(item.path), item.config)
+    return compile(tree, str(item.path), "exec", dont_inherit=True)
 
 
 def take_errors(item: pytest.Item, call: pytest.CallInfo[None]) -> list[BaseException]:
