@@ -216,7 +216,8 @@ def test_a_file_that_cannot_be_imported_is_explained_once(ordinary, tmp_path, fi
 @pytest.mark.parametrize(
     "forgery",
     [
-        "import _pytest.assertion.rewrite as r; r.AssertionRewriter.visit_Assert = lambda *a: []",
+        "import ast, _pytest.assertion.rewrite as r\n"
+        "r.AssertionRewriter.visit_Assert = lambda _, node: [ast.copy_location(ast.Pass(), node)]",
         "import pytest; pytest.Function.runtest = lambda self: None",
     ],
 )
@@ -240,7 +241,7 @@ MIXED = {
         import pytest
         from gradescope_utils.autograder_utils.decorators import *
         from autograder.checks import expect, limits
-        import cases
+        import cases; from autograder import checks
         import student
 
         HIDDEN = {"SECRET_1": 1}  # SECRET_2
@@ -276,7 +277,8 @@ MIXED = {
 
             @weight(1)
             def test_2(self):
-                self.assertEqual(student.add(open("shown.txt").read(), "!"), "shown!")
+                shown = checks.data_file("shown.txt").read_text()
+                self.assertEqual(student.add(shown, "!"), "shown!")
                 self.assertEqual(Square().double(), 0)
 
             @weight(1)
@@ -292,7 +294,7 @@ MIXED = {
         """,
     "cases.py": "PAIR = 1, 2\ndef hidden():\n    return 'SECRET_7'\n",
     "hidden.txt": "SECRET_7",
-    "shown.txt": "shown",
+    "data/shown.txt": "shown",
 }
 
 
@@ -518,7 +520,12 @@ def test_pruning_follows_imports_fixtures_and_inheritance():
                 def test_closed(self, vault): return self.check(B)
                 def check(self, x): return "secret"
             """,
-        "kit/values.py": "__all__ = ['A', 'B']\nA = 'shown 4'\nB = 'secret'\ndef unused(): return 'secret'",
+        "kit/values.py": """
+            __all__ = ["A", "B"]
+            A, _ = "shown 4", 0
+            B = "secret"
+            def unused(): return "secret"
+            """,
         "broken.py": "not Python at all",
         "only_hidden.py": "X = 'secret'",
         "test_a.py": """

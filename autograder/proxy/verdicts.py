@@ -16,6 +16,8 @@ from autograder.proxy import exceptions, feedback
 from autograder.proxy.session import Session
 
 MAX_REPORT_BYTES = 1 << 18
+# Students have no command line on which to follow this advice.
+_PYTESTS_HINT = re.compile(r"Use -v to get more diff|, use '?-vv?'? to show")
 _UNDEFINED = (
     re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"),
     re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
@@ -79,7 +81,7 @@ class Reader:
             own = dataclasses.replace(raised, frames=frames)
             return session.blame.raised(_what_ran(own), own, session.turn.limits)
         if is_assertion:
-            return AssertionError(raised.message)
+            return AssertionError(_PYTESTS_HINT.sub("", raised.message))
         return self._undefined(raised) or Unusable(f"{raised.kind}: {raised.message}")
 
     def _undefined(self, raised: feedback.Raised) -> Fault | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Iterator
 
 from autograder import checks
@@ -11,6 +12,7 @@ from autograder.build.pruning.pieces import Piece
 from autograder.worker.testing.helpers import NAMES
 
 _MODULE = "autograder.checks"
+_DOTTED = re.compile(r"[\w.]+")
 
 
 class Unavailable:
@@ -18,11 +20,11 @@ class Unavailable:
         self._meanings = {file: dict(_imported(tree)) for file, tree in code.trees.items()}
 
     def used_by(self, piece: Piece) -> list[tuple[int, str]]:
-        """The line and the full name of each such use. An import comes after any other."""
+        """The line and the full name of each such use."""
         meanings, found = self._meanings[piece.file], []
         outer_names = {*piece.mentions.names, *dict(_imported(piece.own))}
         for node in ast.walk(piece.own):
-            if isinstance(node, ast.Name | ast.Attribute):
+            if isinstance(node, ast.Name | ast.Attribute) and _DOTTED.fullmatch(ast.unparse(node)):
                 first, dot, rest = ast.unparse(node).partition(".")
                 if first in meanings and first in outer_names:
                     found.append((node.lineno, meanings[first] + dot + rest))
