@@ -109,7 +109,7 @@ class Worker:
         if greeting[0] != "ready":  # No student code has run yet, so the greeting can be trusted.
             raise MachineError(f"a worker could not be confined: {greeting[1]}")
         self._pid = greeting[1]
-        self._clock = WorkerClock(greeting[1], self._meter)
+        self._clock = WorkerClock(greeting[1], self._meter, str(self.folder.home))
         return self._clock.read()
 
     def send(self, message: Any) -> None:
@@ -218,18 +218,13 @@ class Worker:
             if path.startswith((prefix, "<cell "))
         ]
 
-    def dismiss(self) -> None:
-        """Have the supervisor end the worker, and do not wait for that."""
-        with contextlib.suppress(OSError):
-            self._lifeline.shutdown(socket.SHUT_WR)
-
     def close(self) -> None:
         """Return once the worker and everything that it started are gone."""
         if self._lifeline.fileno() < 0:
             return
         if not self._ending:
-            self.dismiss()
             with contextlib.suppress(OSError):
+                self._lifeline.shutdown(socket.SHUT_WR)
                 self._lifeline.recv(100)
             self._ending = "stopped"
         self._pump(0, channel=False)
