@@ -148,6 +148,7 @@ def test_there_are_results_even_if_python_cannot_start(dist, tmp_path):
 
 def test_grade_says_why_there_is_no_grade(course, tmp_path):
     course.add(SOLUTION, "def test_a(): pass")
+    course.grade(SOLUTION)  # Its first use reports progress too.
     other = make_zip(tmp_path / "other.zip", {"a": ""})
     for arguments, cause in [
         (["a", "absent"], "absent: No such file"),
