@@ -67,6 +67,19 @@ class Public:
 
 
 @dataclass(frozen=True)
+class Imported:
+    """How a suite that was written for another runner is run. It keeps that runner's scoring."""
+
+    weight: float | None = None
+    test_files: list[str] = field(default_factory=list)
+    import_path: list[str] = field(default_factory=list)
+    leave_out: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        check_inside([*self.test_files, *self.import_path])
+
+
+@dataclass(frozen=True)
 class Table:
     """The form of a CSV file in `data/`. Without a header, every cell is a number."""
 
@@ -116,6 +129,7 @@ class Config:
     points: dict[str, float] = field(default_factory=dict)
     manual: dict[str, float] = field(default_factory=dict)
     public: Public = field(default_factory=Public)
+    imported: Imported | None = None
     limits: Limits = field(default_factory=Limits)
     runs: dict[str, RunConfig] = field(default_factory=dict)
     tables: dict[str, Table] = field(default_factory=dict)
@@ -144,6 +158,10 @@ class Config:
     @property
     def wanted_python(self) -> Wanted:
         return Wanted.parse(self.python or DEFAULT)
+
+    @property
+    def import_path(self) -> list[str]:
+        return self.imported.import_path if self.imported else []
 
     @property
     def notebook(self) -> str | None:

@@ -82,6 +82,8 @@ class Row:
     image: str = ""  # A PNG in base64.
     value: float | str | None = None  # For the leaderboard.
     ran_code: bool = False
+    skipped: bool = False
+    fell_short: bool = False  # It raised nothing, but set a score below its weight.
     doubtful: bool = False  # The test itself raised, so it may be the one at fault.
     grader_fault: bool = False
     trace: str = ""  # For staff: the line of the test that failed.

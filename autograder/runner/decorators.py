@@ -21,7 +21,8 @@ def describe(item: Any, config: Config) -> GradedTest:
     if type(test).__module__ == decorators.__name__ or hasattr(test, "val"):
         raise StaffError(f"{item.nodeid}: a decorator is missing its parentheses")
     public = item.nodeid.partition("::")[0] in config.starter
-    weight = getattr(test, "__weight__", config.public.weight if public else None)
+    usual_weight = config.imported.weight if config.imported else None
+    weight = getattr(test, "__weight__", config.public.weight if public else usual_weight)
     tags = getattr(test, "__tags__", [config.public.tag] if public and config.public.tag else [])
     visibility = getattr(test, "__visibility__", "")  # The build fills in the default.
     if weight is not None and not (finite_number(weight) is not None and weight >= 0):
