@@ -67,7 +67,8 @@ class Guard:
 
     def path_hook(self, path: str) -> Any:
         """Nothing is imported from a submission's folder, even if a test puts it on the path."""
-        if os.path.abspath(path).startswith(self.submissions) and not path.endswith(".py"):
+        students = (self.submissions, "/autograder/submission")  # Gradescope has the upload there.
+        if os.path.abspath(path).startswith(students) and not path.endswith(".py"):
             return _NoModules
         raise ImportError
 
