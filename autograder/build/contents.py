@@ -77,6 +77,8 @@ def gather(source: Source, say: Say) -> Draft:
     libraries = Libraries(source, config, code | _under("supplied", supplied), pinner.python.path)
     pins = pinner.pin(libraries)
     shipped = {name: data for name, data in assignment.items() if not name.startswith(_BUILD_ONLY)}
+    if config.imported:  # A test that reads a submitted file must never find its stub instead.
+        shipped = {name: data for name, data in shipped.items() if name not in config.submit}
     python = str(pinner.python)
     return Draft(
         source, config, shipped, solution, starter, supplied, answers, libraries, python, pins
@@ -172,6 +174,8 @@ def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest
             tests = Grader(parents, trusted=True).list_tests()
         except UserError as error:
             raise UserError(f"{source.assignment}: {error}") from None
+    if imported := bundle.config.imported:
+        tests = [test for test in tests if not any(map(test.matches, imported.leave_out))]
     if not tests:
         raise UserError(f"{source.assignment} has no tests; they go in files named test*.py")
     return [dataclasses.replace(test, visibility=test.visibility or visibility) for test in tests]
