@@ -12,6 +12,7 @@ from typing import Any
 from autograder.model.bundle import Bundle
 from autograder.model.errors import Fault
 from autograder.model.results import GradedTest
+from autograder.proxy import relocation
 from autograder.proxy.budget import Allowance
 from autograder.proxy.conversation import Terms
 from autograder.proxy.session import Session
@@ -36,6 +37,7 @@ class Host:
         with session.reporter.watching_the_machine():
             make_room(folder.path, origins, bundle)
             bundle.copy_view(view, folder.path)
+            relocation.apply(folder.path, origins, bundle)
             folder.hand_over()
         self._code = {n: bundle.root / origins[n] / n for n in origins if n.endswith(".py")}
         self._reader = Reader(session, str(folder.path), self._code)
@@ -52,7 +54,8 @@ class Host:
         what, usual = "Importing your code", self._session.bundle.config.limits.seconds
         allowance = self._session.budget.grant(what, max(self.limits.seconds, usual))
         allowance.library_seconds += PYTEST_SECONDS
-        return self._ask(("load_tests", file, tuple(self._code)), Terms(what, allowance, True))
+        import_path = tuple(self._session.bundle.config.import_path)
+        return self._ask(("load_tests", file, tuple(self._code), import_path), Terms(what, allowance, True))
 
     def run(self, test: GradedTest, following: GradedTest | None) -> Verdict:
         """Run a test among decoys, which are asked for in the same way and have to fail.

@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import os
 import shutil
-import sys
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
 
+from autograder.model.bundle import Bundle
 from autograder.model.cache import files_in
 from autograder.model.errors import StaffError
+from autograder.proxy import relocation
 from autograder.proxy.context import Context
 from autograder.proxy.hosting import make_room
 from autograder.runner import decorators, scoring, streams
 from autograder.worker.testing import patches
 
 
-def test_files(folder: Path) -> list[str]:
+def test_files(bundle: Bundle) -> list[str]:
+    folder, imported = bundle.assignment, bundle.config.imported
+    if imported and imported.test_files:
+        return sorted({str(path) for each in imported.test_files for path in folder.glob(each)})
     found = sorted({*folder.rglob("test*.py"), *folder.rglob("*_test.py")})
     return [str(path) for path in found if not path.is_relative_to(folder / "data")]
 
@@ -42,10 +46,11 @@ def list_directly(context: Context) -> None:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(bundle.assignment / name, folder / name)
     files = [
-        str(folder / os.path.relpath(f, bundle.assignment)) for f in test_files(bundle.assignment)
+        str(folder / os.path.relpath(f, bundle.assignment)) for f in test_files(bundle)
     ]
+    relocation.apply(folder, names, bundle)
     os.chdir(folder)
-    sys.path.insert(0, str(folder))
+    patches.put_on_path(folder, [*bundle.config.import_path, "."])
     patches.redirect_submitted_files(folder)
     collector = _Collector(folder)
     with streams.captured() as printed:

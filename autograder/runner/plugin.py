@@ -42,11 +42,12 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     folder = bundle.assignment
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     sys.path[:] = [str(folder), *filter(None, sys.path), str(bundle.supplied)]
+    common.put_on_path(folder, bundle.config.import_path)
     warnings.simplefilter("ignore")  # The runner's own would show among the student's output.
     common.remember_score_wrappers()
     common.redirect_submitted_files(context.session.submission.folder)
     if tests is None:
-        files = listing.test_files(folder)
+        files = listing.test_files(bundle)
     else:
         files = sorted({str(folder / test.file) for test in tests if not test.in_worker})
     plugin = Plugin(context, tests)

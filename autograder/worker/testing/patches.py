@@ -10,6 +10,7 @@ import importlib
 import math
 import numbers
 import os
+import sys
 import unittest
 from collections.abc import Callable, Collection
 from pathlib import Path
@@ -20,6 +21,7 @@ import pytest
 from _pytest.assertion import rewrite
 from _pytest.config import ConftestImportFailure, _prepareconfig, default_plugins
 from _pytest.runner import SetupState
+from _pytest.skipping import xfailed_key
 from gradescope_utils.autograder_utils import decorators, files
 
 SKIPS = (unittest.SkipTest, pytest.skip.Exception, pytest.xfail.Exception)
@@ -82,6 +84,11 @@ def finite_number(value: Any) -> float | None:
 def turn_off_debugger(config: pytest.Config) -> None:
     """pytest reads these two options even when the plugin that defines them is off."""
     config.option.trace = config.option.usepdb = False
+
+
+def put_on_path(folder: Path, names: Collection[str]) -> None:
+    """These go first, as the folder in which unittest discovers its tests does."""
+    sys.path[:0] = [str(folder / name) for name in names]
 
 
 def options(folder: Path, unused_plugins: Collection[str]) -> list[str]:
@@ -154,7 +161,18 @@ def compile_as_test(source: str, item: pytest.Item) -> CodeType:
 def take_errors(item: pytest.Item, call: pytest.CallInfo[None]) -> list[BaseException]:
     """A unittest test can fail more than once, and pytest reports only the first failure."""
     further = vars(item).pop("_excinfo", None) or ()
-    return [info.value for info in (call.excinfo, *further) if info]
+    errors = [info.value for info in (call.excinfo, *further) if info]
+    expected = item.stash.get(xfailed_key, None)
+    if errors and expected and _is_expected(errors[0], expected.raises):
+        return [pytest.xfail.Exception(expected.reason or "it is expected to fail")]
+    return errors
+
+
+def _is_expected(error: BaseException, raises: Any) -> bool:
+    """Whether an error is one that `xfail(raises=...)` allows."""
+    if hasattr(raises, "matches"):
+        return bool(raises.matches(error))
+    return raises is None or isinstance(error, raises)
 
 
 def collection_error(report: Any) -> BaseException | None:

@@ -77,12 +77,13 @@ class Plugin:
 _plugin = Plugin()
 
 
-def load(file: str, code_files: tuple[str, ...]) -> bytes:
+def load(file: str, code_files: tuple[str, ...], import_path: tuple[str, ...]) -> bytes:
     """Start pytest, and have it import a test file. `code_files` are all of the tests' own."""
     folder = Path.cwd()
     try:
         with meter.charged(to_student=False):
             _prepare(folder, code_files)
+            patches.put_on_path(folder, import_path)
             options = patches.options(folder, _UNUSED_PLUGINS.split())
             options += [f"--basetemp={tempfile.gettempdir()}/pytest", str(folder / file)]
             session = patches.start_session(options, _plugin)
