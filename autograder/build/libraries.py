@@ -33,7 +33,7 @@ _SAFE_TO_FORK = (
 _LOAD_PYPLOT = {"matplotlib", "mpl_toolkits", "pylab", "seaborn"}
 _LOAD_NUMPY = {*_SAFE_TO_FORK, *_LOAD_PYPLOT} - {"sympy", "networkx"}
 # Well-known packages that are imported under another name.
-_PACKAGE_OF = {
+PACKAGE_OF = {
     "Bio": "biopython",
     "Crypto": "pycryptodome",
     "IPython": "ipython",
@@ -98,7 +98,7 @@ class Libraries:
         present = remote.call(python, modules.existing, list(needed))
         problems = [
             f"{self._source.config_file}: {file.partition('/')[2]} imports {module}; "
-            f"add {_PACKAGE_OF.get(module, f'its package, probably {module},')} to requirements"
+            f"add {PACKAGE_OF.get(module, f'its package, probably {module},')} to requirements"
             for module, file in needed.items()
             if module not in present
         ]

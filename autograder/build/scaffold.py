@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 from pathlib import Path
@@ -10,16 +11,22 @@ from autograder.model.cache import files_in
 from autograder.model.errors import UserError
 
 SCAFFOLDS = Path(__file__).with_name("scaffolds")
+PARTS = ("assignment", "solution")
+
+
+def check_free(course: Path, name: str) -> None:
+    """Raise UserError unless a new assignment can have this name."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,60}", name):
+        raise UserError(f"{name!r} cannot be a name: use letters, digits, - and _")
+    for part in PARTS:
+        if os.path.lexists(course / part / name):
+            raise UserError(f"{course / part / name} already exists")
 
 
 def new(course: Path, name: str, notebook: bool) -> list[Path]:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,60}", name):
-        raise UserError(f"{name!r} cannot be a name: use letters, digits, - and _")
-    for part in ("assignment", "solution"):
-        if (course / part / name).exists():
-            raise UserError(f"{course / part / name} already exists")
+    check_free(course, name)
     written = []
-    for part in ("assignment", "solution"):
+    for part in PARTS:
         scaffold = SCAFFOLDS / ("notebook" if notebook else "script") / part
         for path in files_in(scaffold):
             written.append(course / part / name / path.relative_to(scaffold))
