@@ -78,5 +78,14 @@ def parser() -> argparse.ArgumentParser:
         "--notebook", action="store_true", help="a Jupyter notebook instead of a script"
     )
 
+    adopt = command("import", "turn a unittest, pytest or gradescope-utils suite into an assignment")
+    adopt.add_argument(
+        "source", type=Path, metavar="SOURCE", help="the suite's folder, or its autograder zip"
+    )
+    adopt.add_argument("name", metavar="NAME", help="the new assignment's name")
+    adopt.add_argument(
+        "--solution", type=Path, metavar="DIR", help="a folder with a correct submission"
+    )
+
     command("selftest", "run this checkout's tests; elsewhere, prove the installation")
     return top

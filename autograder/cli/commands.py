@@ -83,6 +83,13 @@ def new(options: Namespace) -> None:
     print(f"\nIt builds as it is: {Path(sys.argv[0]).name} build {options.name}")
 
 
+def import_suite(options: Namespace) -> None:
+    from autograder.build.importers import suites
+
+    print(suites.adopt(options.course, options.name, options.source, options.solution, say))
+    print(f"\nTo build it: {Path(sys.argv[0]).name} build {options.name}")
+
+
 def selftest(options: Namespace) -> int:
     import subprocess
     import tempfile
@@ -105,6 +112,7 @@ BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
     "build": build,
     "grade": grade,
     "grade-all": grade_all,
+    "import": import_suite,
     "new": new,
     "selftest": selftest,
 }

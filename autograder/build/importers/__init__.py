@@ -1,0 +1,1 @@
+"""Turning a suite that was written for another runner into an assignment."""

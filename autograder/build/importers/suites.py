@@ -1,0 +1,114 @@
+"""Importing a unittest, pytest or gradescope-utils suite. See docs/importing.md."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import shutil
+import tempfile
+from pathlib import Path
+
+from autograder.build import contents, scaffold
+from autograder.build.contents import Say
+from autograder.build.course import Files, Source
+from autograder.build.importers import discovery, layout, packages, reading, report, settings
+from autograder.build.importers.discovery import Discovery
+from autograder.build.importers.folders import Folder
+from autograder.build.importers.layout import Layout
+from autograder.build.importers.trial import Trial
+from autograder.grading.installer import pythons
+from autograder.model.config import Config, Imported
+from autograder.model.errors import UserError
+from autograder.model.versions import DEFAULT, Wanted
+
+_WEIGHT_MARKS = (b"gradescope_utils", b"__weight__")
+
+
+def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say) -> str:
+    """Write the assignment and its solution, and say what was decided. On failure, write nothing."""
+    scaffold.check_free(course, name)
+    suite, given = _read(source, solution, say)
+    _check_apart(course, name, source)
+    found = discovery.discover(suite)
+    if not found.tests:
+        raise UserError(f"{source} has no unittest or pytest tests, such as a test_*.py")
+    files = layout.arrange(suite, given, found)
+    if not files.solution.files:
+        raise UserError(
+            f"the tests in {source} import or name none of the files in {solution}. "
+            "Name the solution's files as a student would"
+        )
+    config = _configure(name, suite, found, files)
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = _write_draft(Path(scratch), name, files, config)
+        trial = Trial(draft, config, files, say)
+        try:
+            trial.run()
+        except UserError as error:
+            problem = str(error).replace(f"{draft.config_file}: ", "")
+            problem = problem.replace(str(draft.assignment), str(source))
+            problem = problem.replace(str(draft.solution), str(solution))
+            raise UserError(f"nothing was imported: {problem}") from None
+        _put_in_place(draft, course)
+    return report.describe(name, files, trial)
+
+
+def _read(source: Path, solution: Path | None, say: Say) -> tuple[Folder, Folder]:
+    suite = reading.read(source)
+    reading.refuse_other_kinds(source, suite)
+    if solution is None:
+        raise UserError("a suite needs --solution DIR, a folder with a correct submission")
+    given = reading.read(solution)
+    python = pythons.choose(Wanted.parse(DEFAULT), say)[0].path
+    return Folder.parse(suite, python), Folder.parse(given, python)
+
+
+def _check_apart(course: Path, name: str, source: Path) -> None:
+    if course.resolve().is_relative_to(source.resolve()):
+        raise UserError(
+            f"assignment/{name} would be written inside {source}, which an import leaves as it "
+            "is. Run this in your course's folder, outside the suite"
+        )
+
+
+def _configure(name: str, suite: Folder, found: Discovery, files: Layout) -> Config:
+    """The settings that can be read off the files. The trial settles the rest."""
+    declared = packages.declared(suite)
+    kept = files.assignment.files
+    usual = sorted(file for file in kept if discovery.has_usual_name(file))
+    has_weights = any(mark in kept[f] for f in files.assignment.outlines for mark in _WEIGHT_MARKS)
+    return Config(
+        title=name,
+        submit=sorted(files.solution.files),
+        starter=sorted(files.stubs.files),
+        supplied=files.supplied,
+        requirements=declared + packages.imported(files.assignment | files.solution, declared),
+        system_packages=packages.of_the_system(suite),
+        imported=Imported(
+            weight=None if has_weights else 1,
+            test_files=[] if found.tests == usual else list(map(glob.escape, found.tests)),
+            import_path=found.import_path,
+        ),
+    )
+
+
+def _write_draft(course: Path, name: str, files: Layout, config: Config) -> Source:
+    assignment: Files = files.assignment.files | files.stubs.files
+    assignment["assignment.toml"] = settings.as_toml(config).encode()
+    contents.write(course / "assignment" / name, assignment)
+    contents.write(course / "solution" / name, files.solution.files)
+    return Source(course, name)
+
+
+def _put_in_place(draft: Source, course: Path) -> None:
+    """Write both folders or neither. Making a folder fails if it has appeared meanwhile."""
+    with contextlib.ExitStack() as undo:
+        for part in scaffold.PARTS:
+            target = course / part / draft.name
+            if not target.parent.exists():
+                target.parent.mkdir(exist_ok=True)
+                undo.callback(target.parent.rmdir)
+            target.mkdir()
+            undo.callback(shutil.rmtree, target)
+            shutil.copytree(draft.course / part / draft.name, target, dirs_exist_ok=True)
+        undo.pop_all()
