@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -87,10 +87,7 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
     """Fill a folder with `autograder/`, `starter/` and `documents/`."""
     source, config, root = draft.source, draft.config, folder / "autograder"
     files, manifest = _assignment_files(draft), _manifest(draft)
-    _write(root, files | _environment_files(draft) | _manifest_file(manifest))
-
-    python = environment.provide(Bundle(root), say)
-    draft.libraries.check_installed(python)
+    python = lay_out(draft, root, say)
     if config.in_worker:
         tests, views, pruned = _list_both_kinds(draft, root, python)
     else:
@@ -100,8 +97,8 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
     rendered = handouts.render(source, Bundle(root), tests, python, say)
     starter = draft.starter | documents.for_starter(rendered, config.starter)
     leaks.check(source, starter, draft.answers, tests, draft.supplied, python)
-    _write(folder / "starter", starter)
-    _write(folder / "documents", {name: rendered[name] for name in rendered if name not in starter})
+    write(folder / "starter", starter)
+    write(folder / "documents", {name: rendered[name] for name in rendered if name not in starter})
 
     blanks = _under("starter", {name: starter[name] for name in config.submit if name in starter})
     manifest["preload"] = draft.libraries.preload(python)
@@ -110,7 +107,47 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
         manifest["views"] = views
     manifest["files"] = _digests(files | pruned | blanks | _under("supplied", draft.supplied))
     manifest["checks"] = list(map(dataclasses.asdict, tests))
-    _write(root, blanks | _harness_files() | _manifest_file(manifest))
+    write(root, blanks | _harness_files() | _manifest_file(manifest))
+
+
+def lay_out(draft: Draft, root: Path, say: Say) -> Path:
+    """Write a bundle that has no tests listed yet, and return the Python that it runs on."""
+    files = _assignment_files(draft) | _environment_files(draft)
+    write(root, files | _manifest_file(_manifest(draft)))
+    python = environment.provide(Bundle(root), say)
+    draft.libraries.check_installed(python)
+    return python
+
+
+def list_directly(draft: Draft, root: Path, python: Path) -> list[GradedTest]:
+    """The tests as plain pytest finds them beside the solution, in a bundle from `lay_out`."""
+    write(root, _manifest_file(_manifest(draft) | {"direct": True}))
+    tests = _list_tests(draft.source, Bundle(root), python)
+    write(root, _manifest_file(_manifest(draft)))
+    return in_worker.choose(draft.source, draft.config, tests)
+
+
+def for_isolated_tests(
+    draft: Draft, root: Path, python: Path, tests: Sequence[GradedTest], say: Say
+) -> Bundle:
+    """A bundle that can run the isolated ones among some tests, and nothing else."""
+    lay_out(draft, root, say)
+    manifest = _manifest(draft) | {"preload": draft.libraries.preload(python)}
+    views: Views = {}
+    pruned: Files = {}
+    if any(test.in_worker for test in tests):
+        views, pruned = _make_views(draft, tests, python, runner_only=True)
+    write(root, pruned | _manifest_file(manifest | {"views": views}))
+    return Bundle(root)
+
+
+def _make_views(
+    draft: Draft, tests: Sequence[GradedTest], python: Path, runner_only: bool = False
+) -> tuple[Views, Files]:
+    students_have = [*draft.config.submit, *draft.supplied]
+    return in_worker.make_views(
+        draft.source, draft.assignment, students_have, tests, python, runner_only
+    )
 
 
 def _read_assignment(source: Source, config: Config) -> Files:
@@ -146,15 +183,13 @@ def _list_both_kinds(
     draft: Draft, root: Path, python: Path
 ) -> tuple[list[GradedTest], Views, Files]:
     """The tests, their views, and the pruned files that this has added to the bundle."""
-    source, config, manifest = draft.source, draft.config, _manifest(draft)
-    # While a bundle has no views, its runner lists the tests beside the solution, with no proxies.
-    direct = in_worker.choose(source, config, _list_tests(source, Bundle(root), python))
-    students_have = [*config.submit, *draft.supplied]
-    views, pruned = in_worker.make_views(source, draft.assignment, students_have, direct, python)
-    _write(root, pruned | _manifest_file(manifest | {"views": views}))
+    source, manifest = draft.source, _manifest(draft)
+    direct = list_directly(draft, root, python)
+    views, pruned = _make_views(draft, direct, python)
+    write(root, pruned | _manifest_file(manifest | {"views": views}))
     any_isolated = not all(test.in_worker for test in direct)
     isolated = _list_isolated(source, Bundle(root), python) if any_isolated else []
-    _write(root, _manifest_file(manifest))  # Documents are made from the files as written.
+    write(root, _manifest_file(manifest))  # Documents are made from the files as written.
     return in_worker.merge(direct, isolated), views, pruned
 
 
@@ -239,7 +274,7 @@ def _as_lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
 
 
-def _write(folder: Path, files: Files) -> None:
+def write(folder: Path, files: Files) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

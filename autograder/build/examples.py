@@ -9,6 +9,8 @@ from pathlib import Path
 
 from autograder.build.starter import EXAMPLES
 from autograder.model import config
+from autograder.model.bundle import Bundle
+from autograder.model.errors import UserError
 from autograder.model.results import Grade, to_gradescope
 
 
@@ -76,6 +78,36 @@ def load(solution: Path) -> dict[str, Example]:
         for path in sorted((solution / EXAMPLES).glob("*.toml"))
         for name, raw in config.read_toml(path).items()
     }
+
+
+@dataclass(frozen=True)
+class Submission:
+    name: str
+    folder: Path
+    fails: list[str] = field(default_factory=list)
+
+
+def submissions(
+    known: dict[str, Example], bundle: Bundle, starter: Path, scratch: Path
+) -> list[Submission]:
+    """All that a build grades: the solution, the starter, empty files, and then the examples."""
+    empty = scratch / "empty"
+    for name in bundle.config.submit:
+        (empty / name).parent.mkdir(parents=True, exist_ok=True)
+        (empty / name).touch()
+    made = [
+        Submission("the solution", bundle.solution),
+        Submission("the starter", starter),
+        Submission("an empty file", empty),
+    ]
+    for number, (name, example) in enumerate(known.items()):
+        folder = scratch / str(number)
+        try:
+            example.make(bundle.solution, folder)
+        except (ValueError, OSError) as error:
+            raise UserError(f"{name}: {str(error).replace(f'{folder}/', '')}") from None
+        made.append(Submission(name, folder, example.fails))
+    return made
 
 
 def _apply(edit: Edit, path: Path) -> None:

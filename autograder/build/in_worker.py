@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Collection, Sequence
+import json
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from autograder.build import remote
 from autograder.build.course import Files, Source
 from autograder.build.pruning import views
 from autograder.model.bundle import Views
-from autograder.model.config import Config, suggest
+from autograder.model.config import Config, in_worker_advice, suggest
 from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, GradedTest, total
 from autograder.model.text import decode
+
+
+class AllListed(UserError):
+    """Some tests cannot be isolated, and the message already lists every one of them."""
 
 
 def choose(source: Source, config: Config, tests: Sequence[GradedTest]) -> list[GradedTest]:
@@ -36,13 +41,15 @@ def make_views(
     students_have: Collection[str],
     tests: Sequence[GradedTest],
     python: Path,
+    runner_only: bool,
 ) -> tuple[Views, Files]:
     """The views for `bundle.json`, and the pruned files that they refer to, by path in the zip."""
     runners_only = {"assignment.toml", *students_have} - {test.file for test in tests}
     files = sorted(assignment.keys() - runners_only)
     texts = {name: decode(assignment[name]) for name in files if name.endswith(".py")}
+    described = list(map(dataclasses.asdict, tests))
     try:
-        made = remote.call(python, views.make, texts, files, list(map(dataclasses.asdict, tests)))
+        made = remote.call(python, views.make, texts, files, described, runner_only)
     except UserError as error:
         raise UserError(f"{source.assignment}/{error}") from None
     made[ISOLATED] |= dict.fromkeys(runners_only & assignment.keys())
@@ -62,9 +69,28 @@ def merge(direct: Sequence[GradedTest], isolated: Sequence[GradedTest]) -> list[
     """
     in_worker = [test for test in direct if test.in_worker]
     taken = {test.id for test in in_worker}
-    place = {test.id.partition("[")[0]: index for index, test in enumerate(direct)}
+    place = {test.function: index for index, test in enumerate(direct)}
     tests = [*in_worker, *(test for test in isolated if test.id not in taken)]
-    return sorted(tests, key=lambda test: place.get(test.id.partition("[")[0], len(direct)))
+    return sorted(tests, key=lambda test: place.get(test.function, len(direct)))
+
+
+def advice_for(listed: Sequence[str], reasons: Mapping[str, str]) -> str:
+    """Why some tests cannot be isolated, and the one setting that has them and what is `listed`."""
+    functions = {GradedTest(test, test).function: reason for test, reason in reasons.items()}
+    lines = [f"  {function}: {reason}" for function, reason in functions.items()]
+    return "\n".join([*lines, in_worker_advice(listed, functions)])
+
+
+def split_advice(message: str) -> tuple[str, list[str]]:
+    """A message without its `in_worker_advice`, and the patterns that were advised.
+
+    Advice reaches the build as text, from the runner and from the zip's Python.
+    """
+    problem, found, patterns = message.rpartition(in_worker_advice([], []).removesuffix("[]"))
+    if not found:
+        return message, []
+    advised, end = json.JSONDecoder().raw_decode(patterns)
+    return problem.rstrip() + patterns[end:], advised
 
 
 def summary(tests: Sequence[GradedTest]) -> str:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import shlex
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from autograder.build import examples, in_worker
+from autograder.build import differences, examples, in_worker
 from autograder.build.course import Source
 from autograder.grading import pool
 from autograder.grading.grader import Grader
@@ -33,20 +33,15 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
     """Raises UserError on any surprise. Otherwise says what was proved."""
     known = examples.load(source.solution)
     with tempfile.TemporaryDirectory() as scratch:
-        folders = _make_examples(known, bundle, Path(scratch))
-        uploads, grades = [bundle.solution, starter_zip, *folders.values()], {}
-        for upload, grade in pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True):
-            if isinstance(grade, Exception):
-                raise UserError(f"{source.name}: grading failed: {grade}")
-            if upload == bundle.solution:  # If this fails, the other grades mean nothing.
-                _check_solution(source, bundle.config, grade)
-                _check_headroom(source, bundle.config, grade)
-            grades[upload] = grade
+        made = examples.submissions(known, bundle, starter_zip, Path(scratch))
+        solution, untouched, _, *of_examples = made
+        grades = _grade_all(source, bundle, python, [solution, untouched, *of_examples])
+        _compare(source, bundle, python, made, grades)
     starter = grades[starter_zip]
     problems = [_starter_problem(source, starter)]
-    for name, example in known.items():
-        if surprises := example.surprises(grades[folders[name]]):
-            problems.append("\n  ".join([f"{name} was not graded as it says:", *surprises]))
+    for each in of_examples:
+        if surprises := known[each.name].surprises(grades[each.folder]):
+            problems.append("\n  ".join([f"{each.name} was not graded as it says:", *surprises]))
     if any(problems):
         raise UserError("\n".join(filter(None, problems)))
     wrong = sum(bool(example.fails) for example in known.values())
@@ -57,17 +52,32 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
     )
 
 
-def _make_examples(
-    known: dict[str, examples.Example], bundle: Bundle, scratch: Path
-) -> dict[str, Path]:
-    """A submission's folder for each example, by its name."""
-    folders = {name: scratch / str(number) for number, name in enumerate(known)}
-    for name, folder in folders.items():
-        try:
-            known[name].make(bundle.solution, folder)
-        except (ValueError, OSError) as error:
-            raise UserError(f"{name}: {str(error).replace(f'{folder}/', '')}") from None
-    return folders
+def _grade_all(
+    source: Source, bundle: Bundle, python: Path, made: Sequence[examples.Submission]
+) -> dict[Path, Grade]:
+    uploads, grades = [each.folder for each in made], {}
+    for upload, grade in pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True):
+        if isinstance(grade, Exception):
+            raise UserError(f"{source.name}: grading failed: {grade}")
+        if upload == bundle.solution:  # If this fails, the other grades mean nothing.
+            _check_solution(source, bundle.config, grade)
+            _check_headroom(source, bundle.config, grade)
+        grades[upload] = grade
+    return grades
+
+
+def _compare(
+    source: Source,
+    bundle: Bundle,
+    python: Path,
+    made: Sequence[examples.Submission],
+    grades: dict[Path, Grade],
+) -> None:
+    if reasons := differences.find(bundle, python, bundle.tests, made, grades):
+        raise in_worker.AllListed(
+            f"{source.assignment}: isolated, these tests do not mean what they mean under pytest. "
+            f"See docs/isolated.md.\n{in_worker.advice_for(bundle.config.in_worker, reasons)}"
+        )
 
 
 def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
@@ -89,7 +99,7 @@ def _check_solution(source: Source, config: Config, grade: Grade) -> None:
         lines.append(_IN_WORKER_ADVICE)
     elif not grade.fault:
         lines += [_ADVICE] if row.doubtful or row.cause else []
-        isolated = [each.test.id.partition("[")[0] for each in failed if not each.test.in_worker]
+        isolated = [each.test.function for each in failed if not each.test.in_worker]
         advice = in_worker_advice(config.in_worker, isolated)
         lines.append(f"If the test and the solution are right, it cannot work isolated. {advice}")
     if others:

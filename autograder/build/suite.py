@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from autograder.build import remote, syntax
+from autograder.build.pruning.code import Code
+from autograder.build.pruning.reach import Reach
 from autograder.model.cache import files_in
 from autograder.model.config import in_worker_advice
 from autograder.model.errors import UserError
@@ -42,6 +44,33 @@ def check(isolated: Path, assignment: Path, modules: Sequence[str], listed: Sequ
         patterns = [_tests_around(path, node, isolated) for path, node, _ in problems]
         where = _at(assignment / path.relative_to(isolated), node)
         raise UserError(f"{where}: {reason}\n{in_worker_advice(listed, patterns)}")
+
+
+def refused_tests(assignment: Path, modules: Sequence[str], test_ids: list[str]) -> dict[str, str]:
+    """Why `check` would refuse each of some tests, by its id."""
+    texts = {
+        path.relative_to(assignment).as_posix(): decode(path.read_bytes())
+        for path in files_in(assignment)
+        if path.suffix == ".py"
+    }
+    problems = list(_problems(assignment, modules))
+    code = Code(texts, test_ids)
+    reasons: dict[str, str] = {}
+    reaches = {each: Reach(code, [each]) for each in test_ids if problems}
+    for path, node, reason in problems:
+        file, line = path.relative_to(assignment).as_posix(), getattr(node, "lineno", 0)
+        around = [p for p in code.pieces[file] if p.statement.lineno <= line <= _end(p.statement)]
+        if not around:
+            continue  # It runs only when the file is a script.
+        users = [each for each in test_ids if around[-1] in reaches[each].pieces]
+        if not (users or isinstance(around[-1].own, ast.FunctionDef)):  # It runs on import.
+            users = [each for each in test_ids if file in reaches[each].files]
+        reasons = dict.fromkeys(users, f"{file}, line {line}: {reason}") | reasons
+    return reasons
+
+
+def _end(statement: ast.stmt) -> int:
+    return statement.end_lineno or 0
 
 
 def _problems(folder: Path, modules: Sequence[str]) -> Iterator[tuple[Path, ast.AST, str]]:

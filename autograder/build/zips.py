@@ -13,6 +13,7 @@ from autograder.build.course import SCRIPTS, Source
 from autograder.build.staging import staged
 from autograder.model.bundle import MADE_ON_FIRST_USE, Bundle, open_zip
 from autograder.model.cache import files_in, fingerprint
+from autograder.model.errors import UserError
 from autograder.model.results import write_json
 
 STAMP = ".built.json"
@@ -24,7 +25,12 @@ def build(source: Source, out: Path, say: Callable[[str], None]) -> str:
     folder, inputs = out / source.name, source.inputs_key()
     if stamp := _current_stamp(folder, source.key(inputs)):
         return _report(source, folder, stamp, "is up to date")
-    bundle, names, proof = _make_and_prove(source, folder, say)
+    try:
+        bundle, names, proof = _make_and_prove(source, folder, say)
+    except UserError as error:
+        from autograder.build.comparison import with_every_test  # This is slow to import.
+
+        raise with_every_test(error, source, say) from None
     stamp = {
         "keys": [source.key(inputs), fingerprint(folder / name for name in names)],
         "files": names,

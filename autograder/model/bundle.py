@@ -64,6 +64,7 @@ class Bundle:
         # This is the folder from which the runner imports tests.
         self.assignment = root / "isolated" if self.views else self.as_written
         self.data = self.assignment / "data"
+        self._direct: bool = manifest.get("direct", False)  # Only a build sets this, for a while.
         self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
         if self.format > 1 and not self.supplied.exists():
@@ -79,9 +80,13 @@ class Bundle:
 
     @cached_property
     def config(self) -> Config:
+        import dataclasses
+
         from autograder.model import config
 
-        return config.load(self.as_written / "assignment.toml")
+        written = config.load(self.as_written / "assignment.toml")
+        # With `in_worker` and no views, a runner lists the tests with no proxies.
+        return dataclasses.replace(written, in_worker=["*"]) if self._direct else written
 
     @cached_property
     def pins(self) -> list[str]:

@@ -48,6 +48,11 @@ class GradedTest:
         return self.id.partition("::")[0]
 
     @property
+    def function(self) -> str:
+        """The id without its parameters, which all the cases of one function share."""
+        return self.id.partition("[")[0]
+
+    @property
     def title(self) -> str:
         """The name, to quote in a sentence."""
         return self.name.rstrip(".")
@@ -60,7 +65,7 @@ class GradedTest:
     @property
     def names(self) -> list[str]:
         """Its tags, file, classes and name, each alone and as pytest would select it."""
-        parts = self.id.partition("[")[0].split("::")
+        parts = self.function.split("::")
         selectors = ["::".join(parts[:end]) for end in range(2, len(parts) + 1)]
         return [self.id, *parts, *selectors, self.id.rpartition("::")[2], *self.tags]
 
@@ -84,6 +89,7 @@ class Row:
     ran_code: bool = False
     doubtful: bool = False  # The test itself raised, so it may be the one at fault.
     grader_fault: bool = False
+    unloaded: bool = False  # It is an `in_worker` test whose file could not be imported.
     trace: str = ""  # For staff: the line of the test that failed.
     usage: float = 0  # The largest share of a time limit that was used.
     usage_note: str = ""  # Which limit that was.

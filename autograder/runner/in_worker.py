@@ -26,12 +26,15 @@ class InWorker:
         """Run a test in the turn that has just begun."""
         self._waiting = [each for each in self._waiting if each.id != test.id]
         following = next((each for each in self._waiting if each.view == test.view), None)
-        verdict = self._load(test) or self._hosts[test.view].run(test, following)
+        unloadable = self._load(test)
+        verdict = unloadable or self._hosts[test.view].run(test, following)
         if following is None and test.view in self._hosts:
             self._hosts.pop(test.view).close()
         if self._session.turn.cut_short:
             self._waiting.append(test)
-        return self._score(test, verdict)
+        outcome = self._score(test, verdict)
+        outcome.row.unloaded = unloadable is not None
+        return outcome
 
     def close(self) -> None:
         while self._hosts:

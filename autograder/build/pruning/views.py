@@ -19,13 +19,16 @@ View = dict[str, str | None]  # Each file's text, or None if the file is as the 
 
 
 def make(
-    texts: dict[str, str], files: list[str], described: list[dict[str, Any]]
+    texts: dict[str, str],
+    files: list[str],
+    described: list[dict[str, Any]],
+    runner_only: bool = False,
 ) -> dict[str, View]:
     """Each view by its name. `texts` has the code, and `files` all that a worker could be given."""
     tests = [GradedTest(**each) for each in described]
     code = Code(texts, [test.id for test in tests])
     views = {ISOLATED: _for_runner(code, files, tests)}
-    for name in dict.fromkeys(test.view for test in tests if test.in_worker):
+    for name in dict.fromkeys(test.view for test in tests if test.in_worker and not runner_only):
         ours = [test for test in tests if test.view == name]
         views[name] = _for_worker(code, files, ours, [test for test in tests if test.view != name])
     return views

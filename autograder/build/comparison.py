@@ -1,0 +1,102 @@
+"""Finding all of an assignment's tests that cannot be isolated."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from autograder.build import contents, differences, examples, in_worker, remote, suite
+from autograder.build.contents import Draft, Say
+from autograder.build.course import Source
+from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
+from autograder.model.bundle import Bundle
+from autograder.model.errors import UserError
+from autograder.model.results import GradedTest
+
+
+def needing_worker(source: Source, say: Say) -> dict[str, str]:
+    """The tests that `in_worker` has to list and does not, each with a reason, by id.
+
+    The cases of one function go together. Raises UserError if the tests cannot be listed at all.
+    """
+    draft = contents.gather(source, say)
+    with tempfile.TemporaryDirectory() as scratch:
+        written = Path(scratch, "written")
+        python = contents.lay_out(draft, written, say)
+        tests = contents.list_directly(draft, written, python)
+        ids = [test.id for test in tests if not test.in_worker]
+        modules = Bundle(written).modules
+        reasons = remote.call(python, suite.refused_tests, written / "assignment", modules, ids)
+        while isolated := [t for t in tests if not t.in_worker and t.id not in reasons]:
+            # The runner's copy of the files depends on which tests have been moved so far.
+            root = Path(scratch, str(len(reasons)))
+            marked = [dataclasses.replace(test, in_worker=test not in isolated) for test in tests]
+            bundle = contents.for_isolated_tests(draft, root, python, marked, say)
+            found = _try_isolated(draft, bundle, python, isolated)
+            reasons |= found.reasons
+            if found.is_complete:
+                break
+    return {test.id: reasons[test.id] for test in tests if test.id in reasons}
+
+
+def with_every_test(error: UserError, source: Source, say: Say) -> UserError:
+    """An error that advises `in_worker`, made to list all the tests that need it at once."""
+    problem, advised = in_worker.split_advice(str(error))
+    if not advised or isinstance(error, in_worker.AllListed):
+        return error
+    try:
+        reasons = needing_worker(source, say)
+    except UserError:
+        return error  # Something else is wrong too, and the next build will say so.
+    more = {
+        test: reason
+        for test, reason in reasons.items()
+        if not any(map(GradedTest(test, test).matches, advised))
+    }
+    if not more:
+        return error
+    return UserError(f"{problem}\nNor can these:\n{in_worker.advice_for(advised, more)}")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Found:
+    reasons: dict[str, str]
+    is_complete: bool  # Otherwise some files could not be collected, so nothing was graded.
+
+
+def _try_isolated(
+    draft: Draft, bundle: Bundle, python: Path, direct: Sequence[GradedTest]
+) -> _Found:
+    """`direct` has the tests as pytest names them."""
+    with Parents(bundle, python) as parents, tempfile.TemporaryDirectory() as scratch:
+        grader = Grader(parents, trusted=True)
+        try:
+            listed = grader.list_tests()
+        except UserError as error:
+            return _Found(_uncollected(error, direct), is_complete=False)
+        functions = {test.function for test in direct}
+        tests = [test for test in listed if test.function in functions]
+        starter = Path(scratch, "starter")
+        contents.write(starter, draft.starter)
+        known = examples.load(draft.source.solution)
+        made = examples.submissions(known, bundle, starter, Path(scratch))
+        found = differences.find(bundle, python, tests, made, {}, grader)
+    by_function = {GradedTest(test, test).function: reason for test, reason in found.items()}
+    lost = functions - {test.function for test in tests}
+    by_function |= dict.fromkeys(lost, "pytest finds it only beside the student's code")
+    reasons = {t.id: by_function[t.function] for t in direct if t.function in by_function}
+    return _Found(reasons, is_complete=True)
+
+
+def _uncollected(error: UserError, tests: Sequence[GradedTest]) -> dict[str, str]:
+    problem, advised = in_worker.split_advice(str(error))
+    files = [test for test in tests if any(map(test.matches, advised))]
+    if not files:
+        raise error
+    # The runner explains only the first such file.
+    first = " ".join(problem.splitlines()[:2])
+    reason = "its file cannot be loaded isolated"
+    return {t.id: f"{reason}: {first}" if first.startswith(t.file) else reason for t in files}

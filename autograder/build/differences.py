@@ -1,0 +1,145 @@
+"""Where isolated verdicts differ from pytest's, other than by a ruling in docs/isolated.md."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from autograder.build import twin
+from autograder.build.examples import Submission
+from autograder.build.twin import Twin
+from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
+from autograder.model.bundle import Bundle
+from autograder.model.cache import files_in
+from autograder.model.results import Grade, GradedTest, Row
+from autograder.proxy.hosting import NOT_FOUND
+
+OTHER_SEEDS = 24
+_CHANCE = re.compile(rb"rand|shuffle|\.sample\(|\.rvs\(|uuid|secrets|hypothesis")
+# A handle says one of these when its object would have decided the verdict.
+_REFUSED_OBJECT = re.compile(r"where this check needs a plain value|\.__exit__ swallowed")
+
+
+def find(
+    bundle: Bundle,
+    python: Path,
+    tests: Sequence[GradedTest],
+    submissions: Sequence[Submission],
+    grades: Mapping[Path, Grade],
+    grader: Grader | None = None,
+) -> dict[str, str]:
+    """A reason for each test that differs, by its id.
+
+    The solution must come first. `grades` has any isolated grades that are known already, and
+    `grader` is one for the bundle, if the caller has started one.
+    """
+    with contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def isolated() -> Grader:
+            return grader or Grader(stack.enter_context(Parents(bundle, python)), trusted=True)
+
+        if not (pytest := stack.enter_context(twin.start(bundle, python, tests))):
+            return {}
+        comparison = _Comparison(bundle, pytest, isolated)
+        for each in submissions:
+            known = grades.get(each.folder)
+            rows = known.rows if known else twin.rows_of(isolated(), each.folder, pytest.tests)
+            comparison.add(each, rows)
+        return comparison.reasons
+
+
+class _Comparison:
+    def __init__(self, bundle: Bundle, pytest: Twin, isolated: Callable[[], Grader]) -> None:
+        self._bundle, self._pytest, self._isolated = bundle, pytest, isolated
+        self._tests = list(pytest.tests)
+        self._imports_cleanly = functools.cache(pytest.imports_cleanly)
+        self.reasons: dict[str, str] = {}
+
+    def add(self, submission: Submission, rows: Sequence[Row]) -> None:
+        for ours, theirs in self._pairs(submission, rows):
+            if ours.test.id in self.reasons or _verdict(ours) == _verdict(theirs):
+                continue
+            if not self._is_allowed(submission, ours, theirs):
+                self._record(submission, ours, theirs)
+
+    def _pairs(self, submission: Submission, rows: Sequence[Row]) -> Iterator[tuple[Row, Row]]:
+        """Each test's isolated row, with its row under pytest."""
+        ours = {row.test.id: row for row in rows}
+        # The limit is the same both ways, so it is not waited for a second time.
+        tests = [t for t in self._tests if not _ran_out_of_time(submission, ours[t.id])]
+        for test, theirs in zip(tests, self._pytest.grade(submission.folder, tests), strict=True):
+            if submission.folder == self._bundle.solution and NOT_FOUND in theirs.message:
+                self._tests.remove(test)  # pytest names a case after a student's object.
+            else:
+                yield ours[test.id], theirs
+
+    def _is_allowed(self, submission: Submission, ours: Row, theirs: Row) -> bool:
+        if _verdict(ours) > _verdict(theirs):
+            ruled = self._is_ruling(submission.folder, ours, theirs)
+        else:
+            # `hide_errors` leaves no sign of why a test failed, so there the example is believed.
+            refused = _REFUSED_OBJECT.search(ours.message) or ours.test.hide_errors
+            ruled = bool(refused) and _says_it_fails(submission, ours)
+        is_solution = submission.folder == self._bundle.solution
+        must_be_fixed = is_solution and not ours.passed
+        return ruled or (not must_be_fixed and self._is_chance(submission.folder, ours))
+
+    def _is_ruling(self, upload: Path, ours: Row, theirs: Row) -> bool:
+        """Whether the difference goes away once a ruling applies both ways, or to neither."""
+        if theirs.unloaded and not self._imports_cleanly(upload):
+            return True  # A module that fails on import is still tested.
+        alone = _verdict(self._pytest.grade_alone(upload, ours.test))
+        if alone >= _verdict(ours):
+            return True  # The cause was an earlier test, or a name that this test does not use.
+        if not self._bundle.config.follow_through:
+            return False
+        # A test that runs alone follows no failed helper, so it gets no stand-in.
+        return alone == _verdict(twin.rows_of(self._isolated(), upload, [ours.test])[0])
+
+    def _is_chance(self, upload: Path, ours: Row) -> bool:
+        """Whether pytest's own verdict changes with the seed.
+
+        Isolated, the test and the student draw from two generators, and under pytest from one.
+        """
+        files = [*files_in(self._bundle.as_written), *files_in(upload)]
+        if not any(_CHANCE.search(path.read_bytes()) for path in files if path.suffix == ".py"):
+            return False
+        first = _verdict(self._pytest.grade_alone(upload, ours.test))
+        others = (self._pytest.grade_alone(upload, ours.test, n + 1) for n in range(OTHER_SEEDS))
+        return any(_verdict(row) != first for row in others)
+
+    def _record(self, submission: Submission, ours: Row, theirs: Row) -> None:
+        test = ours.test
+        reason = f"{submission.name} {_told(ours)} isolated, but {_told(theirs)} under pytest"
+        reason += f": {_why(min(ours, theirs, key=_verdict))}"
+        self.reasons |= {each.id: reason for each in self._tests if each.function == test.function}
+        if theirs.passed and not self._pytest.grade_alone(submission.folder, test).passed:
+            for each in self._tests[: self._tests.index(test)]:
+                if each.file == test.file:
+                    self.reasons.setdefault(each.id, f"{test.id} relies on the tests before it")
+
+
+def _verdict(row: Row) -> tuple[float, bool]:
+    return row.score, row.passed
+
+
+def _says_it_fails(submission: Submission, row: Row) -> bool:
+    return any(map(row.test.matches, submission.fails))
+
+
+def _ran_out_of_time(submission: Submission, row: Row) -> bool:
+    return row.usage >= 1 and not row.passed and _says_it_fails(submission, row)
+
+
+def _told(row: Row) -> str:
+    return "passes" if row.passed else f"earns {row.score:g}" if row.score else "fails"
+
+
+def _why(row: Row) -> str:
+    lines = [text.strip().partition("\n")[0][:200] for text in (row.message, row.trace)]
+    return " At ".join(filter(None, lines))

@@ -1,0 +1,120 @@
+"""A throwaway bundle in which isolated tests run under pytest, beside the student's code."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from autograder.build import remote
+from autograder.build.pruning import plain
+from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
+from autograder.model.bundle import Bundle, Views
+from autograder.model.cache import files_in
+from autograder.model.errors import UserError
+from autograder.model.results import ISOLATED, GradedTest, Row
+from autograder.model.text import decode
+from autograder.sandbox import preload
+
+# A test's view goes by its visibility. Nothing is secret here, so that chooses the version of the
+# files instead: as they are written, or as `plain.select` makes them lenient.
+_AS_WRITTEN, _LENIENT = "visible", "hidden"
+_IMPORTS = GradedTest("test_gradepack_imports.py::test_imports", "imports", in_worker=True)
+_RESEED = """\
+from autograder.worker.adapters import chance
+chance.install({seed})
+chance.start("{seed}")
+"""
+
+
+class Twin:
+    def __init__(self, grader: Grader, tests: Sequence[GradedTest]) -> None:
+        self._grader = grader
+        self.tests = tests  # These are the original's tests that can run here.
+
+    def grade(self, upload: Path, tests: Sequence[GradedTest]) -> list[Row]:
+        """As pytest runs them, with the tests of each file in one process."""
+        return rows_of(self._grader, upload, [_in_worker(test, _AS_WRITTEN) for test in tests])
+
+    def grade_alone(self, upload: Path, test: GradedTest, seed: int | None = None) -> Row:
+        """In a fresh worker, where a name that the submission lacks does not stop the import."""
+        chance = self._grader.bundle.root / _LENIENT / f"{plain.CHANCE_MODULE}.py"
+        chance.write_text("" if seed is None else _RESEED.format(seed=seed))
+        return rows_of(self._grader, upload, [_in_worker(test, _LENIENT)])[0]
+
+    def imports_cleanly(self, upload: Path) -> bool:
+        return rows_of(self._grader, upload, [_IMPORTS])[0].passed
+
+
+def rows_of(grader: Grader, upload: Path, tests: Sequence[GradedTest]) -> list[Row]:
+    if not tests:
+        return []
+    grade = grader.grade(upload, tests)
+    if grade.fault:
+        raise UserError(f"{grader.bundle.name}: grading failed: {grade.fault}")
+    return grade.rows
+
+
+@contextlib.contextmanager
+def start(bundle: Bundle, python: Path, tests: Sequence[GradedTest]) -> Iterator[Twin | None]:
+    """A twin for the isolated tests that use none of our helpers, or None if there are none."""
+    isolated = [test for test in tests if not test.in_worker]
+    names = [path.relative_to(bundle.as_written).as_posix() for path in files_in(bundle.as_written)]
+    students_have = {
+        *bundle.config.submit,
+        *filter(lambda n: (bundle.supplied / n).exists(), names),
+    }
+    names = sorted({*names} - students_have | {test.file for test in isolated})
+    texts = {n: decode((bundle.as_written / n).read_bytes()) for n in names if n.endswith(".py")}
+    ids, as_written, lenient = remote.call(
+        python, plain.select, texts, [test.id for test in isolated], bundle.modules
+    )
+    if not ids:
+        yield None
+        return
+    chosen = [test for test in isolated if test.id in ids]
+    as_written[_IMPORTS.file] = _imports_test(bundle)
+    versions = {_AS_WRITTEN: as_written, _LENIENT: lenient | {f"{plain.CHANCE_MODULE}.py": ""}}
+    with tempfile.TemporaryDirectory() as scratch:
+        twin = _make(bundle, Path(scratch), names, versions, chosen)
+        with Parents(twin, python) as parents:
+            yield Twin(Grader(parents, trusted=True), chosen)
+
+
+def _make(
+    bundle: Bundle,
+    root: Path,
+    names: Sequence[str],
+    versions: dict[str, dict[str, str]],
+    tests: Sequence[GradedTest],
+) -> Bundle:
+    for folder in (bundle.as_written, bundle.solution, bundle.starter, bundle.supplied):
+        if folder.exists():
+            shutil.copytree(folder, root / folder.name)
+    views: Views = {ISOLATED: {}}
+    for version, texts in versions.items():
+        for name, text in texts.items():
+            (root / version / name).parent.mkdir(parents=True, exist_ok=True)
+            (root / version / name).write_bytes(text.encode())
+        origins = dict.fromkeys(names, "assignment") | dict.fromkeys(texts, version)
+        views |= {_in_worker(test, version).view: origins for test in [*tests, _IMPORTS]}
+    manifest = json.loads((bundle.root / "bundle.json").read_bytes())
+    manifest |= {"views": views, "files": {}, "checks": []}
+    manifest["preload"] = list(dict.fromkeys([*bundle.preload, preload.IN_WORKER]))
+    (root / "bundle.json").write_text(json.dumps(manifest))
+    return Bundle(root)
+
+
+def _imports_test(bundle: Bundle) -> str:
+    scripts = [name for name in bundle.config.submit if name.endswith(".py")]
+    modules = [n.removesuffix(".py").removesuffix("/__init__").replace("/", ".") for n in scripts]
+    return f"def test_imports():\n    for name in {modules!r}:\n        __import__(name)\n"
+
+
+def _in_worker(test: GradedTest, version: str) -> GradedTest:
+    return dataclasses.replace(test, in_worker=True, visibility=version, hide_errors="")
