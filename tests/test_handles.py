@@ -179,3 +179,120 @@ def test_student_code_cannot_get_a_test_past_its_assertions(course, body):
     control = "@weight(1)\ndef test_control():\n    with student.Quiet(): pass"
     results = course.add(code, f"{control}\n@weight(2)\ndef test_a():\n    {body}").grade(code)
     assert results["score"] == 1
+
+
+def test_a_handle_is_the_same_whoever_asks(course):
+    code = '"""Notes."""\n__author__ = "A"\nclass Bag: pass\ndef count(): yield 1'
+    tests = """
+    import types
+    from student import Bag, count
+
+    class TestIt(unittest.TestCase):
+        def test_through_a_library(self):
+            self.assertIsInstance(count(), types.GeneratorType)
+            self.assertIsInstance(count, types.FunctionType)
+            self.assertIsInstance(Bag, type)
+            self.assertNotIsInstance(Bag(), types.GeneratorType)
+        def test_types(self):
+            self.assertEqual((type(Bag()).__name__, type(Bag())), ("Bag", Bag))
+            self.assertNotEqual(type(count()), Bag)
+        def test_the_module(self):
+            self.assertEqual((student.__doc__, student.__author__), ("Notes.", "A"))
+            self.assertFalse(hasattr(student, "__version__"))
+    """
+    assert [test["output"] for test in course.add(code, tests).grade(code)["tests"]] == [""] * 3
+
+
+def test_numpy_is_never_given_an_address_by_student_code(course):
+    course.add(
+        "f = list", "import numpy\ndef test_a(): checks.remark(str(numpy.ndim(student.f())))"
+    )
+    interface = {"shape": (1, 1, 1), "typestr": "<i8", "data": (8, True), "version": 3}
+    results = course.grade(f"class f:\n    __array_interface__ = {interface}")
+    assert results["tests"][0]["output"] == "0"
+
+
+def test_a_missing_name_is_missing_for_the_tests_that_use_it(course):
+    tests = """
+    from student import f, g
+    try:
+        from student import spelled_one_way as either
+    except ImportError:
+        from student import spelled_another as either
+
+    def exists(): return f is not None
+
+    @weight(1)
+    def test_callable(): assert callable(f)
+    @weight(2)
+    def test_through_a_helper(): assert exists()
+    @weight(4)
+    @pytest.mark.parametrize("function", [f, g], ids="fg")
+    def test_as_a_parameter(function): assert callable(function)
+    @weight(8)
+    def test_either(): assert either() == 1
+    """
+    course.add("def f(): pass\ng = spelled_one_way = lambda: 1", tests)
+    results = course.grade("g = spelled_another = lambda: 1")
+    assert [test["score"] for test in results["tests"]] == [0, 0, 0, 4, 8]
+    assert results.text.count("student.py does not define f") == 1
+
+
+STATEFUL = """
+import os, random, warnings
+import numpy as np
+
+def draws(): return random.random(), np.random.rand()
+def look(): return os.path.basename(os.getcwd()), os.environ.get("COLOUR")
+def overflow(): return np.exp(np.float64(1000))
+def warn(): warnings.warn("old", DeprecationWarning)
+def order(): return sorted([2, 1])
+"""
+
+
+def test_state_that_a_test_sets_reaches_the_worker_or_is_refused(course):
+    tests = """
+    import random, warnings
+    import numpy as np
+
+    def test_seeds():
+        for _ in range(2):
+            random.seed(5), np.random.seed(5)
+            assert student.draws() == (random.random(), np.random.rand())
+
+    def test_a_seed_for_the_tests_own_data_stays_secret():
+        random.seed(5)
+        secrets = [random.random(), random.random()]
+        assert student.draws()[0] not in secrets
+
+    def test_folder_and_environment(monkeypatch, tmp_path):
+        monkeypatch.chdir(tmp_path), monkeypatch.setenv("COLOUR", "red")
+        assert student.look() == (tmp_path.name, "red")
+        monkeypatch.undo()
+        assert student.look() == ("submission", None)
+
+    def test_errstate():
+        with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+            student.overflow()
+        assert student.overflow() == np.inf
+
+    class TestWarnings(unittest.TestCase):
+        def test_them(self):
+            with pytest.warns(DeprecationWarning, match="old"):
+                student.warn()
+            with self.assertWarns(RuntimeWarning):
+                student.overflow()
+            with warnings.catch_warnings(), self.assertRaises(DeprecationWarning):
+                warnings.simplefilter("error")
+                student.warn()
+            with warnings.catch_warnings(record=True) as seen:
+                student.order()
+                self.assertEqual(seen, [])
+                student.overflow()
+                self.assertEqual(len(seen), 1)
+    """
+    results = course.add(STATEFUL, tests).grade(STATEFUL)
+    assert [test["output"] for test in results.failed] == []
+    ban = "import builtins\ndef test_ban():\n    builtins.oct = hex\n    student.order()"
+    error = course.add(STATEFUL, ban).run("build", ok=False)
+    assert ("built-in oct" in error, "in_worker" in error) == (True, True)

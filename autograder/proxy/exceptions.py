@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import sys
+from types import ModuleType
 from typing import Any
 
 from autograder import wire
@@ -49,7 +50,8 @@ def twin(lineage: Any) -> type[Exception] | None:
 
 def _loaded_class(module: str, name: str) -> type[Exception] | None:
     """A library's exception, if the tests have loaded it. Otherwise they cannot name it anyway."""
-    kind: Any = getattr(sys.modules.get(module), "__dict__", {}).get(name)
+    loaded = sys.modules.get(module)  # A proxy for a student's module is of a subclass.
+    kind: Any = vars(loaded).get(name) if type(loaded) is ModuleType else None
     if type in type(kind).__mro__ and issubclass(kind, Exception) and "Group" not in name:
         origins = {base.__module__.partition(".")[0] for base in kind.__mro__}
         found: type[Exception] = kind
@@ -98,13 +100,13 @@ def rebuild(description: Any, raised: Raised, fault: Fault, in_a_test: bool) -> 
     elif kind is None or issubclass(kind, MemoryError):
         return fault
     else:
-        error = _construct(kind, args)
+        error = construct(kind, args)
     vars(error).update({name: value for name, value in state.items() if name[:1] != "_"})
     vars(error).update(_gradepack_text=raised.message, _gradepack_fault=fault)
     return error
 
 
-def _construct(kind: type[Exception], args: tuple[Any, ...]) -> Exception:
+def construct(kind: type[Exception], args: tuple[Any, ...]) -> Exception:
     """Only a built-in constructor is run, since the worker chooses the class and the arguments."""
     built_in: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
     error: Exception = built_in.__new__(kind, *args)

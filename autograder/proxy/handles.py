@@ -5,27 +5,28 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
-import sys
 import typing
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
+from types import ModuleType
 from typing import Any, NoReturn, Protocol
 
 from autograder.model.bundle import Bundle
-from autograder.model.errors import Fault
-from autograder.proxy import exceptions
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy import exceptions, missing
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
+from autograder.sandbox.folders import Folder
 
-_ALWAYS_FORWARDED = ("__name__", "__qualname__", "__doc__")
-# What `isinstance` and `inspect` are told that such an object is.
-_KINDS = (FunctionType, MethodType, GeneratorType, CodeType, ModuleType, type, property)
+# Through these, numpy and torch would take raw memory or the whole operation from an object.
+_LIBRARY_HOOKS = ("__array_", "__torch_", "__dlpack", "__cuda_", "__arrow_", "__tracebackhide__")
 
 
 class Host(Protocol):
     """What a handle needs of the workspace that holds its object."""
 
     closed: bool
+    folder: Folder
 
     @property
     def has_worker(self) -> bool: ...
@@ -58,42 +59,39 @@ def ask(handle: Any, operation: str, *operands: Any) -> Any:
     return target.host.request(operation, *operands, what=target.label)
 
 
-def _asker() -> dict[str, Any]:
-    """The globals of the code that is using a handle, itself or through `inspect`."""
-    frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__") in (__name__, "inspect"):
-        if frame.f_code.co_name in ("signature", "_signature_from_callable"):
-            break
-        frame = frame.f_back
-    return frame.f_globals
-
-
-def _a_test_asks(target: Target) -> bool:
-    """Libraries probe every object for special attributes. Only a test gets the student's."""
-    return str(_asker().get("__file__")).startswith(str(target.session.bundle.assignment))
-
-
 def _attribute(handle: Any, name: str) -> Any:
     target: Target = handle._gradepack
-    if name.startswith("__") and name not in _ALWAYS_FORWARDED and not _a_test_asks(target):
+    if name.startswith(_LIBRARY_HOOKS) or (target.fault and name.startswith("_")):
         raise AttributeError(name)
     if target.owner or not target.session.turn.collecting:
         return _labelled(target.host.attribute(handle, name), f"{target.label}.{name}")
-    if _asker()["__name__"].startswith("_pytest."):
-        raise AttributeError(name)  # It is only looking for fixtures and tests.
-    # This is the top of a test file. Each test has a worker of its own, so the handle stands for
-    # the name and not for this worker's object. A failure waits for the tests that use the name.
+    return _bind_name(handle, name)
+
+
+def _bind_name(handle: Any, name: str) -> Any:
+    """Look an attribute up for the top level of a test file.
+
+    Each test has a worker of its own, so the result stands for the name and not for this worker's
+    object. If the lookup fails, that waits for the tests that use the name.
+    """
+    target: Target = handle._gradepack
+    label = f"{target.label}.{name}"
     try:
         value = target.host.attribute(handle, name)
     except (Exception, Fault) as error:
-        if not (fault := exceptions.fault_of(error)):
+        fault = exceptions.fault_of(error)
+        is_probe = name.startswith("__" if type(handle) is Module else "_")
+        lacks = isinstance(error, AttributeError)
+        if not fault or (lacks and missing.is_looked_for(name, target.session.bundle.assignment)):
             raise
+        if is_probe:  # pytest asks this of everything in a test file, to find fixtures and tests.
+            raise AttributeError(name) from None
         target.session.blame.remember_unbound(fault)
-        return Unbound(replace(target, label=f"{target.label}.{name}", fault=fault))
+        return Unbound(replace(target, label=label, fault=fault))
     if not isinstance(value, Handle):
         return value
     reference, found = ("name", (*target.reference[1], name)), value._gradepack
-    named = replace(target, reference=reference, label=f"{target.label}.{name}")
+    named = replace(target, reference=reference, label=label)
     return type(value)(replace(named, kind=found.kind, defined_at=found.defined_at))
 
 
@@ -109,21 +107,18 @@ class Handle:
     __slots__ = ("_gradepack",)
     _gradepack: Target
     _built_in = False  # The object's class extends a type such as `int` or `list`.
+    _seen_as: type | None = None  # `isinstance` and `inspect` take it for this, such as a function.
     __array_priority__ = 1000  # So that numpy leaves `array == handle` to the handle.
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Any = None, *_: object, **__: object) -> None:
+        if type(target) is not Target:
+            raise StaffError("A test cannot call `type(x)`. Call the class through its module.")
         object.__setattr__(self, "_gradepack", target)
 
     __getattr__ = _attribute
     __doc__ = property(lambda self: _attribute(self, "__doc__"))
 
-    def _class(self) -> Any:
-        if not _a_test_asks(self._gradepack):
-            return type(self)
-        known = [kind for kind in _KINDS if kind.__name__ == self._gradepack.kind]
-        return known[0] if known else ask(self, "get", self, "__class__")
-
-    __class__ = property(_class)
+    __class__ = property(lambda self: self._seen_as or type(self))
 
     def __copy__(self) -> Any:
         return ask(self, "copy", "copy", self)
@@ -232,6 +227,8 @@ class Module(ModuleType):
             return names.get("__all__", made_here)
         if not name.startswith("_") and solution_has(bundle, f"{self.__name__}.{name}"):
             return importlib.import_module(f"{self.__name__}.{name}")
+        if name.startswith("__") and self.__name__.partition(".")[0] in bundle.modules:
+            return _special_attribute(self, name)
         return _attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -241,16 +238,45 @@ class Module(ModuleType):
             ask(self, "set", self, name, value)
 
     def __getattribute__(self, name: str) -> Any:
-        if (
-            name in ("__dict__", "__doc__")
-            and (target := super().__getattribute__("__dict__").get("_gradepack"))
-            and _a_test_asks(target)
-        ):
-            return ask(self, "get", self, name)
-        return super().__getattribute__(name)
+        if name == "__dict__":
+            return _Namespace(self)
+        return ask(self, "get", self, name) if name == "__doc__" else super().__getattribute__(name)
 
     __delattr__ = Handle.__delattr__
     __dir__ = Handle.__dir__
+
+
+def _special_attribute(module: Module, name: str) -> Any:
+    """Python asks every loaded module for such names, and that must not run the student's."""
+    target = module._gradepack
+    file = target.session.blame.file_of(module.__name__)
+    if name == "__file__":
+        return str(target.host.folder.path / file)
+    source = target.session.submission.folder / file
+    if name != "__path__" and source.is_file() and name.encode() in source.read_bytes():
+        return _attribute(module, name)
+    raise AttributeError(name)
+
+
+class _Namespace(Mapping[str, Any]):
+    """What `vars` gives for a module. Each value is fetched only when it is wanted."""
+
+    def __init__(self, module: Module) -> None:
+        self._module = module
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self:
+            raise KeyError(name)
+        return _attribute(self._module, name)
+
+    def __contains__(self, name: object) -> bool:
+        return name in tuple(self)
+
+    def __iter__(self) -> Iterator[str]:
+        yield from ask(self._module, "names", self._module)
+
+    def __len__(self) -> int:
+        return len(ask(self._module, "names", self._module))
 
 
 def module(

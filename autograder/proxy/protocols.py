@@ -9,6 +9,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator
+from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from autograder.model.errors import Fault
@@ -19,6 +20,10 @@ from autograder.proxy.values import library_kind
 MAX_ITERATION = 100_000
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
+_INTERPRETERS_OWN = {
+    (kind.__module__, kind.__qualname__): kind
+    for kind in (FunctionType, MethodType, GeneratorType, CodeType, ModuleType, property)
+}
 Method = Callable[..., Any]
 
 
@@ -34,7 +39,9 @@ def handle_class(
     base = handles.Callable if "__call__" in has else Handle
     # Without its own entry, a new class would hide the `__doc__` that its base forwards.
     members |= {"__slots__": (), "__doc__": vars(Handle)["__doc__"], "_built_in": "built-in" in has}
-    return type(base.__name__, (base,), members)
+    members["_seen_as"] = type if "class" in has else _INTERPRETERS_OWN.get((module, name))
+    members["_class_name"] = (module, name)
+    return type(name.rpartition(".")[2].replace("\0", ""), (base,), members)
 
 
 def plain(value: Any) -> Any:
@@ -89,6 +96,9 @@ def _comparisons(has: tuple[str, ...]) -> dict[str, Method]:
     def equal(handle: Handle, other: object) -> Any:
         if same_object(handle, other):
             return True
+        if "class" in has and type(other) is type and issubclass(other, Handle):  # As in type(x).
+            names = (ask(handle, "get", handle, name) for name in ("__module__", "__qualname__"))
+            return tuple(names) == vars(other).get("_class_name")
         decides = "__eq__" in has and other is not None
         return refuse(handle) if decides else NotImplemented
 

@@ -15,6 +15,7 @@ from autograder.proxy.blame import Blame
 from autograder.proxy.budget import Budget
 from autograder.proxy.reporter import Reporter
 from autograder.proxy.stand_ins import StandIns
+from autograder.proxy.surroundings import Surroundings
 from autograder.proxy.turn import Turn
 from autograder.sandbox.connection import Sandbox
 from autograder.sandbox.folders import Folder
@@ -48,6 +49,7 @@ class Session:
         self.blame = Blame(bundle, submission, reporter, filtered=bool(sandbox.layers.seccomp))
         # An import that fails under one test's limits may succeed under another's.
         self.broken_imports: dict[tuple[str, Limits], BrokenImport] = {}
+        self.surroundings = Surroundings()
         self.begin_turn("", {})
 
     def begin_turn(
@@ -58,6 +60,7 @@ class Session:
         trial_seconds: float = math.inf,
     ) -> Turn:
         limits = dataclasses.replace(self.bundle.config.limits, **own_limits)
+        self.surroundings.begin_test()
         stand_ins = StandIns(self.bundle, broken_helpers)
         self.turn = Turn(name, limits, self.budget, stand_ins, trial_seconds)
         return self.turn

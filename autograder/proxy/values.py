@@ -55,6 +55,8 @@ class _Brief(reprlib.Repr):
             return f"<{type(x).__name__} object>"
 
     def _any_value(self, x: Any, level: int) -> str:
+        if hasattr(type(x), "_gradepack"):  # A handle's class has the name of the student's class.
+            return f"<{x._gradepack.kind} object>"
         if kind := library_kind(x):
             return self._library_value(kind, x, level) if level > 0 else f"<{kind}>"
         if is_dict_values(x):
@@ -69,11 +71,6 @@ class _Brief(reprlib.Repr):
         if issubclass(type(x), int) and x.bit_length() > 1000:
             return f"an integer of {x.bit_length():,} bits"
         return f"{x:.10g}" if issubclass(type(x), float) and x % 1 else super().repr1(x, level)
-
-    def repr_Handle(self, x: Any, level: int) -> str:
-        return f"<{x._gradepack.kind} object>"
-
-    repr_Callable = repr_Handle
 
     def repr_Timestamp(self, x: Any, level: int) -> str:
         return str(x).removesuffix(" 00:00:00")

@@ -12,7 +12,7 @@ from typing import Any
 from autograder import wire
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
-from autograder.proxy import importing
+from autograder.proxy import importing, surroundings
 from autograder.proxy.calls import Call
 from autograder.proxy.conversation import Conversation, Reply, Terms
 from autograder.proxy.exceptions import fault_of
@@ -20,7 +20,7 @@ from autograder.proxy.handles import Handle, Module
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
 
-_ONLY_LOOK = ("import", "salvage", "get")
+_ONLY_LOOK = ("import", "salvage", "get", "names")
 
 
 class Workspace:
@@ -73,12 +73,22 @@ class Workspace:
         if operation not in ("pdf", "read_notebook"):
             turn.record_code_run()
         self._load_modules_of(*request)
+        if operation in ("call", "import") and not terms.quiet:
+            request, terms = self._with_surroundings(request, terms)
         limits = self._limits or turn.limits
         reply = self._conversation.ask(request, terms, limits, set_up=self._setting_up)
         if self._setting_up and not reply.worker_ended:
             # At the top of a test file, looking a name up binds only the name.
             self.shared |= operation not in _ONLY_LOOK or not turn.collecting
         return reply
+
+    def _with_surroundings(
+        self, request: tuple[Any, ...], terms: Terms
+    ) -> tuple[tuple[Any, ...], Terms]:
+        if state := self._session.surroundings.take(self.folder.path, self.folder.home):
+            request = ("within", tuple(state.items()), *request)
+            terms = dataclasses.replace(terms, on_note=surroundings.warn_again)
+        return request, terms
 
     def request(self, operation: str, *operands: Any, what: object) -> Any:
         """Do one operation on the test's time, and return or raise as it did."""

@@ -20,7 +20,7 @@ from autograder.model.results import GradedTest, Row
 from autograder.model.text import trim
 from autograder.proxy.context import Context
 from autograder.proxy.finder import Finder
-from autograder.runner import decorators, listing, patches, scoring, streams
+from autograder.runner import decorators, listing, patches, scoring, streams, unbound
 from autograder.runner.follow_through import FollowThrough
 from autograder.runner.in_worker import InWorker
 from autograder.runner.schedule import Schedule
@@ -200,6 +200,10 @@ class Plugin:
         self.finder.forget()
         self.errors = []
         patches.run_item(item, self.items.get(following.id) if following else None)
+        if self.session.blame.unbound and not self.errors:
+            self.errors += filter(
+                None, [unbound.fault_of_test(item, self.session.bundle.assignment)]
+            )
         outcome = scoring.score(test, self.errors, self.session, *common.take_set_values())
         if not outcome.row.passed:
             self.sharing.after_failure()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import importlib.util
 import sys
 from collections.abc import Sequence
@@ -15,14 +14,11 @@ from autograder.worker import adapters, figures
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
 _PYPLOT = "matplotlib.pyplot"
-_GRADERS_OWN = ("pypdfium2",)
-_later: list[str] = []
 
 
 def load(libraries: Sequence[str]) -> None:
     adapters.install()  # This comes first, since libraries draw random numbers as they load.
-    _later.extend(name for name in libraries if name in _GRADERS_OWN)
-    for name in [name for name in libraries if name not in _later]:
+    for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
@@ -34,13 +30,6 @@ def load(libraries: Sequence[str]) -> None:
         sys.meta_path.insert(0, _Hidden(_PYPLOT))
     if "IPython" in sys.modules:
         importlib.import_module("autograder.worker.notebook")
-
-
-def finish() -> None:
-    """Load what the runs that start early have no use for, and so should not wait for."""
-    while _later:
-        importlib.import_module(_later.pop())
-        gc.freeze()
 
 
 def _load_on_first_use(name: str) -> None:

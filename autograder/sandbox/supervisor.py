@@ -105,8 +105,6 @@ class Supervisor:
 
     def start(self, limits: dict[str, Any], streams: list[int]) -> None:
         lifeline = streams.pop()
-        if self.role == "fork" and not limits["early"]:
-            preload.finish()
         pid = os.fork()
         if pid == 0:
             try:

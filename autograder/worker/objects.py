@@ -27,7 +27,8 @@ _BUILT_IN_VALUE: dict[type, Callable[[Any], Any]] = {
 def describe_class(kind: type) -> tuple[str, str, tuple[str, ...], tuple[str, ...]]:
     """A class's module and name, the special methods that it has, and those it has turned off.
 
-    "built-in" stands among the methods if it extends a type such as `int` or `list`.
+    Among the methods, "built-in" says that it extends a type such as `int` or `list`, and "class"
+    that its instances are classes.
     """
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
@@ -35,6 +36,7 @@ def describe_class(kind: type) -> tuple[str, str, tuple[str, ...], tuple[str, ..
     special = [name for name in members if str(name).startswith("__")]
     has = [name for name in special if members[name] is not None]
     has += ["built-in"] if issubclass(kind, tuple(_BUILT_IN_VALUE)) else []
+    has += ["class"] if issubclass(kind, type) else []
     lacks = [name for name in special if members[name] is None]
     return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks)
 
@@ -85,6 +87,7 @@ def _signature(function: Any) -> tuple[list[tuple[Any, ...]], str | None]:
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
     "get": getattr,
+    "names": lambda module: tuple(vars(module)),
     "set": setattr,
     "delete": delattr,
     "apply": lambda name, *args: getattr(builtins, name)(*args),

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograder import wire
-from autograder.worker import channel, meter, modules, objects, tracebacks
+from autograder.worker import channel, meter, modules, objects, surroundings, tracebacks
 
 
 class Server:
@@ -24,7 +24,8 @@ class Server:
         self.keys: dict[int, tuple[int, int]] = {}
         self.shared = wire.Shared(self.refer, self.resolve)
         self.callbacks: dict[int, Callable[..., Any]] = {}  # The test's functions, by number.
-        self.operations = {**objects.OPERATIONS, "call": self.call, **operations}
+        self.operations = objects.OPERATIONS | operations
+        self.operations.update(call=self.call, within=self.within)
         builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
         sys.stdin = _Input(self.ask)
 
@@ -48,6 +49,10 @@ class Server:
                 outcome = ("unsent", str(error))
         # Either of these fails the test, so nobody will miss the changes that are left out.
         return wire.Shared(self.refer, self.resolve).dumps(outcome)
+
+    def within(self, state: Any, operation: str, *operands: Any) -> Any:
+        with surroundings.in_force(dict(state)):
+            return self.operations[operation](*operands)
 
     def call(self, function: Any, args: Any, kwargs: Any, swaps: Any) -> Any:
         with modules.swapped(dict(swaps)):

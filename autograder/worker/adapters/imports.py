@@ -12,7 +12,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder, Sou
 from typing import Any
 
 Adapter = Callable[[Any], None]
-_adapters: dict[str, Adapter] = {}
+_adapters: dict[str, list[Adapter]] = {}
 _around_library: Callable[[], AbstractContextManager[None]] = contextlib.nullcontext
 _LIBRARIES = os.path.join(sys.prefix, "lib", "")
 
@@ -23,7 +23,7 @@ def install() -> None:
 
 def after_import(name: str, adapt: Adapter) -> None:
     """Call `adapt` with a module as soon as it has loaded, or now if it is loaded already."""
-    _adapters[name] = adapt
+    _adapters.setdefault(name, []).append(adapt)
     if name in sys.modules:
         adapt(sys.modules[name])
 
@@ -57,5 +57,5 @@ def _create(create_module: Callable[[ModuleSpec], Any], spec: ModuleSpec) -> Any
 def _execute(exec_module: Callable[[Any], None], name: str, module: Any) -> None:
     with _around_library():
         exec_module(module)
-        if name in _adapters:
-            _adapters[name](module)
+        for adapt in _adapters.get(name, ()):
+            adapt(module)

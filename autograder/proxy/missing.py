@@ -1,0 +1,34 @@
+"""Names that a test file imports and the submission lacks.
+
+Under pytest, one missing name fails its whole file. Here it fails only the tests that use it.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
+
+
+def is_looked_for(name: str, tests: Path) -> bool:
+    """Whether a test file's top level is ready for the name to be missing, and so must be told."""
+    for path in tests.rglob("*.py"):
+        with contextlib.suppress(SyntaxError, ValueError):
+            if name in _names_looked_for(ast.parse(path.read_bytes()), in_try=False):
+                return True
+    return False
+
+
+def _names_looked_for(node: ast.AST, in_try: bool) -> Iterator[str]:
+    match node:
+        case ast.Call(ast.Name("hasattr"), [_, ast.Constant(str(name))]):
+            yield name
+        case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), _]):
+            yield name
+        case ast.alias(name) | ast.Attribute(_, name) if in_try:
+            yield name
+    # A function's body runs later, when a missing name is missing in any case.
+    is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    for child in getattr(node, "decorator_list", []) if is_function else ast.iter_child_nodes(node):
+        yield from _names_looked_for(child, in_try or isinstance(node, ast.Try))

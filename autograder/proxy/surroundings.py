@@ -1,0 +1,133 @@
+"""State that a test sets in the runner, and that student code would see under plain pytest.
+
+It goes to the worker with each call, and is in force there for as long as that call lasts.
+"""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import os
+import sys
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from autograder.model.errors import StaffError
+from autograder.proxy import exceptions
+from autograder.worker.adapters import imports
+
+# Each library's function that seeds its common generator, and how to read that generator's state.
+_GENERATORS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "random": ("seed", lambda module: module.getstate()),
+    "numpy.random": (
+        "seed",
+        lambda module: (module.get_state()[1].tobytes(), module.get_state()[2]),
+    ),
+    "torch": ("manual_seed", lambda module: module.get_rng_state().tolist()),
+}
+_USUAL_ERRSTATE = {"divide": "warn", "over": "warn", "under": "ignore", "invalid": "warn"}
+
+
+class Surroundings:
+    def __init__(self) -> None:
+        self._environment, self._builtins = dict(os.environ), dict(vars(builtins))
+        self._seeds: dict[str, tuple[int, object]] = {}  # A seed, and the state that it gave.
+        for library in _GENERATORS:
+            imports.after_import(library, functools.partial(self._watch_seeding, library))
+        self.begin_test()
+
+    def begin_test(self) -> None:
+        self._filters = list(warnings.filters)
+        self._seeds.clear()
+
+    def take(self, folder: Path, home: Path) -> dict[str, Any]:
+        """What differs from a new worker in `folder`. Raises StaffError for what cannot be sent."""
+        self._refuse_changed_builtins()
+        found = {
+            "seeds": self._take_unused_seeds(),
+            "environment": self._changed_environment(),
+            "folder": _changed_folder(folder, home),
+            "errstate": _changed_errstate(),
+            "filters": self._changed_filters(),
+        }
+        return {name: value for name, value in found.items() if value}
+
+    def _watch_seeding(self, library: str, module: Any) -> None:
+        name, read_state = _GENERATORS[library]
+        original = getattr(module, name)
+
+        @functools.wraps(original)
+        def seed(*args: Any, **kwargs: Any) -> Any:
+            result = original(*args, **kwargs)
+            given = [*args, *kwargs.values()]
+            if given and type(given[0]) in (int, float, str, bytes):
+                self._seeds[library] = (given[0], read_state(module))
+            return result
+
+        setattr(module, name, seed)
+
+    def _take_unused_seeds(self) -> tuple[tuple[str, str, int], ...]:
+        """A seed that the test has drawn from was for its own data, which must stay secret."""
+        seeds, self._seeds = self._seeds, {}
+        return tuple(
+            (library, _GENERATORS[library][0], seed)
+            for library, (seed, state) in seeds.items()
+            if _GENERATORS[library][1](sys.modules[library]) == state
+        )
+
+    def _changed_environment(self) -> tuple[tuple[str, str | None], ...]:
+        now = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
+        changed = {name for name, _ in now.items() ^ self._environment.items()}
+        return tuple((name, now.get(name)) for name in sorted(changed))
+
+    def _changed_filters(self) -> tuple[tuple[Any, ...], ...]:
+        """The test's own warning filters. If it only records warnings, it gets Python's default."""
+        own: list[Any] = [each for each in warnings.filters if each not in self._filters]
+        if not own and vars(warnings)["_showwarnmsg_impl"].__name__ == "append":
+            own = [("default", None, Warning, None, 0)]
+        return tuple(
+            (action, _pattern(text), (kind.__module__, kind.__qualname__), _pattern(module), line)
+            for action, text, kind, module, line in own
+        )
+
+    def _refuse_changed_builtins(self) -> None:
+        now = vars(builtins)
+        for name, value in self._builtins.items():
+            if now.get(name) is not value and name != "input" and name[0] != "_":
+                raise StaffError(
+                    f"Replacing the built-in {name} changes only the grader's copy, and student "
+                    "code runs in a worker. To see calls, use autograder.checks.spy."
+                )
+
+
+def warn_again(note: Any) -> None:
+    """Repeat a warning of student code's in the runner, where the test may be recording."""
+    match note:
+        case ("warning", lineage, str(text), str(file), int(line)):
+            kind = exceptions.twin(lineage)
+            if kind and issubclass(kind, Warning):
+                # The worker has applied the filters, so this goes straight to whoever is listening.
+                warning: Any = exceptions.construct(kind, (text[:2000],))
+                vars(warnings)["_showwarnmsg"](
+                    warnings.WarningMessage(warning, kind, file[:200], line)
+                )
+
+
+def _changed_folder(folder: Path, home: Path) -> str:
+    """A worker can enter only its own folders. A test that goes elsewhere does so for itself."""
+    try:
+        here = os.getcwd()
+    except OSError:
+        return ""
+    return here if here != str(folder) and here.startswith(f"{home}/") else ""
+
+
+def _changed_errstate() -> tuple[tuple[str, str], ...]:
+    state = sys.modules["numpy"].geterr() if "numpy" in sys.modules else _USUAL_ERRSTATE
+    return () if state == _USUAL_ERRSTATE else tuple(state.items())
+
+
+def _pattern(expression: Any) -> str:
+    return str(getattr(expression, "pattern", expression) or "")
