@@ -14,7 +14,7 @@ from autograder.grading.grader import Grader
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config, in_worker_advice
 from autograder.model.errors import UserError
-from autograder.model.results import Grade
+from autograder.model.results import Grade, Row
 
 # A correct submission may be this many times slower than the solution, or run on a slower machine.
 HEADROOM = 3
@@ -46,8 +46,8 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
         raise UserError("\n".join(filter(None, problems)))
     wrong = sum(bool(example.fails) for example in known.values())
     return (
-        f"The solution earns {starter.max_score:g} of {starter.max_score:g}, and the starter "
-        f"{starter.score:g}, none of it for code. Examples graded as they say: "
+        f"The solution earns {grades[bundle.solution].score:g} of {starter.max_score:g}, and "
+        f"the starter {starter.score:g}, none of it for code. Examples graded as they say: "
         f"{len(known) - wrong} right, {wrong} wrong.\n{in_worker.summary(bundle.tests)}"
     )
 
@@ -85,7 +85,8 @@ def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
 
 
 def _check_solution(source: Source, config: Config, grade: Grade) -> None:
-    failed = [row for row in grade.rows if not row.passed]
+    # An imported suite keeps its scoring, even where that gives the solution only partial credit.
+    failed = [row for row in grade.rows if not (row.passed or (config.imported and row.fell_short))]
     if not failed:
         return
     row, others = failed[0], len(failed) - 1
@@ -128,11 +129,16 @@ def _setting_behind(usage_note: str, config: Config) -> str:
     return "`seconds` under [limits], or for that test alone with @limits(seconds=...)"
 
 
+def earns(row: Row) -> bool:
+    """Whether a test gave points for code. A penalty is no points."""
+    return row.ran_code and row.score > 0
+
+
 def _starter_problem(source: Source, grade: Grade) -> str:
     for row in grade.scored:
         if row.grader_fault:
             return f"{source.assignment}/{row.trace}\nThis test breaks on the untouched starter."
-        if row.ran_code and row.score:
+        if earns(row):
             return (
                 f"{source.solution}: the untouched starter earns {row.score:g} for {row.test.id}. "
                 "Put that code between solution markers, or give the test a way to fail."
