@@ -78,7 +78,9 @@ def parser() -> argparse.ArgumentParser:
         "--notebook", action="store_true", help="a Jupyter notebook instead of a script"
     )
 
-    adopt = command("import", "turn a unittest, pytest or gradescope-utils suite into an assignment")
+    adopt = command(
+        "import", "turn a unittest, pytest or gradescope-utils suite into an assignment"
+    )
     adopt.add_argument(
         "source", type=Path, metavar="SOURCE", help="the suite's folder, or its autograder zip"
     )

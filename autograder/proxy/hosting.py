@@ -55,7 +55,9 @@ class Host:
         allowance = self._session.budget.grant(what, max(self.limits.seconds, usual))
         allowance.library_seconds += PYTEST_SECONDS
         import_path = tuple(self._session.bundle.config.import_path)
-        return self._ask(("load_tests", file, tuple(self._code), import_path), Terms(what, allowance, True))
+        return self._ask(
+            ("load_tests", file, tuple(self._code), import_path), Terms(what, allowance, True)
+        )
 
     def run(self, test: GradedTest, following: GradedTest | None) -> Verdict:
         """Run a test among decoys, which are asked for in the same way and have to fail.

@@ -45,9 +45,7 @@ def list_directly(context: Context) -> None:
     for name in set(names) - set(bundle.config.submit):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(bundle.assignment / name, folder / name)
-    files = [
-        str(folder / os.path.relpath(f, bundle.assignment)) for f in test_files(bundle)
-    ]
+    files = [str(folder / os.path.relpath(f, bundle.assignment)) for f in test_files(bundle)]
     relocation.apply(folder, names, bundle)
     os.chdir(folder)
     patches.put_on_path(folder, [*bundle.config.import_path, "."])

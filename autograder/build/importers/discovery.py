@@ -6,8 +6,10 @@ import posixpath
 import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
+from autograder.build import remote
+from autograder.build.importers import assembled
 from autograder.build.importers.folders import Folder
 
 _USUAL = ("test*.py", "*_test.py")
@@ -22,10 +24,23 @@ class Discovery:
     import_path: list[str]
 
 
-def discover(suite: Folder) -> Discovery:
-    code = [name for name in suite.files if name.endswith(".py")]
+def discover(suite: Folder, python: Path) -> tuple[Folder, Discovery]:
+    """The suite, with a test file added for any tests that its code assembles, and its parts."""
     scripts = [name for name in suite.outlines if "JSONTestRunner(" in suite.text(name)]
     scripts = [name for name in scripts if name in suite.text("run_autograder")] or scripts
+    tests = _test_files(suite, scripts)
+    texts = {name: suite.text(name) for name in (*scripts, *tests) if name in suite.outlines}
+    if made := remote.call(python, assembled.test_files, texts):
+        suite |= Folder.parse({name: text.encode() for name, text in made.values()}, python)
+        # A script that assembles its suite runs no other tests.
+        tests = [name for name in scripts if name in made] or tests
+        tests = [made[name][0] if name in made else name for name in tests]
+    folders = [*map(_inside, _pytest_setting(suite, "pythonpath")), *_with_siblings(suite, tests)]
+    return suite, Discovery(sorted(tests), scripts, [f for f in dict.fromkeys(folders) if f != "."])
+
+
+def _test_files(suite: Folder, scripts: list[str]) -> list[str]:
+    code = [name for name in suite.files if name.endswith(".py")]
     searches = [
         (_inside(folder), pattern)
         for name in scripts
@@ -35,10 +50,7 @@ def discover(suite: Folder) -> Discovery:
     if not tests:
         patterns = [*_USUAL, *_pytest_setting(suite, "python_files")]
         tests = [name for name in code if any(_finds(name, ".", each) for each in patterns)]
-    if not tests:
-        tests = [name for name, outline in suite.outlines.items() if outline["has_test_case"]]
-    folders = [*map(_inside, _pytest_setting(suite, "pythonpath")), *_with_siblings(suite, tests)]
-    return Discovery(sorted(tests), scripts, [f for f in dict.fromkeys(folders) if f != "."])
+    return tests or [name for name, outline in suite.outlines.items() if outline["has_test_case"]]
 
 
 def has_usual_name(file: str) -> bool:

@@ -43,7 +43,7 @@ class Folder:
         return {module for outline in self.outlines.values() for module in outline["imports"]}
 
     def texts(self) -> set[str]:
-        """The strings of its code, their words, which may be a command's, and its shell scripts'."""
+        """The strings of its code, and the file names among their words and its shell scripts'."""
         texts = {text for outline in self.outlines.values() for text in outline["texts"]}
         scripts = [self.text(name) for name in self.files if name.endswith(".sh")]
         words = {word for text in (*texts, *scripts) for word in _WORD.findall(text)}

@@ -45,7 +45,7 @@ def arrange(suite: Folder, given: Folder, found: Discovery) -> Layout:
     suspects = {name for name in rest.files if copies.may_hold_solution(name, rest, solution)}
     suspects -= set(found.tests)
     others = rest.only(rest.files.keys() - {*suspects, *found.tests, *found.scripts})
-    supplied = others.used_by(solution | stubs)
+    supplied = others.used_by(solution) | others.used_by(stubs)
     data = {name for name in others.files if _may_be_data(name, suite, solution)}
     kept = {*for_tests, *supplied, *data}
     return Layout(

@@ -58,7 +58,7 @@ def _outline(name: str, text: str) -> Outline:
 
 
 def _imported(file: str, node: ast.AST) -> Iterator[str]:
-    """Unlike `syntax.usages`, this has relative imports, and names that the standard library has."""
+    """Unlike `syntax.usages`, this has relative imports and the standard library's names."""
     if isinstance(node, ast.Import):
         yield from (alias.name for alias in node.names)
     elif isinstance(node, ast.ImportFrom):

@@ -33,13 +33,14 @@ def refuse_other_kinds(path: Path, files: Files) -> None:
     """Raise UserError if this is something other than a suite."""
     if "assignment.toml" in files or "assignment/assignment.toml" in files:
         raise UserError(f"{path} is a gradepack assignment already")
-    for name, data in files.items():
-        is_master = name.endswith(".ipynb") and any(mark in data for mark in _MASTER_MARKS)
-        if is_master or name.endswith(_MASTER_FILES) or name == path.name and ".ipynb" in name:
-            raise UserError(
-                f"{path}: notebook assignments, such as otter's and nbgrader's, cannot be imported "
-                "yet. Start one with `new NAME --notebook`, and copy the cells into it"
-            )
+    notebooks = [data for name, data in files.items() if name.endswith(".ipynb")]
+    has_master = any(mark in data for data in notebooks for mark in _MASTER_MARKS)
+    has_settings = any(name.endswith(_MASTER_FILES) for name in files)
+    if has_master or has_settings or path.suffix == ".ipynb":
+        raise UserError(
+            f"{path}: notebook assignments, such as otter's and nbgrader's, cannot be imported "
+            "yet. Start one with `new NAME --notebook`, and copy the cells into it"
+        )
 
 
 def _read_zip(path: Path) -> Files:

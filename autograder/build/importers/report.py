@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +11,11 @@ from autograder.build.importers.layout import Layout
 from autograder.build.importers.trial import Trial
 
 _MOST_NAMES = 12
+# These commands only put files in place or start the tests, and gradepack does both itself.
+_ROUTINE = re.compile(
+    r"(#|(cd|cp|mv|mkdir|echo|set|chmod|ls|if|then|else|fi|for|do|done|exit)\b"
+    r"|\S*(python[\d.]*|pytest)\b|$)"
+)
 
 
 def describe(name: str, layout: Layout, trial: Trial) -> str:
@@ -36,6 +42,13 @@ def describe(name: str, layout: Layout, trial: Trial) -> str:
     )
 
 
+def steps_not_run(script: str) -> list[str]:
+    """A warning, if the suite's `run_autograder` does more than copy files and run the tests."""
+    steps = [line.strip() for line in script.splitlines() if not _ROUTINE.match(line.strip())]
+    heading = "gradepack does not take these steps of run_autograder:"
+    return [heading, *(f"  {step}" for step in steps)] if steps else []
+
+
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
@@ -43,5 +56,6 @@ def _some(names: Sequence[str]) -> str:
 
 def _worker_tests(reasons: dict[str, str]) -> Iterator[str]:
     yield "These are listed under in_worker:" if reasons else "Every test is isolated."
-    for test, reason in reasons.items():
-        yield f"  {test}\n{textwrap.indent(reason, ' ' * 6)}"
+    for reason in dict.fromkeys(reasons.values()):
+        yield from (f"  {test}" for test in reasons if reasons[test] == reason)
+        yield textwrap.indent(reason, " " * 6)

@@ -25,11 +25,16 @@ _WEIGHT_MARKS = (b"gradescope_utils", b"__weight__")
 
 
 def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say) -> str:
-    """Write the assignment and its solution, and say what was decided. On failure, write nothing."""
+    """Write the assignment and its solution, or else nothing. The text says what was decided."""
     scaffold.check_free(course, name)
-    suite, given = _read(source, solution, say)
     _check_apart(course, name, source)
-    found = discovery.discover(suite)
+    originals = reading.read(source)
+    reading.refuse_other_kinds(source, originals)
+    if solution is None:
+        raise UserError("a suite needs --solution DIR, a folder with a correct submission")
+    python = pythons.choose(Wanted.parse(DEFAULT), say)[0].path
+    suite, given = Folder.parse(originals, python), Folder.parse(reading.read(solution), python)
+    suite, found = discovery.discover(suite, python)
     if not found.tests:
         raise UserError(f"{source} has no unittest or pytest tests, such as a test_*.py")
     files = layout.arrange(suite, given, found)
@@ -39,6 +44,7 @@ def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say
             "Name the solution's files as a student would"
         )
     config = _configure(name, suite, found, files)
+    warnings = report.steps_not_run(suite.text("run_autograder"))
     with tempfile.TemporaryDirectory() as scratch:
         draft = _write_draft(Path(scratch), name, files, config)
         trial = Trial(draft, config, files, say)
@@ -48,19 +54,9 @@ def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say
             problem = str(error).replace(f"{draft.config_file}: ", "")
             problem = problem.replace(str(draft.assignment), str(source))
             problem = problem.replace(str(draft.solution), str(solution))
-            raise UserError(f"nothing was imported: {problem}") from None
+            raise UserError("\n".join([f"nothing was imported: {problem}", *warnings])) from None
         _put_in_place(draft, course)
-    return report.describe(name, files, trial)
-
-
-def _read(source: Path, solution: Path | None, say: Say) -> tuple[Folder, Folder]:
-    suite = reading.read(source)
-    reading.refuse_other_kinds(source, suite)
-    if solution is None:
-        raise UserError("a suite needs --solution DIR, a folder with a correct submission")
-    given = reading.read(solution)
-    python = pythons.choose(Wanted.parse(DEFAULT), say)[0].path
-    return Folder.parse(suite, python), Folder.parse(given, python)
+    return "\n".join([report.describe(name, files, trial), *warnings])
 
 
 def _check_apart(course: Path, name: str, source: Path) -> None:

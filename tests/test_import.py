@@ -1,0 +1,309 @@
+"""`gradepack import`: a suite becomes an assignment that builds, and scores as it did."""
+
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from autograder.build.importers import discovery, layout, packages, reading
+from autograder.build.importers.folders import Folder
+from autograder.model import config
+from autograder.model.errors import UserError
+
+from support import contents, grade, linux_only, make_zip, write
+
+PYTHON = Path(sys.executable)
+SOLUTION = """
+    from units import SCALE
+
+    def double(number):
+        doubled = number + number
+        return doubled * SCALE
+"""
+STUB = "def double(number):\n    raise NotImplementedError\n"
+UNITS = "SCALE = 1\n"
+PLAIN_TEST = "from calc import double\n\ndef test_two():\n    assert double(2) == 4\n"
+RUN_TESTS = """
+    import sys, unittest
+    from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
+
+    suite = unittest.defaultTestLoader.discover("tests")
+    JSONTestRunner(visibility="after_published", stream=sys.stdout).run(suite)
+"""
+SCORED_TESTS = """
+    import unittest
+    from gradescope_utils.autograder_utils.decorators import partial_credit, visibility, weight
+    from cases import CASES
+    import calc
+
+    class TestCalc(unittest.TestCase):
+        @partial_credit(2)
+        @visibility("visible")
+        def test_bonus(self, set_score=None):
+            "bonus"
+            set_score(3 if calc.double(1) == 2 else -1)
+
+        @partial_credit(4)
+        def test_half(self, set_score=None):
+            "half"
+            set_score(calc.double(1))
+
+        def test_unweighted(self):
+            "unweighted"
+            self.assertEqual(calc.double(1), 2)
+
+        @weight(5)
+        @unittest.skip("not this year")
+        def test_skipped(self):
+            self.fail()
+
+    def make(number):
+        @weight(1.5)
+        def test(self):
+            self.assertEqual(calc.double(number), 2 * number)
+        test.__doc__ = f"case {number}"
+        return test
+
+    for number in CASES:
+        setattr(TestCalc, f"test_case_{number}", make(number))
+"""
+
+
+def parsed(folder, files):
+    return Folder.parse(reading.read(write(folder, files)), PYTHON)
+
+
+def arranged(tmp_path, suite, solution):
+    suite, found = discovery.discover(parsed(tmp_path / "suite", suite), PYTHON)
+    return layout.arrange(suite, parsed(tmp_path / "solution", solution), found)
+
+
+def marks(results):
+    return {t["name"]: (t["status"], t.get("score"), t.get("max_score")) for t in results["tests"]}
+
+
+@linux_only
+def test_an_autograder_zip_keeps_the_stock_runners_scores(course, tmp_path):
+    files = {"run_tests.py": RUN_TESTS, "tests/test_calc.py": SCORED_TESTS, "units.py": UNITS}
+    files |= {"tests/__init__.py": "", "tests/cases.py": "CASES = [0, 3]", "calc.py": SOLUTION}
+    suite = write(tmp_path / "suite", files)
+    source = make_zip(tmp_path / "old.zip", contents(suite))
+    right = write(tmp_path / "right", {"calc.py": SOLUTION})
+    said = course.run("import", source, "a", "--solution", right)
+    assert "Every test is isolated" in said
+    assert "tests/test_calc.py::TestCalc::test_skipped" in said
+    built = course.build()
+    with zipfile.ZipFile(built.with_name("a-starter.zip")) as starter:
+        assert "calc.py" not in starter.namelist()
+
+    wrong = write(tmp_path / "wrong", {"calc.py": "def double(number):\n    return 0\n"})
+    for submission, score in ((right, 8), (wrong, 0.5)):
+        write(suite, contents(submission))
+        stock = json.loads(
+            subprocess.check_output([sys.executable, "-B", "run_tests.py"], cwd=suite)
+        )
+        ours = grade(built, submission)
+        assert marks(ours) == marks(stock)
+        assert ours["score"] == stock["score"] == score
+    assert {t["name"] for t in ours["tests"] if t["visibility"] == "visible"} == {"bonus"}
+
+
+@linux_only
+def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
+    tests = """
+        import glob, subprocess, sys
+        import pytest
+        from calc import double
+
+        def test_plain():
+            assert double(2) == 4
+
+        def test_program():
+            command = [sys.executable, "-c", "import calc; print(calc.double(4))"]
+            assert subprocess.check_output(command, cwd="/autograder/source") == b"8\\n"
+
+        def test_no_printing():
+            assert double(0) == 0
+            for name in glob.glob("/autograder/submission/calc*.py"):
+                assert "print" not in open(name).read()
+
+        @pytest.mark.xfail
+        def test_some_day():
+            assert double("a") == 0
+    """
+    files = {"test_calc.py": tests, "calc.py": STUB, "units.py": UNITS, "key/calc.py": SOLUTION}
+    suite = write(tmp_path / "suite", files)
+    before = contents(suite)
+    said = course.run("import", suite, "a", "--solution", suite / "key")
+    assert contents(suite) == before
+    assignment = course.root / "assignment/a"
+    assert (assignment / "test_calc.py").read_bytes() == before["test_calc.py"]
+    assert not any(b"number + number" in data for data in contents(assignment).values())
+    settings = config.load(assignment / "assignment.toml")
+    assert settings.in_worker == ["test_calc.py::test_program", "test_calc.py::test_no_printing"]
+    assert settings.starter == ["calc.py"]
+    assert "cannot start a process" in said
+    assert "Points: 1 isolated, 2 in_worker" in said
+
+    noisy = write(tmp_path / "noisy", {"calc.py": "def double(n):\n    return 2 * n  # print\n"})
+    results = grade("a", noisy, cwd=course.root)
+    assert ([t["name"] for t in results.failed], results["score"]) == (["test_no_printing"], 2)
+
+
+@linux_only
+def test_a_failed_import_leaves_nothing_and_none_overwrites(course, tmp_path):
+    suite = write(tmp_path / "suite", {"test_calc.py": PLAIN_TEST})
+    solution = write(tmp_path / "solution", {"calc.py": "def double(n):\n    return n\n"})
+    command = ("import", suite, "a", "--solution", solution)
+    assert "the solution fails test_calc.py::test_two" in course.run(*command, ok=False)
+    assert list(course.root.iterdir()) == []
+
+    write(solution, {"calc.py": "def double(n):\n    return 2 * n\n"})
+    course.run(*command)
+    before = contents(course.root)
+    assert "already exists" in course.run(*command, ok=False)
+    assert contents(course.root) == before
+
+
+@linux_only
+def test_a_reference_solution_never_goes_to_a_worker(course, tmp_path):
+    tests = """
+        import subprocess
+        import calc, reference
+
+        def test_same():
+            subprocess.run(["true"])
+            assert calc.double(2) == reference.double(2)
+    """
+    files = {"test_calc.py": tests, "reference.py": SOLUTION, "units.py": UNITS}
+    suite, solution = write(tmp_path / "suite", files), write(tmp_path / "s", {"calc.py": SOLUTION})
+    command = ("import", suite, "a", "--solution", solution)
+    assert "reference.py, which looks like a solution" in course.run(*command, ok=False)
+
+    write(suite, {"test_calc.py": tests.replace('subprocess.run(["true"])', "")})
+    assert "Every test is isolated" in course.run(*command)
+    assert config.load(course.root / "assignment/a/assignment.toml").supplied == ["units.py"]
+
+
+def test_bad_input_is_named(course, tmp_path):
+    suite = write(tmp_path / "suite", {"test_calc.py": PLAIN_TEST})
+    other = write(tmp_path / "other", {"other.py": SOLUTION})
+    master = write(tmp_path / "master", {"hw.ipynb": '{"metadata": {"nbgrader": {}}}'})
+    for arguments, message in [
+        ((suite, "a"), "needs --solution"),
+        ((master, "a"), "nbgrader's, cannot be imported"),
+        ((tmp_path / "absent", "a", "--solution", other), "absent does not exist"),
+        ((other, "a", "--solution", other), "has no unittest or pytest tests"),
+        ((suite, "a", "--solution", other), "import or name none of the files"),
+        ((tmp_path, "a", "--solution", other), "would be written inside"),
+    ]:
+        assert message in course.run("import", *arguments, ok=False)
+    assert list(course.root.iterdir()) == []
+
+
+def test_a_zip_is_unwrapped_and_cannot_lead_out_of_its_folder(tmp_path):
+    wrapped = make_zip(tmp_path / "a.zip", {"hw/test_a.py": "", "__MACOSX/hw/._test_a.py": ""})
+    assert reading.read(wrapped) == {"test_a.py": b""}
+    with pytest.raises(UserError, match="must be a path inside"):
+        reading.read(make_zip(tmp_path / "b.zip", {"../test_a.py": ""}))
+
+
+def test_copies_of_the_solution_are_left_out_and_data_is_kept(tmp_path):
+    solution = f'{SOLUTION}\n    RATES = open("rates.csv").read()\n'
+    suite = {"test_calc.py": PLAIN_TEST, "units.py": UNITS, "rates.csv": "1", "cases/1.out": "2"}
+    copies = dict.fromkeys(("calc.py", "calc.bak", "old/calc.py", "answer.py"), solution)
+    files = arranged(tmp_path, suite | copies, {"calc.py": solution, "notes.py": ""})
+    assert set(files.assignment.files) == set(suite)
+    assert list(files.solution.files) == ["calc.py"]
+    assert files.supplied == ["rates.csv", "units.py"]
+    assert files.stubs.files == {}
+
+
+@pytest.mark.parametrize(
+    ("more", "submit"),
+    [
+        ({}, ["calc.py", "units.py"]),
+        ({"calc.py": STUB}, ["calc.py"]),
+        ({"run_autograder": "cp /autograder/submission/calc.py ."}, ["calc.py"]),
+    ],
+)
+def test_a_module_in_both_folders_is_handed_out_only_on_evidence(tmp_path, more, submit):
+    suite = {"test_calc.py": PLAIN_TEST, "units.py": UNITS} | more
+    files = arranged(tmp_path, suite, {"calc.py": SOLUTION, "units.py": UNITS})
+    assert sorted(files.solution.files) == submit
+    assert files.supplied == sorted({"units.py"} - set(submit))
+
+
+def test_a_package_is_submitted_whole(tmp_path):
+    package = {"shop/__init__.py": "", "shop/cart.py": "from .tax import RATE", "shop/tax.py": ""}
+    files = arranged(tmp_path, {"tests/test_cart.py": "from shop import cart"}, package)
+    assert set(files.solution.files) == set(package)
+
+
+def test_requirements_come_from_files_setup_and_imports(tmp_path):
+    setup = """
+        apt-get install -y python3 python3-pip graphviz  # and not gcc
+        pip3 install -r /autograder/source/requirements.txt
+        python3 -m pip install --upgrade pip 'sympy>=1.9' \\
+            networkx > /dev/null && echo done
+    """
+    files = {"setup.sh": setup, "requirements.txt": "gradescope-utils>=0.3\nscipy==1.15.0 # why\n"}
+    suite = parsed(tmp_path, files | {"test_a.py": "import yaml, scipy, json, lost_helper"})
+    declared = packages.declared(suite)
+    assert declared == ["sympy>=1.9", "networkx", "scipy==1.15.0"]
+    assert packages.imported(suite, declared) == ["PyYAML"]
+    assert packages.of_the_system(suite) == ["graphviz"]
+
+
+def test_the_suites_own_script_says_which_files_are_tests(tmp_path):
+    script = RUN_TESTS.replace('"tests"', '"/autograder/source/checks", pattern="q*.py"')
+    files = {"run_tests.py": script, "checks/q1.py": "import tools", "checks/tools.py": ""}
+    _, found = discovery.discover(parsed(tmp_path, files | {"test_old.py": ""}), PYTHON)
+    assert (found.tests, found.import_path) == (["checks/q1.py"], ["checks"])
+
+
+CASE = """
+    import unittest
+
+    class Case(unittest.TestCase):
+        def __init__(self, method, number):
+            super().__init__(method)
+            self.number = number
+
+        def test_small(self):
+            self.assertLess(self.number, 2)
+
+        def test_unused(self):
+            self.fail()
+"""
+LOAD_TESTS = """
+    def load_tests(loader, tests, pattern):
+        return unittest.TestSuite(Case("test_small", number) for number in range(3))
+"""
+ASSEMBLING_SCRIPT = """
+    import unittest
+    from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
+    from test_cases import Case
+
+    if __name__ == "__main__":
+        suite = unittest.TestSuite()
+        for number in range(3):
+            suite.addTest(Case("test_small", number))
+        with open("/autograder/results/results.json", "w") as results:
+            JSONTestRunner(stream=results).run(suite)
+"""
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"test_cases.py": CASE + LOAD_TESTS}, {"test_cases.py": CASE, "run.py": ASSEMBLING_SCRIPT}],
+)
+def test_pytest_runs_the_tests_that_code_assembles(tmp_path, files):
+    suite, found = discovery.discover(parsed(tmp_path, files), PYTHON)
+    command = [PYTHON, "-m", "pytest", "-q", *found.tests]
+    done = subprocess.run(command, cwd=write(tmp_path, suite.files), capture_output=True, text=True)
+    assert "Case3::test_small - AssertionError" in done.stdout
+    assert "1 failed, 2 passed" in done.stdout
