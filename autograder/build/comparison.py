@@ -22,7 +22,29 @@ def needing_worker(source: Source, say: Say) -> dict[str, str]:
 
     The cases of one function go together. Raises UserError if the tests cannot be listed at all.
     """
-    draft = contents.gather(source, say)
+    return _survey(contents.gather(source, say), say)[1]
+
+
+def with_every_test(error: UserError, source: Source, say: Say) -> UserError:
+    """An error that advises `in_worker`, made to list all the tests that need it at once."""
+    problem, advised = in_worker.split_advice(str(error))
+    if not advised or isinstance(error, in_worker.AllListed):
+        return error
+    try:
+        tests, reasons = _survey(contents.gather(source, say), say)
+    except UserError:
+        return error  # Something else is wrong too, and a later build will say so.
+    if not reasons:
+        return error
+    # The first advice may name a whole file, which stays only if all of its tests have to move.
+    staying = [test for test in tests if not test.in_worker and test.id not in reasons]
+    kept = [pattern for pattern in advised if not any(test.matches(pattern) for test in staying)]
+    advice = in_worker.advice_for(kept, reasons)
+    return UserError(f"{problem}\nThese tests cannot be isolated:\n{advice}")
+
+
+def _survey(draft: Draft, say: Say) -> tuple[list[GradedTest], dict[str, str]]:
+    """All the tests as pytest finds them, and what `needing_worker` returns."""
     with tempfile.TemporaryDirectory() as scratch:
         written = Path(scratch, "written")
         python = contents.lay_out(draft, written, say)
@@ -39,26 +61,7 @@ def needing_worker(source: Source, say: Say) -> dict[str, str]:
             reasons |= found.reasons
             if found.is_complete:
                 break
-    return {test.id: reasons[test.id] for test in tests if test.id in reasons}
-
-
-def with_every_test(error: UserError, source: Source, say: Say) -> UserError:
-    """An error that advises `in_worker`, made to list all the tests that need it at once."""
-    problem, advised = in_worker.split_advice(str(error))
-    if not advised or isinstance(error, in_worker.AllListed):
-        return error
-    try:
-        reasons = needing_worker(source, say)
-    except UserError:
-        return error  # Something else is wrong too, and the next build will say so.
-    more = {
-        test: reason
-        for test, reason in reasons.items()
-        if not any(map(GradedTest(test, test).matches, advised))
-    }
-    if not more:
-        return error
-    return UserError(f"{problem}\nNor can these:\n{in_worker.advice_for(advised, more)}")
+    return tests, {test.id: reasons[test.id] for test in tests if test.id in reasons}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,7 +87,7 @@ def _try_isolated(
         known = examples.load(draft.source.solution)
         made = examples.submissions(known, bundle, starter, Path(scratch))
         found = differences.find(bundle, python, tests, made, {}, grader)
-    by_function = {GradedTest(test, test).function: reason for test, reason in found.items()}
+    by_function = {test.function: found[test.id] for test in tests if test.id in found}
     lost = functions - {test.function for test in tests}
     by_function |= dict.fromkeys(lost, "pytest finds it only beside the student's code")
     reasons = {t.id: by_function[t.function] for t in direct if t.function in by_function}

@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from autograder.build import twin
+from autograder.build import remote, twin
 from autograder.build.examples import Submission
+from autograder.build.pruning import footprints
 from autograder.build.twin import Twin
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
@@ -46,10 +47,11 @@ def find(
         if not (pytest := stack.enter_context(twin.start(bundle, python, tests))):
             return {}
         comparison = _Comparison(bundle, pytest, isolated)
-        for each in submissions:
+        keys = remote.call(python, footprints.of, [s.folder for s in submissions], pytest.code)
+        for each, key in zip(submissions, keys, strict=True):
             known = grades.get(each.folder)
             rows = known.rows if known else twin.rows_of(isolated(), each.folder, pytest.tests)
-            comparison.add(each, rows)
+            comparison.add(each, rows, key)
         return comparison.reasons
 
 
@@ -58,9 +60,15 @@ class _Comparison:
         self._bundle, self._pytest, self._isolated = bundle, pytest, isolated
         self._tests = list(pytest.tests)
         self._imports_cleanly = functools.cache(pytest.imports_cleanly)
+        self._compared: set[object] = set()
         self.reasons: dict[str, str] = {}
 
-    def add(self, submission: Submission, rows: Sequence[Row]) -> None:
+    def add(self, submission: Submission, rows: Sequence[Row], footprint: str) -> None:
+        # Most examples change only code that these tests never reach, and so repeat an earlier one.
+        case = (footprint, *(_verdict(row) for row in rows if row.test in self._tests))
+        if case in self._compared:
+            return
+        self._compared.add(case)
         for ours, theirs in self._pairs(submission, rows):
             if ours.test.id in self.reasons or _verdict(ours) == _verdict(theirs):
                 continue
@@ -117,6 +125,8 @@ class _Comparison:
         test = ours.test
         reason = f"{submission.name} {_told(ours)} isolated, but {_told(theirs)} under pytest"
         reason += f": {_why(min(ours, theirs, key=_verdict))}"
+        if submission.folder == self._bundle.solution and not theirs.passed:
+            reason += ". The test or the solution has to change too"
         self.reasons |= {each.id: reason for each in self._tests if each.function == test.function}
         if theirs.passed and not self._pytest.grade_alone(submission.folder, test).passed:
             for each in self._tests[: self._tests.index(test)]:

@@ -78,7 +78,8 @@ def advice_for(listed: Sequence[str], reasons: Mapping[str, str]) -> str:
     """Why some tests cannot be isolated, and the one setting that has them and what is `listed`."""
     functions = {GradedTest(test, test).function: reason for test, reason in reasons.items()}
     lines = [f"  {function}: {reason}" for function, reason in functions.items()]
-    return "\n".join([*lines, in_worker_advice(listed, functions)])
+    more = [each for each in functions if not any(map(GradedTest(each, each).matches, listed))]
+    return "\n".join([*lines, in_worker_advice(listed, more)])
 
 
 def split_advice(message: str) -> tuple[str, list[str]]:

@@ -6,24 +6,13 @@ import ast
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autograder.build import remote, syntax
+from autograder.build import remote, syntax, unsupported
 from autograder.build.pruning.code import Code
 from autograder.build.pruning.reach import Reach
 from autograder.model.cache import files_in
 from autograder.model.config import in_worker_advice
 from autograder.model.errors import UserError
 from autograder.model.text import decode
-
-_TIME = "Use autograder.checks.limits, or time the call by the wall clock."
-_VIEWS = "Arrays cross as copies, so check with autograder.checks.syntax_tree."
-_SOURCE = "Use autograder.checks.syntax_tree or spy."
-# Each of these would look at the grader's process, find nothing wrong there, and pass.
-_LOOKS_AT_THE_GRADER = {
-    **dict.fromkeys(("process_time", "process_time_ns", "thread_time"), _TIME),
-    **dict.fromkeys(("getrusage", "get_traced_memory"), "Use autograder.checks.limits."),
-    **dict.fromkeys(("settrace", "setprofile", "setrecursionlimit", "assertNoLogs"), _SOURCE),
-    **dict.fromkeys(("shares_memory", "may_share_memory"), _VIEWS),
-}
 
 
 def check_syntax(assignment: Path, python: Path) -> None:
@@ -58,7 +47,7 @@ def refused_tests(assignment: Path, modules: Sequence[str], test_ids: list[str])
     reasons: dict[str, str] = {}
     reaches = {each: Reach(code, [each]) for each in test_ids if problems}
     for path, node, reason in problems:
-        file, line = path.relative_to(assignment).as_posix(), getattr(node, "lineno", 0)
+        file, line = path.relative_to(assignment).as_posix(), unsupported.line_of(node)
         around = [p for p in code.pieces[file] if p.statement.lineno <= line <= _end(p.statement)]
         if not around:
             continue  # It runs only when the file is a script.
@@ -74,16 +63,9 @@ def _end(statement: ast.stmt) -> int:
 
 
 def _problems(folder: Path, modules: Sequence[str]) -> Iterator[tuple[Path, ast.AST, str]]:
-    for path, node in _nodes(folder):
-        name = _called(node)
-        advice = _LOOKS_AT_THE_GRADER.get(name)
-        operands = [node.left, *node.comparators] if isinstance(node, ast.Compare) else []
-        operands += node.args if isinstance(node, ast.Call) and name.startswith("assert") else []
-        names = [each.value for each in operands if isinstance(each, ast.Constant)]
-        if "sys.modules" in map(ast.unparse, operands) and names and names[0] not in modules:
-            name, advice = "sys.modules", _SOURCE
-        if advice:
-            yield path, node, f"{name} cannot see into the student's worker. {advice}"
+    for path in _test_files(folder):
+        found = unsupported.problems(ast.parse(decode(path.read_bytes())), modules)
+        yield from ((path, node, reason) for node, reason in found)
 
 
 def _tests_around(path: Path, node: ast.AST, folder: Path) -> str:
@@ -91,7 +73,7 @@ def _tests_around(path: Path, node: ast.AST, folder: Path) -> str:
     if not (path.match("test*.py") or path.match("*_test.py")):
         return "*"
     parts, scope = [path.relative_to(folder).as_posix()], ast.parse(decode(path.read_bytes())).body
-    line = getattr(node, "lineno", 0)
+    line = unsupported.line_of(node)
     while around := [each for each in scope if each.lineno <= line <= (each.end_lineno or 0)]:
         match around[0]:
             case ast.ClassDef(name=name, body=scope) if _holds_tests(scope):
@@ -111,7 +93,7 @@ def default_visibility(assignment: Path) -> str:
     """What an existing suite's own script tells JSONTestRunner."""
     visibility = "visible"
     for path, node in _nodes(assignment):
-        if isinstance(node, ast.Call) and _called(node) == "JSONTestRunner":
+        if isinstance(node, ast.Call) and unsupported.called(node) == "JSONTestRunner":
             options = {keyword.arg: keyword.value for keyword in node.keywords}
             given = options.get("visibility", ast.Constant(None))
             if (
@@ -138,9 +120,5 @@ def _nodes(assignment: Path) -> Iterator[tuple[Path, ast.AST]]:
         yield from ((path, node) for node in ast.walk(ast.parse(decode(path.read_bytes()))))
 
 
-def _called(node: ast.AST) -> str:
-    return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""
-
-
 def _at(path: Path, node: ast.AST) -> str:
-    return f"{path}, line {getattr(node, 'lineno', 0)}"
+    return f"{path}, line {unsupported.line_of(node)}"

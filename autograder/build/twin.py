@@ -33,8 +33,9 @@ chance.start("{seed}")
 
 
 class Twin:
-    def __init__(self, grader: Grader, tests: Sequence[GradedTest]) -> None:
+    def __init__(self, grader: Grader, tests: Sequence[GradedTest], code: Sequence[str]) -> None:
         self._grader = grader
+        self.code = code  # This is the text of each file that those tests load.
         self.tests = tests  # These are the original's tests that can run here.
 
     def grade(self, upload: Path, tests: Sequence[GradedTest]) -> list[Row]:
@@ -78,12 +79,13 @@ def start(bundle: Bundle, python: Path, tests: Sequence[GradedTest]) -> Iterator
         yield None
         return
     chosen = [test for test in isolated if test.id in ids]
+    code = list(as_written.values())
     as_written[_IMPORTS.file] = _imports_test(bundle)
     versions = {_AS_WRITTEN: as_written, _LENIENT: lenient | {f"{plain.CHANCE_MODULE}.py": ""}}
     with tempfile.TemporaryDirectory() as scratch:
         twin = _make(bundle, Path(scratch), names, versions, chosen)
         with Parents(twin, python) as parents:
-            yield Twin(Grader(parents, trusted=True), chosen)
+            yield Twin(Grader(parents, trusted=True), chosen, code)
 
 
 def _make(

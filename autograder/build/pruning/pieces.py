@@ -61,7 +61,7 @@ class Piece:
 
 def split(file: str, tree: ast.Module, test_classes: Collection[str]) -> list[Piece]:
     """In the order of the source. `test_classes` also names the classes that those inherit from."""
-    statements = [each for each in tree.body if not _runs_only_as_script(each)]
+    statements = [each for each in tree.body if not runs_only_as_script(each)]
     pieces = [piece for each in statements for piece in _split(file, each, None, test_classes)]
     imported = {name for piece in pieces if piece.is_import for name in piece.mentions.binds}
     for piece in pieces:
@@ -131,7 +131,7 @@ def _only_makes_data(statement: ast.stmt) -> bool:
     return all(_MAKES_DATA.fullmatch(name.rpartition(".")[2]) for name in called)
 
 
-def _runs_only_as_script(statement: ast.stmt) -> bool:
+def runs_only_as_script(statement: ast.stmt) -> bool:
     if not isinstance(statement, ast.If) or statement.orelse:
         return False
     return ast.unparse(statement.test) == "__name__ == '__main__'"
