@@ -269,7 +269,7 @@ CASE = """
     import unittest
 
     class Case(unittest.TestCase):
-        def __init__(self, method, number):
+        def __init__(self, method, number=0):
             super().__init__(method)
             self.number = number
 
