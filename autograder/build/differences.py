@@ -17,10 +17,11 @@ from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.cache import files_in
 from autograder.model.results import Grade, GradedTest, Row
+from autograder.model.text import decode
 from autograder.proxy.hosting import NOT_FOUND
 
 OTHER_SEEDS = 24
-_CHANCE = re.compile(rb"rand|shuffle|\.sample\(|\.rvs\(|uuid|secrets|hypothesis")
+_CHANCE = re.compile(r"rand|shuffle|\.sample\(|\.rvs\(|uuid|secrets|hypothesis")
 # A handle says one of these when its object would have decided the verdict.
 _REFUSED_OBJECT = re.compile(r"where this check needs a plain value|\.__exit__ swallowed")
 
@@ -95,7 +96,9 @@ class _Comparison:
             ruled = bool(refused) and _says_it_fails(submission, ours)
         is_solution = submission.folder == self._bundle.solution
         must_be_fixed = is_solution and not ours.passed
-        return ruled or (not must_be_fixed and self._is_chance(submission.folder, ours))
+        if ruled or must_be_fixed or theirs.unloaded:
+            return ruled
+        return self._is_chance(submission.folder, ours)
 
     def _is_ruling(self, upload: Path, ours: Row, theirs: Row) -> bool:
         """Whether the difference goes away once a ruling applies both ways, or to neither."""
@@ -114,8 +117,11 @@ class _Comparison:
 
         Isolated, the test and the student draw from two generators, and under pytest from one.
         """
-        files = [*files_in(self._bundle.as_written), *files_in(upload)]
-        if not any(_CHANCE.search(path.read_bytes()) for path in files if path.suffix == ".py"):
+        # The starter comes as a zip, and whatever code it has is the solution's too.
+        files = files_in(upload if upload.is_dir() else self._bundle.solution)
+        files += files_in(self._bundle.supplied)
+        code = [decode(path.read_bytes()) for path in files if path.suffix == ".py"]
+        if not any(map(_CHANCE.search, [*code, *self._pytest.code])):
             return False
         first = _verdict(self._pytest.grade_alone(upload, ours.test))
         others = (self._pytest.grade_alone(upload, ours.test, n + 1) for n in range(OTHER_SEEDS))
