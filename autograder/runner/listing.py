@@ -33,6 +33,11 @@ def problem(file: str, error: BaseException, folder: Path) -> str:
     return f"{scoring.line_of_test(error, folder) or file}\n{scoring.summary(error)}"
 
 
+def stops_the_build(error: BaseException, bundle: Bundle) -> bool:
+    """An imported suite may skip a whole file, whose tests are then not graded."""
+    return not (bundle.config.imported and isinstance(error, patches.SKIPS))
+
+
 def list_directly(context: Context) -> None:
     """Report the tests as plain pytest finds them beside the solution, with no proxies.
 
@@ -50,7 +55,7 @@ def list_directly(context: Context) -> None:
     os.chdir(folder)
     patches.put_on_path(folder, [*bundle.config.import_path, "."])
     patches.redirect_submitted_files(folder)
-    collector = _Collector(folder)
+    collector = _Collector(folder, bundle)
     with streams.captured() as printed:
         options = [*patches.options(folder, ["cacheprovider", "faulthandler"]), "--collect-only"]
         status = pytest.main([*options, *files], [collector]) if files else pytest.ExitCode.OK
@@ -63,15 +68,15 @@ def list_directly(context: Context) -> None:
 
 
 class _Collector:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, bundle: Bundle) -> None:
+        self._folder, self._bundle = folder, bundle
         self.items: list[pytest.Item] = []
         self.problems: list[str] = []
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
         report = yield
-        if error := patches.collection_error(report):
+        if (error := patches.collection_error(report)) and stops_the_build(error, self._bundle):
             self.problems.append(problem(collector.nodeid, error, self._folder))
         return report
 

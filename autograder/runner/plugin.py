@@ -133,8 +133,9 @@ class Plugin:
 
     def list_tests(self) -> None:
         bundle = self.session.bundle
-        for file, error in self.uncollected.items():
-            advice = in_worker_advice(bundle.config.in_worker, self.uncollected)
+        broken = {f: e for f, e in self.uncollected.items() if listing.stops_the_build(e, bundle)}
+        for file, error in broken.items():
+            advice = in_worker_advice(bundle.config.in_worker, broken)
             problem = listing.problem(file, error, bundle.assignment)
             raise StaffError(f"{problem}\nIf the file is right, it cannot work isolated. {advice}")
         for item in self.items.values():
