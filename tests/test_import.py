@@ -135,6 +135,7 @@ def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
             assert double("a") == 0
     """
     files = {"test_calc.py": tests, "calc.py": STUB, "units.py": UNITS, "key/calc.py": SOLUTION}
+    files["test_later.py"] = "import pytest\npytest.skip(allow_module_level=True)\ndef test_a(): 1"
     suite = write(tmp_path / "suite", files)
     before = contents(suite)
     said = course.run("import", suite, "a", "--solution", suite / "key")
@@ -146,6 +147,7 @@ def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
     assert settings.in_worker == ["test_calc.py::test_program", "test_calc.py::test_no_printing"]
     assert settings.starter == ["calc.py"]
     assert "cannot start a process" in said
+    assert "No test is graded in test_later.py" in said
     assert "Points: 1 isolated, 2 in_worker" in said
 
     noisy = write(tmp_path / "noisy", {"calc.py": "def double(n):\n    return 2 * n  # print\n"})
@@ -254,7 +256,7 @@ def test_requirements_come_from_files_setup_and_imports(tmp_path):
     suite = parsed(tmp_path, files | {"test_a.py": "import yaml, scipy, json, lost_helper"})
     declared = packages.declared(suite)
     assert declared == ["sympy>=1.9", "networkx", "scipy==1.15.0"]
-    assert packages.imported(suite, declared) == ["PyYAML"]
+    assert packages.imported([suite], declared) == ["PyYAML"]
     assert packages.of_the_system(suite) == ["graphviz"]
 
 

@@ -29,6 +29,7 @@ class Layout:
     assignment: Folder
     solution: Folder  # These are the files that students submit.
     stubs: Folder
+    tests: list[str]
     supplied: list[str]
     references: list[str]  # The copies of the solution that the tests use, and so must keep.
     left_out: list[str]
@@ -52,6 +53,7 @@ def arrange(suite: Folder, given: Folder, found: Discovery) -> Layout:
         assignment=rest.only(kept),
         solution=solution,
         stubs=stubs,
+        tests=found.tests,
         supplied=sorted(supplied),
         references=sorted(suspects & kept),
         left_out=sorted(suite.files.keys() - {*kept, *stubs.files}),

@@ -44,9 +44,10 @@ def _outline(name: str, text: str) -> Outline:
     functions = [node for node in nodes if isinstance(node, mentions.Function)]
     bases = [base for node in nodes if isinstance(node, ast.ClassDef) for base in node.bases]
     imports = syntax.usages({name: [text]})[name]["imports"]
+    or_skipped = [each for call in _calls(tree, "importorskip") for each in _strings(call)]
     return Outline(
         imports=[*imports, *(module for node in nodes for module in _imported(name, node))],
-        required=[module for module, required in imports.items() if required],
+        required=[module for module in imports if imports[module] or module in or_skipped],
         texts=sorted({each for statement in tree.body for each in mentions.of(statement).texts}),
         checked=[each for call in _calls(tree, "check_submitted_files") for each in _strings(call)],
         discovers=[_discovery(call) for call in _calls(tree, "discover")],

@@ -46,10 +46,12 @@ def declared(suite: Folder) -> list[str]:
     return [text for name, text in found.items() if name not in _PROVIDED]
 
 
-def imported(code: Folder, already: list[str]) -> list[str]:
+def imported(code: list[Folder], already: list[str]) -> list[str]:
     """The packages behind the imports of some code, other than those `already` listed."""
-    own = {module.partition(".")[0] for file in code.files for module in module_names(file)}
-    required = {m.partition(".")[0] for each in code.outlines.values() for m in each["required"]}
+    files = [file for folder in code for file in folder.files]
+    outlines = [outline for folder in code for outline in folder.outlines.values()]
+    own = {module.partition(".")[0] for file in files for module in module_names(file)}
+    required = {module.partition(".")[0] for each in outlines for module in each["required"]}
     at_hand = metadata.packages_distributions() if required - own - _KNOWN.keys() else {}
     known = {module: names[0] for module, names in at_hand.items()} | _KNOWN
     listed = {*map(name_of, already), *_PROVIDED, "gradepack"}

@@ -28,6 +28,7 @@ def describe(name: str, layout: Layout, trial: Trial) -> str:
         "Not copied": layout.left_out,
     }
     is_plain = config.imported and config.imported.weight
+    idle = sorted(set(layout.tests) - {test.file for test in tests})
     hidden = sum(not test.visible for test in tests)
     return "\n".join(
         [
@@ -36,6 +37,7 @@ def describe(name: str, layout: Layout, trial: Trial) -> str:
             f"  {'Tests':17}{len(tests)}, of which {hidden} hidden",
             f"  {'Weights':17}{'one point a test' if is_plain else 'as the suite gives them'}",
             *trial.notes,
+            *([f"No test is graded in {_some(idle)}."] if idle else []),
             *_worker_tests(trial.reasons),
             in_worker.summary(tests),
         ]

@@ -78,7 +78,8 @@ def _configure(name: str, suite: Folder, found: Discovery, files: Layout) -> Con
         submit=sorted(files.solution.files),
         starter=sorted(files.stubs.files),
         supplied=files.supplied,
-        requirements=declared + packages.imported(files.assignment | files.solution, declared),
+        requirements=declared
+        + packages.imported([files.assignment, files.stubs, files.solution], declared),
         system_packages=packages.of_the_system(suite),
         imported=Imported(
             weight=None if has_weights else 1,
