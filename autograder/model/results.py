@@ -38,6 +38,7 @@ class GradedTest:
     # The runner never imports an `in_worker` test, so it needs these two from the build.
     limits: dict[str, float] = field(default_factory=dict)
     hide_errors: str = ""
+    unbounded: bool = False  # The score that it sets may be above its weight, or below 0.
 
     @property
     def visible(self) -> bool:

@@ -42,4 +42,11 @@ def describe(item: Any, config: Config) -> GradedTest:
         order=getattr(test, "__leaderboard_sort_order__", "desc"),
         limits=getattr(test, "__limits__", {}),
         hide_errors=str(getattr(test, "__hide_errors__", None) or ""),
+        # gradescope-utils allows a bonus and a penalty, and an imported suite may count on them.
+        unbounded=bool(config.imported) and _takes_set_score(test),
     )
+
+
+def _takes_set_score(test: Any) -> bool:
+    parameters = inspect.signature(test).parameters.values()
+    return any(each.name == "set_score" or each.kind is each.VAR_KEYWORD for each in parameters)

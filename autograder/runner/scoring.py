@@ -51,8 +51,7 @@ def score(
     row.skipped = any(isinstance(error, SKIPS) for error in errors)
     if set_score is not None and not row.skipped:
         points = finite_number(set_score) or 0
-        # gradescope-utils allows a bonus and a penalty, and an imported suite may count on them.
-        row.score = round(points if session.bundle.config.imported else _held(points, weight), 6)
+        row.score = round(points if test.unbounded else min(max(points, 0), weight), 6)
     row.passed = not errors and row.score >= min(weight, round(weight, 6))
     row.fell_short = not errors and not row.passed
     row.value = value[:200] if isinstance(value, str) else finite_number(value)
@@ -84,10 +83,6 @@ def line_of_test(error: BaseException, assignment: Path) -> str:
         return ""
     last = frames[-1]
     return f"{os.path.relpath(last.filename, assignment)}, line {last.lineno}: {last.line}"
-
-
-def _held(points: float, weight: float) -> float:
-    return min(max(points, 0), weight)
 
 
 def _check_the_machine(errors: Sequence[BaseException], session: Session) -> None:
