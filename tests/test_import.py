@@ -239,6 +239,14 @@ def test_a_module_in_both_folders_is_handed_out_only_on_evidence(tmp_path, more,
     assert files.supplied == sorted({"units.py"} - set(submit))
 
 
+@pytest.mark.parametrize(
+    ("comment", "stubs"), [("TODO", ["calc.py"]), ("return doubled * SCALE", [])]
+)
+def test_a_stub_with_the_answer_in_a_comment_is_not_handed_out(tmp_path, comment, stubs):
+    suite = {"test_calc.py": PLAIN_TEST, "calc.py": f"{STUB}    # {comment}\n"}
+    assert list(arranged(tmp_path, suite, {"calc.py": SOLUTION}).stubs.files) == stubs
+
+
 def test_a_package_is_submitted_whole(tmp_path):
     package = {"shop/__init__.py": "", "shop/cart.py": "from .tax import RATE", "shop/tax.py": ""}
     files = arranged(tmp_path, {"tests/test_cart.py": "from shop import cart"}, package)

@@ -40,7 +40,15 @@ def is_stub(name: str, suite: Folder, solution: Folder) -> bool:
     if not (stub and own) or own["is_blank"] or "BEGIN SOLUTION" in suite.text(name):
         return False
     left_undone = set(stub["unfinished"]) - set(own["unfinished"])
-    return stub["is_blank"] or (bool(left_undone) and not _finishes_work(name, suite, solution))
+    is_undone = stub["is_blank"] or (left_undone and not _finishes_work(name, suite, solution))
+    return bool(is_undone) and not _hides_answers(suite.text(name), solution.text(name))
+
+
+def _hides_answers(stub: str, solution: str) -> bool:
+    """Whether a stub was made by turning the solution's lines into comments."""
+    answers = _telling_lines(solution) - _telling_lines(stub)
+    commented = _telling_lines("\n".join(line.lstrip("# \t") for line in stub.splitlines()))
+    return not answers.isdisjoint(commented)
 
 
 def _finishes_work(name: str, suite: Folder, solution: Folder) -> bool:
