@@ -18,7 +18,7 @@ from autograder.model.text import decode
 
 
 class AllListed(UserError):
-    """Some tests cannot be isolated, and the message already lists every one of them."""
+    """An error whose `in_worker` advice needs no search for more tests."""
 
 
 def choose(source: Source, config: Config, tests: Sequence[GradedTest]) -> list[GradedTest]:

@@ -60,7 +60,7 @@ def _grade_all(
         if isinstance(grade, Exception):
             raise UserError(f"{source.name}: grading failed: {grade}")
         if upload == bundle.solution:  # If this fails, the other grades mean nothing.
-            _check_solution(source, bundle.config, grade)
+            _check_solution(source, bundle, python, grade)
             _check_headroom(source, bundle.config, grade)
         grades[upload] = grade
     return grades
@@ -84,7 +84,7 @@ def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
     return grader().grade(upload)
 
 
-def _check_solution(source: Source, config: Config, grade: Grade) -> None:
+def _check_solution(source: Source, bundle: Bundle, python: Path, grade: Grade) -> None:
     failed = [row for row in grade.rows if not row.passed]
     if not failed:
         return
@@ -100,11 +100,16 @@ def _check_solution(source: Source, config: Config, grade: Grade) -> None:
     elif not grade.fault:
         lines += [_ADVICE] if row.doubtful or row.cause else []
         isolated = [each.test.function for each in failed if not each.test.in_worker]
-        advice = in_worker_advice(config.in_worker, isolated)
+        advice = in_worker_advice(bundle.config.in_worker, isolated)
         lines.append(f"If the test and the solution are right, it cannot work isolated. {advice}")
     if others:
         lines.append(f"To see them all, grade {source.name} {source.solution}")
-    raise UserError("\n".join(lines))
+    # A solution that fails under pytest too is just wrong, so no search for more tests follows.
+    solution = examples.Submission("the solution", bundle.solution)
+    differs = not grade.fault and differences.find(
+        bundle, python, bundle.tests, [solution], {solution.folder: grade}
+    )
+    raise (UserError if differs else in_worker.AllListed)("\n".join(lines))
 
 
 def _check_headroom(source: Source, config: Config, grade: Grade) -> None:
