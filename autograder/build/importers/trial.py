@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autograder.build import comparison, contents, proof, remote, staging
+from autograder.build import comparison, contents, in_worker, proof, remote, staging
 from autograder.build.contents import Say
 from autograder.build.course import Source
 from autograder.build.importers import absolute_paths, packages, settings
@@ -31,7 +31,7 @@ class Trial:
         self._source, self._layout, self._say = source, layout, say
         self.config = config
         self.tests: list[GradedTest] = []
-        self.reasons: dict[str, str] = {}  # Why each test function runs in a worker.
+        self.reasons: dict[str, str] = {}  # Why each item of `in_worker` is there.
         self.notes: list[str] = []
 
     def run(self) -> None:
@@ -75,7 +75,7 @@ class Trial:
 
     def _grade(self) -> tuple[Grade, Grade | None]:
         """The grades of the solution and, if there are stubs, of the starter."""
-        folder = staging.staged(self._source, self._say)
+        folder = self._stage()
         bundle = Bundle(folder / "autograder")
         self.tests = bundle.tests
         self._check_references(bundle)
@@ -83,6 +83,18 @@ class Trial:
             grader = Grader(parents, trusted=True)
             solution = grader.grade(bundle.solution)
             return solution, grader.grade(folder / "starter") if self.config.starter else None
+
+    def _stage(self) -> Path:
+        """The build can refuse a line that no test reaches, or a file that it cannot split."""
+        while True:
+            try:
+                return staging.staged(self._source, self._say)
+            except UserError as error:
+                problem, advised = in_worker.split_advice(str(error))
+                files = [name.partition("::")[0] for name in self.reasons]
+                reason = problem.replace(f"{self._source.assignment}/", "")
+                if not self._to_worker(dict.fromkeys(advised or files, reason)):
+                    raise
 
     def _python(self) -> Path:
         return environment.provide(staging.staged_bundle(self._source, self._say), self._say)
@@ -167,7 +179,11 @@ class Trial:
     def _list_worker_tests(self) -> None:
         """A file stands for its tests if all of them need a worker."""
         graded = {test.function: test.file for test in self.tests}
-        self.reasons = {name: self.reasons[name] for name in graded if name in self.reasons}
+        self.reasons = {
+            test.function: self.reasons[pattern]
+            for test in self.tests
+            if (pattern := next(filter(test.matches, self.reasons), None))
+        }
         mixed = {file for name, file in graded.items() if name not in self.reasons}
         names = [name if graded[name] in mixed else graded[name] for name in self.reasons]
         self._change(replace(self.config, in_worker=list(dict.fromkeys(names))))
