@@ -145,7 +145,7 @@ def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
     assert not any(b"number + number" in data for data in contents(assignment).values())
     settings = config.load(assignment / "assignment.toml")
     assert settings.in_worker == ["test_calc.py::test_program", "test_calc.py::test_no_printing"]
-    assert settings.starter == ["calc.py"]
+    assert settings.starter == ["calc.py", "units.py"]
     assert "cannot start a process" in said
     assert "No test is graded in test_later.py" in said
     assert "Points: 1 isolated, 2 in_worker" in said
@@ -156,38 +156,26 @@ def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
 
 
 @linux_only
-def test_a_failed_import_leaves_nothing_and_none_overwrites(course, tmp_path):
-    suite = write(tmp_path / "suite", {"test_calc.py": PLAIN_TEST})
-    solution = write(tmp_path / "solution", {"calc.py": "def double(n):\n    return n\n"})
+def test_a_refused_import_leaves_nothing_and_none_overwrites(course, tmp_path):
+    tests = "import os, calc, reference\ndef test_same():\n"
+    tests += "    assert calc.double(2) == reference.double(2)\n"
+    files = {"test_calc.py": tests, "reference.py": SOLUTION, "units.py": UNITS}
+    suite, solution = write(tmp_path / "suite", files), write(tmp_path / "s", {"calc.py": STUB})
     command = ("import", suite, "a", "--solution", solution)
-    assert "the solution fails test_calc.py::test_two" in course.run(*command, ok=False)
+    assert "the solution fails test_calc.py::test_same" in course.run(*command, ok=False)
+
+    # In a worker, student code could read the copy of the solution.
+    write(solution, {"calc.py": SOLUTION})
+    write(suite, {"test_calc.py": f'{tests}    os.system("true")\n'})
+    assert "reference.py, which looks like a solution" in course.run(*command, ok=False)
     assert list(course.root.iterdir()) == []
 
-    write(solution, {"calc.py": "def double(n):\n    return 2 * n\n"})
-    course.run(*command)
+    write(suite, {"test_calc.py": tests})
+    assert "Every test is isolated" in course.run(*command)
+    assert config.load(course.root / "assignment/a/assignment.toml").supplied == ["units.py"]
     before = contents(course.root)
     assert "already exists" in course.run(*command, ok=False)
     assert contents(course.root) == before
-
-
-@linux_only
-def test_a_reference_solution_never_goes_to_a_worker(course, tmp_path):
-    tests = """
-        import subprocess
-        import calc, reference
-
-        def test_same():
-            subprocess.run(["true"])
-            assert calc.double(2) == reference.double(2)
-    """
-    files = {"test_calc.py": tests, "reference.py": SOLUTION, "units.py": UNITS}
-    suite, solution = write(tmp_path / "suite", files), write(tmp_path / "s", {"calc.py": SOLUTION})
-    command = ("import", suite, "a", "--solution", solution)
-    assert "reference.py, which looks like a solution" in course.run(*command, ok=False)
-
-    write(suite, {"test_calc.py": tests.replace('subprocess.run(["true"])', "")})
-    assert "Every test is isolated" in course.run(*command)
-    assert config.load(course.root / "assignment/a/assignment.toml").supplied == ["units.py"]
 
 
 def test_bad_input_is_named(course, tmp_path):

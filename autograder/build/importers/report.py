@@ -23,7 +23,7 @@ def describe(name: str, layout: Layout, trial: Trial) -> str:
     lists = {
         "Students submit": config.submit,
         "They start from": config.starter,
-        "They are given": config.supplied,
+        "Supplied": config.supplied,
         "Requirements": [*config.requirements, *config.system_packages],
         "Not copied": layout.left_out,
     }

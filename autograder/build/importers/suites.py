@@ -76,7 +76,7 @@ def _configure(name: str, suite: Folder, found: Discovery, files: Layout) -> Con
     return Config(
         title=name,
         submit=sorted(files.solution.files),
-        starter=sorted(files.stubs.files),
+        starter=[*sorted(files.stubs.files), *files.supplied] if files.stubs.files else [],
         supplied=files.supplied,
         requirements=declared
         + packages.imported([files.assignment, files.stubs, files.solution], declared),

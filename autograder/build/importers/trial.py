@@ -49,6 +49,7 @@ class Trial:
         if self._join_files(_failures(solution)):
             solution, starter = self._grade()
         _check_solution(solution)
+        self._check_references(staging.staged_bundle(self._source, self._say))
         self._leave_out([row.test for row in solution.rows if row.skipped])
         self._check_stubs(starter)
         self._list_worker_tests()
@@ -78,7 +79,6 @@ class Trial:
         folder = self._stage()
         bundle = Bundle(folder / "autograder")
         self.tests = bundle.tests
-        self._check_references(bundle)
         with Parents(bundle, self._python()) as parents:
             grader = Grader(parents, trusted=True)
             solution = grader.grade(bundle.solution)
@@ -158,7 +158,7 @@ class Trial:
     def _check_stubs(self, starter: Grade | None) -> None:
         """What earns points may be a part of a solution, and the build would refuse it."""
         if starter and (earner := next((r for r in starter.scored if proof.earns(r)), None)):
-            names = self.config.starter
+            names = sorted(self._layout.stubs.files)
             for name in names:
                 (self._source.assignment / name).unlink()
             self._change(replace(self.config, starter=[]))
