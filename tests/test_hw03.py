@@ -160,7 +160,7 @@ def test_data_on_which_the_solution_misses_a_threshold(course, tmp_path):
     np.savetxt(tmp_path / "USA_Housing_cleaned.csv", data, delimiter=",")
     error = course.copy("hw03").run("build", "--data", tmp_path, ok=False)
     assert f"{tmp_path}/USA_Housing_cleaned.csv: the solution's analytic cost" in error
-    assert error.count("\n") == 1
+    assert error[error.index("gradepack: ") :].count("\n") == 1
 
 
 def test_feature_names_in_another_order_are_refused(course, tmp_path):

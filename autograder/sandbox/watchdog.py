@@ -30,11 +30,15 @@ class Watched:
     early: bool  # It is a shared run that was started ahead of the tests, and can be repeated.
     ending: str = ""  # Why it was stopped, or else its exit status.
     next_disk_check: float = 0
+    measured_at: int = 0  # The estimate of its memory when it was last paused to be measured.
 
     def kill(self, ending: str) -> None:
         self.ending = self.ending or ending
+        self.send(signal.SIGKILL)
+
+    def send(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+            os.killpg(self.pid, number)
 
 
 def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
@@ -49,10 +53,16 @@ def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
             worker.kill("threads")
         elif _is_over_disk_limit(worker):
             worker.kill("disk")
-        elif (size := _memory_used(worker, stats, inherited)) > worker.max_memory + MEMORY_MARGIN:
-            worker.kill("memory")
         else:
-            used[worker.pid] = size
+            used[worker.pid] = _estimate_memory(stats, inherited)
+    for worker in workers:
+        if worker.pid not in used or sum(used.values()) <= worker.max_memory:
+            continue
+        if len(members := groups.get(worker.pid, [])) > 1:
+            used[worker.pid] = _measure_memory(worker, members, used[worker.pid], inherited)
+        if used[worker.pid] > worker.max_memory + MEMORY_MARGIN:
+            worker.kill("memory")
+            del used[worker.pid]
     if used and sum(used.values()) > max(worker.max_memory for worker in workers) + MEMORY_MARGIN:
         # A run that was started early gives way, and the runner repeats it later.
         victim = max((w for w in workers if w.pid in used), key=lambda w: (w.early, used[w.pid]))
@@ -80,19 +90,44 @@ def _is_over_disk_limit(worker: Watched) -> bool:
     return size > worker.max_disk or count > worker.max_files
 
 
-def _memory_used(worker: Watched, stats: dict[int, list[bytes]], inherited: int) -> int:
-    """What a worker's processes hold, beyond the libraries that they share with the supervisor."""
+def _estimate_memory(stats: dict[int, list[bytes]], inherited: int) -> int:
+    """The most that these processes hold, beyond the libraries shared with the supervisor."""
     estimate = 0
     for pid, fields in stats.items():
         # A fork shares its parent's pages until it writes to one, and each such write is a fault.
         held, written = _memory_held(pid), int(fields[processes.MINOR_FAULTS]) * mmap.PAGESIZE
         estimate += min(held, max(held - inherited, 0) + written)
-    if len(stats) > 1 and estimate > worker.max_memory:
-        # The estimate counts a pool's shared data once for each process. The exact sum is slow.
-        with contextlib.suppress(OSError), linux.reading_as(worker.uid):
-            exact = sum(_bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",)) for pid in stats)
-            return min(estimate, exact - inherited // 2)
     return estimate
+
+
+def _measure_memory(worker: Watched, members: list[int], estimate: int, inherited: int) -> int:
+    """Correct an estimate, which counts a pool's shared data once for each process."""
+    if is_growing := estimate > worker.measured_at + MEMORY_MARGIN:
+        # The exact sum is slow, and a worker that is growing must not grow in the meantime.
+        worker.send(signal.SIGSTOP)
+        worker.measured_at = estimate
+    with linux.reading_as(worker.uid):
+        size = min(estimate, _shares(members) - inherited // 2)
+    if is_growing and size <= worker.max_memory + MEMORY_MARGIN:
+        worker.send(signal.SIGCONT)
+    return size
+
+
+def _shares(members: list[int]) -> int:
+    """The memory of these processes, with each page divided among those that share it.
+
+    When a process lets go of a page during a reading, the others' shares grow, and the page is
+    counted twice. So each process is read in two rounds, and is charged its smaller reading.
+    """
+    first, second = ([_share(pid) for pid in members] for _ in range(2))
+    return sum(map(min, first, second))
+
+
+def _share(pid: int) -> int:
+    try:
+        return _bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",))
+    except OSError:  # It is ending, or it has closed itself to us and is charged in full.
+        return _memory_held(pid)
 
 
 def _memory_held(pid: int) -> int:
@@ -104,8 +139,5 @@ def _memory_held(pid: int) -> int:
 
 
 def _bytes(path: str, labels: tuple[bytes, ...]) -> int:
-    try:
-        with open(path, "rb") as file:
-            return sum(int(line.split()[1]) for line in file if line.startswith(labels)) << 10
-    except ProcessLookupError:  # It has just ended.
-        return 0
+    with open(path, "rb") as file:
+        return sum(int(line.split()[1]) for line in file if line.startswith(labels)) << 10
