@@ -78,9 +78,13 @@ def test_needing_worker_gives_a_line_for_each_case(course):
     def test_wrong_both_ways(): assert student.one() == 2
     @pytest.mark.parametrize("n", [1, 2])
     def test_equal(n): assert [student.Box()] * n == [student.Box()] * n
+    for name, make in {"test_box": student.Box, "test_int": student.one}.items():
+        globals()[name] = (lambda make: lambda: check(make))(make)
+    def check(make): assert make() == make()
     """
     reasons = needing_worker(Source(course.add(SOLUTION, tests).root, "a"), print)
-    assert list(reasons) == ["test_a.py::test_equal[1]", "test_a.py::test_equal[2]"]
+    assert "the code that makes it" in reasons.pop("test_a.py::test_int")
+    assert list(reasons) == [f"test_a.py::test_{n}" for n in ("equal[1]", "equal[2]", "box")]
     assert all("the solution fails" in why and "\n" not in why for why in reasons.values())
 
 
@@ -89,7 +93,7 @@ def test_the_documented_rulings_do_not_stop_the_build(course):
     from student import one, three
     def test_one(): assert one() == 1
     def test_two(): assert student.two() == 2
-    @pytest.mark.parametrize(("function", "value"), [(one, 1), (three, 3)], ids=["a", "b"])
+    @pytest.mark.parametrize(("function", "value"), [(one, 1), (student.three, 3)], ids="ab")
     def test_table(function, value): assert function() == value
     def test_fresh(): assert student.items == []
     """

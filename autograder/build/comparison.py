@@ -10,11 +10,13 @@ from pathlib import Path
 from autograder.build import contents, differences, examples, in_worker, remote, suite
 from autograder.build.contents import Draft, Say
 from autograder.build.course import Source
+from autograder.build.pruning import views
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
+from autograder.model.text import decode
 
 
 def needing_worker(source: Source, say: Say) -> dict[str, str]:
@@ -61,7 +63,19 @@ def _survey(draft: Draft, say: Say) -> tuple[list[GradedTest], dict[str, str]]:
             reasons |= found.reasons
             if found.is_complete:
                 break
+        reasons |= _entangled(draft, python, tests, reasons)
     return tests, {test.id: reasons[test.id] for test in tests if test.id in reasons}
+
+
+def _entangled(
+    draft: Draft, python: Path, tests: Sequence[GradedTest], reasons: dict[str, str]
+) -> dict[str, str]:
+    others = [test.id for test in tests if not test.in_worker and test.id not in reasons]
+    if not (reasons and others):
+        return {}
+    texts = {name: decode(data) for name, data in draft.assignment.items() if name.endswith(".py")}
+    found = remote.call(python, views.entangled, texts, list(reasons), others)
+    return dict.fromkeys(found, "the code that makes it also makes a test that cannot be isolated")
 
 
 @dataclasses.dataclass(frozen=True)

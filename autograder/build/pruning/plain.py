@@ -82,9 +82,8 @@ class _Lenient(ast.NodeTransformer):
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         if isinstance(node.ctx, ast.Load) and ast.unparse(node.value) in self._imported:
-            return ast.parse(
-                f"getattr({ast.unparse(node.value)}, {node.attr!r}, None)", mode="eval"
-            )
+            arguments = [node.value, ast.Constant(node.attr), ast.Constant(None)]
+            return ast.Call(ast.Name("getattr"), arguments, [])
         return self.generic_visit(node)
 
     def _import(self, statement: ast.stmt, alias: ast.alias, module: str) -> ast.stmt:

@@ -34,6 +34,13 @@ def make(
     return views
 
 
+def entangled(texts: dict[str, str], moved: list[str], others: list[str]) -> list[str]:
+    """The other tests that are made by code which the moved ones need, and so must move too."""
+    code = Code(texts, [*moved, *others])
+    reaches = reach.of_each_file(code, moved)
+    return [t for t in others if any(_is_made_by(ours, GradedTest(t, t)) for ours in reaches)]
+
+
 def _for_runner(code: Code, files: list[str], tests: Sequence[GradedTest]) -> View:
     """Only what `in_worker` tests alone use is cut, since it may not work through proxies."""
     others = reach.of_each_file(code, [test.id for test in tests if test.in_worker])
