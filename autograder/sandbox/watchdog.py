@@ -42,7 +42,7 @@ class Watched:
 
 
 def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
-    """End any worker that is over a limit. All workers together get the memory of one."""
+    """End any worker that is over a limit."""
     inherited, used = _memory_held(os.getpid()), {}
     for worker in workers:
         members = groups.get(worker.pid, [])
@@ -55,18 +55,31 @@ def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
             worker.kill("disk")
         else:
             used[worker.pid] = _estimate_memory(stats, inherited)
-    for worker in workers:
-        if worker.pid not in used or sum(used.values()) <= worker.max_memory:
+    _keep_memory_limits(workers, groups, used, inherited)
+
+
+def _keep_memory_limits(
+    workers: list[Watched], groups: dict[int, list[int]], used: dict[int, int], inherited: int
+) -> None:
+    """Each worker has its own limit, and all workers together get the memory of one."""
+    # A run that was started early gives way first, and the runner repeats it later.
+    suspects = [worker for worker in workers if worker.pid in used]
+    suspects.sort(key=lambda worker: (worker.early, used[worker.pid]), reverse=True)
+    limit = max((worker.max_memory for worker in workers), default=0) + MEMORY_MARGIN
+    for worker in suspects:
+        members, own_limit = groups.get(worker.pid, []), worker.max_memory + MEMORY_MARGIN
+        if sum(used.values()) <= limit and used[worker.pid] <= own_limit:
             continue
-        if len(members := groups.get(worker.pid, [])) > 1:
+        if len(members) > 1 and not worker.early:
             used[worker.pid] = _measure_memory(worker, members, used[worker.pid], inherited)
-        if used[worker.pid] > worker.max_memory + MEMORY_MARGIN:
+        if used[worker.pid] > own_limit and (len(members) == 1 or not worker.early):
             worker.kill("memory")
+        elif worker.early:
+            worker.kill("crowded")
+        if worker.ending:
             del used[worker.pid]
-    if used and sum(used.values()) > max(worker.max_memory for worker in workers) + MEMORY_MARGIN:
-        # A run that was started early gives way, and the runner repeats it later.
-        victim = max((w for w in workers if w.pid in used), key=lambda w: (w.early, used[w.pid]))
-        victim.kill("crowded" if victim.early else "memory")
+    if sum(used.values()) > limit:
+        max((w for w in suspects if w.pid in used), key=lambda w: used[w.pid]).kill("memory")
 
 
 def _is_over_disk_limit(worker: Watched) -> bool:
