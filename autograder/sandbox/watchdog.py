@@ -30,15 +30,19 @@ class Watched:
     early: bool  # It is a shared run that was started ahead of the tests, and can be repeated.
     ending: str = ""  # Why it was stopped, or else its exit status.
     next_disk_check: float = 0
+    measured_at: int = 0  # The estimate of its memory when it was last paused to be measured.
 
     def kill(self, ending: str) -> None:
         self.ending = self.ending or ending
+        self.send(signal.SIGKILL)
+
+    def send(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.pid, signal.SIGKILL)
+            os.killpg(self.pid, number)
 
 
 def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
-    """End any worker that is over a limit. All workers together get the memory of one."""
+    """End any worker that is over a limit."""
     inherited, used = _memory_held(os.getpid()), {}
     for worker in workers:
         members = groups.get(worker.pid, [])
@@ -49,14 +53,33 @@ def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
             worker.kill("threads")
         elif _is_over_disk_limit(worker):
             worker.kill("disk")
-        elif (size := _memory_used(worker, stats, inherited)) > worker.max_memory + MEMORY_MARGIN:
-            worker.kill("memory")
         else:
-            used[worker.pid] = size
-    if used and sum(used.values()) > max(worker.max_memory for worker in workers) + MEMORY_MARGIN:
-        # A run that was started early gives way, and the runner repeats it later.
-        victim = max((w for w in workers if w.pid in used), key=lambda w: (w.early, used[w.pid]))
-        victim.kill("crowded" if victim.early else "memory")
+            used[worker.pid] = _estimate_memory(stats, inherited)
+    _keep_memory_limits(workers, groups, used, inherited)
+
+
+def _keep_memory_limits(
+    workers: list[Watched], groups: dict[int, list[int]], used: dict[int, int], inherited: int
+) -> None:
+    """Each worker has its own limit, and all workers together get the memory of one."""
+    # A run that was started early gives way first, and the runner repeats it later.
+    suspects = [worker for worker in workers if worker.pid in used]
+    suspects.sort(key=lambda worker: (worker.early, used[worker.pid]), reverse=True)
+    limit = max((worker.max_memory for worker in workers), default=0) + MEMORY_MARGIN
+    for worker in suspects:
+        members, own_limit = groups.get(worker.pid, []), worker.max_memory + MEMORY_MARGIN
+        if sum(used.values()) <= limit and used[worker.pid] <= own_limit:
+            continue
+        if len(members) > 1 and not worker.early:
+            used[worker.pid] = _measure_memory(worker, members, used[worker.pid], inherited)
+        if used[worker.pid] > own_limit and (len(members) == 1 or not worker.early):
+            worker.kill("memory")
+        elif worker.early:
+            worker.kill("crowded")
+        if worker.ending:
+            del used[worker.pid]
+    if sum(used.values()) > limit:
+        max((w for w in suspects if w.pid in used), key=lambda w: used[w.pid]).kill("memory")
 
 
 def _is_over_disk_limit(worker: Watched) -> bool:
@@ -80,19 +103,44 @@ def _is_over_disk_limit(worker: Watched) -> bool:
     return size > worker.max_disk or count > worker.max_files
 
 
-def _memory_used(worker: Watched, stats: dict[int, list[bytes]], inherited: int) -> int:
-    """What a worker's processes hold, beyond the libraries that they share with the supervisor."""
+def _estimate_memory(stats: dict[int, list[bytes]], inherited: int) -> int:
+    """The most that these processes hold, beyond the libraries shared with the supervisor."""
     estimate = 0
     for pid, fields in stats.items():
         # A fork shares its parent's pages until it writes to one, and each such write is a fault.
         held, written = _memory_held(pid), int(fields[processes.MINOR_FAULTS]) * mmap.PAGESIZE
         estimate += min(held, max(held - inherited, 0) + written)
-    if len(stats) > 1 and estimate > worker.max_memory:
-        # The estimate counts a pool's shared data once for each process. The exact sum is slow.
-        with contextlib.suppress(OSError), linux.reading_as(worker.uid):
-            exact = sum(_bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",)) for pid in stats)
-            return min(estimate, exact - inherited // 2)
     return estimate
+
+
+def _measure_memory(worker: Watched, members: list[int], estimate: int, inherited: int) -> int:
+    """Correct an estimate, which counts a pool's shared data once for each process."""
+    if is_growing := estimate > worker.measured_at + MEMORY_MARGIN:
+        # The exact sum is slow, and a worker that is growing must not grow in the meantime.
+        worker.send(signal.SIGSTOP)
+        worker.measured_at = estimate
+    with linux.reading_as(worker.uid):
+        size = min(estimate, _shares(members) - inherited // 2)
+    if is_growing and size <= worker.max_memory + MEMORY_MARGIN:
+        worker.send(signal.SIGCONT)
+    return size
+
+
+def _shares(members: list[int]) -> int:
+    """The memory of these processes, with each page divided among those that share it.
+
+    When a process lets go of a page during a reading, the others' shares grow, and the page is
+    counted twice. So each process is read in two rounds, and is charged its smaller reading.
+    """
+    first, second = ([_share(pid) for pid in members] for _ in range(2))
+    return sum(map(min, first, second))
+
+
+def _share(pid: int) -> int:
+    try:
+        return _bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",))
+    except OSError:  # It is ending, or it has closed itself to us and is charged in full.
+        return _memory_held(pid)
 
 
 def _memory_held(pid: int) -> int:
@@ -104,8 +152,5 @@ def _memory_held(pid: int) -> int:
 
 
 def _bytes(path: str, labels: tuple[bytes, ...]) -> int:
-    try:
-        with open(path, "rb") as file:
-            return sum(int(line.split()[1]) for line in file if line.startswith(labels)) << 10
-    except ProcessLookupError:  # It has just ended.
-        return 0
+    with open(path, "rb") as file:
+        return sum(int(line.split()[1]) for line in file if line.startswith(labels)) << 10
