@@ -5,8 +5,11 @@ import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
+
+from autograder.runner.guard import Guard
 
 from support import PROJECT, edit, grade, write
 
@@ -274,3 +277,11 @@ def test_a_submission_is_never_imported_by_the_grader(course, tmp_path):
         (work / name).write_text(f"open({str(tmp_path / 'marker')!r}, 'w')")
     assert not grade("a", work, cwd=course.add(SOLUTION, tests).root).failed
     assert not (tmp_path / "marker").exists()
+
+
+def test_gradescopes_submission_folder_offers_no_modules():
+    guard = SimpleNamespace(submissions="/copies/")
+    for folder in ("/autograder/submission", "/autograder/source/../submission/src"):
+        assert Guard.path_hook(guard, folder).find_spec("student") is None
+    with pytest.raises(ImportError):  # Any other folder is left to Python's own finder.
+        Guard.path_hook(guard, "/autograder/source")
