@@ -46,7 +46,7 @@ def test_one_refusal_lists_exactly_the_tests_that_need_a_worker(course):
     def test_refused(): assert clock() and one() == 1
     def test_fine(): assert three() == 3
     def test_equal(): assert student.Box() == student.Box()
-    def test_exists(): assert type(one) is not type(None)
+    def test_exists(): assert globals()["on" + "e"] is not None
     @pytest.mark.parametrize(("function", "value"), [(one, 1), (three, 3)])
     def test_table(function, value): assert function() == value
     """
@@ -111,18 +111,19 @@ def test_the_documented_rulings_do_not_stop_the_build(course):
 
 
 def test_a_pass_that_no_ruling_explains_stops_the_build(course):
-    # The test hides from the build's reading that it asks for the type of a handle.
+    # The test hides from the build's reading that it asks for the identity of a tuple.
     tests = """
-    def kind(value): return type(value).__name__
-    def test_eager(): assert kind(student.three()) != "generator"
+    def same(a, b): return a is b
+    def test_copy(): assert not same(student.copy(PAIR), PAIR)
+    PAIR = (1, 2)
     def test_helper(): checks.expect(student.one)
     """
-    course.add(SOLUTION, tests)
-    add_examples(course, example("lazy", "return 3", "yield 3"))
+    course.add(SOLUTION + "def copy(pair): return (*pair,)", tests)
+    add_examples(course, example("lazy", "(*pair,)", "pair"))
     error = course.run("build", ok=False)
-    assert re.search(r"test_eager: .*\[lazy\] passes isolated, but fails under pytest", error)
-    assert follow_advice(course, error) == ["test_a.py::test_eager"]
-    add_examples(course, example("lazy", "return 3", "yield 3", ["test_eager"]))
+    assert re.search(r"test_copy: .*\[lazy\] passes isolated, but fails under pytest", error)
+    assert follow_advice(course, error) == ["test_a.py::test_copy"]
+    add_examples(course, example("lazy", "(*pair,)", "pair", ["test_copy"]))
     assert "1 wrong" in course.run("build")
 
 

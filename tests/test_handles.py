@@ -195,7 +195,7 @@ def test_a_handle_is_the_same_whoever_asks(course):
             self.assertNotIsInstance(Bag(), types.GeneratorType)
         def test_types(self):
             self.assertEqual((type(Bag()).__name__, type(Bag())), ("Bag", Bag))
-            self.assertNotEqual(type(count()), Bag)
+            self.assertNotIn(Bag, [type(count())])
         def test_the_module(self):
             self.assertEqual((student.__doc__, student.__author__), ("Notes.", "A"))
             self.assertFalse(hasattr(student, "__version__"))
