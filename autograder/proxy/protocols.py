@@ -121,23 +121,16 @@ def _belongs_in_worker(handle: Handle, other: object) -> bool:
     return isinstance(other, Handle) or (in_graph and library_kind(other) == "tensor")
 
 
-def _arithmetic(name: str) -> Method:
+def _arithmetic(name: str, reflected: bool = False) -> Method:
+    def in_order(own: object, other: object) -> tuple[object, object]:
+        return (other, own) if reflected else (own, other)
+
     def apply(handle: Handle, other: object) -> Any:
         if _belongs_in_worker(handle, other):
-            return ask(handle, "operate", f"__{name}__", handle, other)
+            return ask(handle, "operate", f"__{name}__", *in_order(handle, other))
         # Against a plain value, `abs(result - expected) < 0.1` would let the object decide.
         held = plain(handle) if handle._built_in else refuse(handle)
-        return getattr(operator, f"__{name}__")(held, other)
-
-    return apply
-
-
-def _reflected(name: str) -> Method:
-    def apply(handle: Handle, other: object) -> Any:
-        if _belongs_in_worker(handle, other):
-            return ask(handle, "operate", f"__{name}__", other, handle)
-        held = plain(handle) if handle._built_in else refuse(handle)
-        return getattr(operator, f"__{name}__")(other, held)
+        return getattr(operator, f"__{name}__")(*in_order(held, other))
 
     return apply
 
@@ -152,7 +145,7 @@ _FORWARDED: dict[str, Method] = {
     **{f"__{name}__": _forward("apply", name) for name in _APPLIED},
     **{f"__{name}__": _forward("operate", name) for name in _OPERATED},
     **{f"__{name}__": _arithmetic(name) for name in _ARITHMETIC},
-    **{f"__r{name}__": _reflected(name) for name in _ARITHMETIC},
+    **{f"__r{name}__": _arithmetic(name, reflected=True) for name in _ARITHMETIC},
     "__iter__": _iterate,
     "__contains__": _contains,
     "__enter__": lambda handle: ask(handle, "get", handle, "__enter__")(),
