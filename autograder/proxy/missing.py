@@ -7,17 +7,19 @@ from __future__ import annotations
 
 import ast
 import contextlib
+import functools
 from collections.abc import Iterator
 from pathlib import Path
 
 
-def is_looked_for(name: str, tests: Path) -> bool:
-    """Whether a test file's top level is ready for the name to be missing, and so must be told."""
+@functools.cache  # pytest's collection asks each handle for many names that it lacks.
+def looked_for(tests: Path) -> frozenset[str]:
+    """The names whose absence a test file's top level is ready for, and so must be told of."""
+    names: set[str] = set()
     for path in tests.rglob("*.py"):
         with contextlib.suppress(SyntaxError, ValueError):
-            if name in _names_looked_for(ast.parse(path.read_bytes()), in_try=False):
-                return True
-    return False
+            names.update(_names_looked_for(ast.parse(path.read_bytes()), in_try=False))
+    return frozenset(names)
 
 
 def _names_looked_for(node: ast.AST, in_try: bool) -> Iterator[str]:
