@@ -78,6 +78,12 @@ def test_letter_case_is_repaired_and_other_names_are_not(unpack):
         result.require("b.py")
 
 
+def test_a_file_that_was_meant_as_one_required_file_is_not_offered_for_another(unpack):
+    missing = unpack({"a.py": b"", "b.py": b"", "README2.pdf": b""}).missing
+    assert "nearest file is README2.pdf" in missing["README.md"]
+    assert missing["figures/f.pdf"] == "figures/f.pdf is missing from your submission."
+
+
 def test_two_copies_are_both_named(unpack):
     with pytest.raises(Fault, match="new/ and old/"):
         unpack(inside("old/") | inside("new/"))

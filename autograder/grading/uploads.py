@@ -275,11 +275,11 @@ def _arrange(files: Files, required: Sequence[str], submission: Submission) -> F
             submission.notes.append(f"{'/'.join(found[0])} was graded as {wanted}.")
         else:
             others = [n for n in files if "/".join(n[len(top) :]) not in required]
-            submission.missing[wanted] = _missing(wanted, found, others)
+            submission.missing[wanted] = _missing(wanted, found, others, required)
     return placed
 
 
-def _missing(wanted: str, rivals: list[Name], others: list[Name]) -> str:
+def _missing(wanted: str, rivals: list[Name], others: list[Name], required: Sequence[str]) -> str:
     import difflib
 
     text = f"{wanted} is missing from your submission."
@@ -287,6 +287,9 @@ def _missing(wanted: str, rivals: list[Name], others: list[Name]) -> str:
         return f"{text} It has {' and '.join(n[-1] for n in rivals[:5])}; keep only one."
     base = wanted.rpartition("/")[2].lower()
     names = {name[-1].lower(): "/".join(name) for name in others[:2000]}
+    # A file whose name is close to another required file's was meant to be that one.
+    bases = [name.rpartition("/")[2].lower() for name in required]
+    names = {n: names[n] for n in names if difflib.get_close_matches(n, bases, 1) in ([], [base])}
     same_kind = [name for name in names if Path(name).suffix == Path(base).suffix]
     near = difflib.get_close_matches(base, names, 1) or difflib.get_close_matches(
         base, same_kind, 1, 0
