@@ -166,6 +166,77 @@ def test_other_styles_of_correct_work(course):
     assert (len(results["tests"]), [test["output"] for test in results.failed]) == (9, [])
 
 
+BUILT_INS = """
+import collections, enum
+
+class Code(enum.IntEnum):
+    OK = 1
+    BAD = 2
+class Right(enum.IntFlag):
+    READ = 1
+    WRITE = 2
+class Colour(enum.Enum):
+    RED = 1
+class Word(str, enum.Enum):
+    YES = "yes"
+class Name(str):
+    def title(self): return "Dr " + self
+class Metres(float): pass
+class Point(collections.namedtuple("Point", "x count")):
+    def norm(self): return abs(self.x)
+class Stack(list):
+    def top(self): return self[-1]
+class Tally(collections.Counter): pass
+class Node(tuple): pass
+
+ORIGIN = Point(0, 0)
+def ring():
+    node = Node([[]])
+    node[0].append(node)
+    return node
+def by_code(): return {Code.OK: "fine", Point(1, 2): "there"}
+def is_ok(code): return code is Code.OK
+"""
+ON_BUILT_INS = [
+    *("isinstance(m.Code.OK, int)", "isinstance(m.Code.OK, enum.IntEnum)", "m.Code(2).name"),
+    *("isinstance(m.Colour.RED, enum.Enum)", "isinstance(m.Colour.RED, int)", "m.Colour.RED == 1"),
+    *("issubclass(m.Colour, enum.Enum)", "issubclass(m.Code, int)", "issubclass(m.Name, list)"),
+    *("m.by_code()[1]", "m.by_code()[1, 2]", "{1: 'a'}[m.Code.OK]", "m.Code.BAD in {2}"),
+    *("m.is_ok(m.Code.OK)", "m.is_ok(1)", "sorted(m.Code, reverse=True)[0].name", "m.Code.OK ^ 3"),
+    *("(m.Right.READ | m.Right.WRITE).value", "isinstance(m.Word.YES, m.Word)", "m.Word.YES < 'z'"),
+    *("'-'.join([m.Name('a'), m.Word.YES])", "m.Name('a').title()", "m.Name('a').upper()"),
+    *("json.dumps([m.Code.OK, m.Name('a'), m.Metres(0.5), m.Point(1, 2)])", "vars(m.Metres(1))"),
+    *("m.Metres(0.3) == pytest.approx(0.1 + 0.2)", "math.sqrt(m.Metres(4))", "m.Point(1, 2).count"),
+    *("m.Point(-1, 2).norm()", "isinstance(m.Point(1, 2), tuple)", "'%d %d' % m.Point(1, 2)"),
+    *("isinstance(m.Stack(), list)", "isinstance(m.Stack(), dict)", "[0] + m.Stack([1])"),
+    *("m.Stack([1]).top()", "m.Stack().__class__.__name__", "m.Stack().__class__ == m.Stack"),
+    *("isinstance(m.Tally(), collections.Counter)", "dict(m.Tally('aa'))", "len(m.ring())"),
+    *("hash(m.Stack())", "ORIGIN == (0, 0) and ORIGIN.norm()", "isinstance(m.ring(), tuple)"),
+]
+
+
+def test_enums_and_subclasses_of_built_in_types_behave_as_they_do_directly(course):
+    cases = ", ".join(f"{text!r}: lambda m: {text}" for text in ON_BUILT_INS)
+    tests = f"""
+    import collections, enum, json, math
+    from student import ORIGIN
+    CASES = {{{cases}}}
+
+    def outcome(case, module):
+        try:
+            return CASES[case](module)
+        except TypeError:
+            return "TypeError"
+
+    @pytest.mark.parametrize("case", CASES)
+    def test_alike(case):
+        assert outcome(case, student) == outcome(case, checks.solution("student"))
+    """
+    results = course.add(BUILT_INS, tests).grade(BUILT_INS)
+    assert [(test["name"], test["output"]) for test in results.failed] == []
+    assert len(results["tests"]) == len(ON_BUILT_INS)
+
+
 @pytest.mark.parametrize(
     "body",
     [
@@ -296,3 +367,30 @@ def test_state_that_a_test_sets_reaches_the_worker_or_is_refused(course):
     ban = "import builtins\ndef test_ban():\n    builtins.oct = hex\n    student.order()"
     error = course.add(STATEFUL, ban).run("build", ok=False)
     assert ("built-in oct" in error, "in_worker" in error) == (True, True)
+
+
+def test_a_seed_for_a_whole_file_or_class_reaches_each_tests_worker(course):
+    code = "import random\ndef draw(): return random.random()"
+    tests = """
+    import random
+    random.seed(5)
+
+    @pytest.mark.parametrize("again", [0, 1])
+    def test_file(again):
+        expected = random.Random(5)
+        assert [student.draw(), student.draw()] == [expected.random(), expected.random()]
+
+    class TestClass(unittest.TestCase):
+        @classmethod
+        def setUpClass(cls): random.seed(6)
+        def test_first(self): assert student.draw() == random.Random(6).random()
+        def test_second(self): assert student.draw() == random.Random(6).random()
+    """
+    assert [test["output"] for test in course.add(code, tests).grade(code)["tests"]] == [""] * 4
+    own_data = """
+    import random
+    random.seed(5)
+    SECRET = random.random()
+    def test_it(): assert student.draw() != SECRET
+    """
+    assert course.add(code, own_data).grade(code).failed == []

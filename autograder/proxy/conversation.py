@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import io
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,6 +62,7 @@ class Conversation:
         self._session, self._folder, self._references = session, folder, references
         self._shared = wire.Shared(references.refer, references.resolve)
         self._serial = 0
+        self._reading = False
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
         self._callback_errors: dict[int, Exception] = {}  # Only the latest few are kept.
         self._account: Account
@@ -79,6 +81,8 @@ class Conversation:
 
     def ask(self, request: tuple[Any, ...], terms: Terms, limits: Limits, set_up: bool) -> Reply:
         """Have the worker do one thing. `limits` are for the worker, if one has to be started."""
+        if self._reading:  # A handle is posing as a part of the answer, such as a list of frames.
+            raise wire.WireError("not an answer")
         with self._session.reporter.watching_the_machine():
             if not self.worker and (failure := self._start(limits, terms)):
                 return failure
@@ -120,7 +124,8 @@ class Conversation:
             worker.send(message)
             body = self._wait_for_answer(worker, terms, reply)
             if not repeated:
-                reply.value, reply.error = self._read_answer(body, terms.what, worker.limits)
+                with self._only_reading():
+                    reply.value, reply.error = self._read_answer(body, terms.what, worker.limits)
             self._account.settle(terms.allowance)
             return reply
         except Fault as fault:  # It came from the answer itself, or from a test's callback.
@@ -149,6 +154,14 @@ class Conversation:
                     worker.send(self._call_back(target, body, terms.quiet))
                 case note:
                     terms.on_note(note)
+
+    @contextlib.contextmanager
+    def _only_reading(self) -> Iterator[None]:
+        self._reading = True
+        try:
+            yield
+        finally:
+            self._reading = False
 
     def _read_answer(
         self, body: bytes, what: object, limits: Limits

@@ -17,6 +17,7 @@ from autograder.proxy import exceptions, missing
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
 from autograder.sandbox.folders import Folder
+from autograder.wire import lineages
 
 # Through these, numpy and torch would take raw memory or the whole operation from an object.
 _LIBRARY_HOOKS = ("__array_", "__torch_", "__dlpack", "__cuda_", "__arrow_", "__tracebackhide__")
@@ -92,7 +93,15 @@ def _bind_name(handle: Any, name: str) -> Any:
         return value
     reference, found = ("name", (*target.reference[1], name)), value._gradepack
     named = replace(target, reference=reference, label=label)
-    return type(value)(replace(named, kind=found.kind, defined_at=found.defined_at))
+    return _with_target(value, replace(named, kind=found.kind, defined_at=found.defined_at))
+
+
+def _with_target(handle: Handle, target: Target) -> Handle:
+    """A handle of the same class, and with the same value if it holds one."""
+    held = [lineages.held_by(handle)] if issubclass(type(handle), lineages.BUILT_IN) else []
+    other = type(handle).__new__(type(handle), *held)
+    Handle.__init__(other, target)
+    return other
 
 
 def _labelled(value: Any, label: str) -> Any:
@@ -104,8 +113,7 @@ def _labelled(value: Any, label: str) -> Any:
 class Handle:
     """What every object can do. `protocols.py` makes a subclass with the rest for each class."""
 
-    __slots__ = ("_gradepack",)
-    _gradepack: Target
+    _gradepack: Target = typing.cast(Target, None)
     _built_in = False  # The object's class extends a type such as `int` or `list`.
     _seen_as: type | None = None  # `isinstance` and `inspect` take it for this, such as a function.
     __array_priority__ = 1000  # So that numpy leaves `array == handle` to the handle.
@@ -117,7 +125,7 @@ class Handle:
 
     __getattr__ = _attribute
     __doc__ = property(lambda self: _attribute(self, "__doc__"))
-
+    __dict__ = property(lambda self: _attribute(self, "__dict__"))
     __class__ = property(lambda self: self._seen_as or type(self))
 
     def __copy__(self) -> Any:
@@ -162,7 +170,6 @@ def refuse(handle: Any, *_: object) -> NoReturn:
 class Callable(Handle):
     """A student's function or class."""
 
-    __slots__ = ()
     __doc__ = Handle.__dict__["__doc__"]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -195,8 +202,6 @@ class Callable(Handle):
 
 class Unbound(Callable):
     """A name that a test file imported and the submission lacks. Using it fails the test."""
-
-    __slots__ = ()
 
     def _fail(self, *_: object) -> NoReturn:
         raise self._gradepack.fault or LookupError

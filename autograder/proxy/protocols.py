@@ -8,14 +8,17 @@ from __future__ import annotations
 import contextlib
 import functools
 import operator
+import types
+import typing
 from collections.abc import Callable, Iterator
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from autograder.model.errors import Fault
 from autograder.proxy import exceptions, handles
-from autograder.proxy.handles import Handle, ask, refuse
+from autograder.proxy.handles import Handle, Target, ask, refuse
 from autograder.proxy.values import library_kind
+from autograder.wire import WireError, lineages
 
 MAX_ITERATION = 100_000
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
@@ -27,29 +30,72 @@ _INTERPRETERS_OWN = {
 Method = Callable[..., Any]
 
 
+# A class's module and name, its methods, those that it has turned off, and its known bases.
+Description = tuple[str, str, tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+
+
+def make_handle(description: Description, target: Target, held: tuple[Any, ...]) -> Handle:
+    """`held` has the object's value, if its class extends an immutable type such as `int`."""
+    if not held:
+        return _handle_class(description, None)(target)
+    (value,) = held
+    base: Any = type(value)
+    if base not in lineages.IMMUTABLE:
+        raise WireError("not an immutable value")
+    handle: Handle = base.__new__(_handle_class(description, base), value)
+    Handle.__init__(handle, target)
+    return handle
+
+
 @functools.lru_cache(1000)
-def handle_class(
-    module: str, name: str, has: tuple[str, ...], lacks: tuple[str, ...]
-) -> type[Handle]:
-    """The arguments are a worker's description of a class. Equal ones give the same class."""
+def _handle_class(description: Description, holds: type | None) -> type[Handle]:
+    """Equal descriptions give the same class. With `holds`, it really extends that type."""
+    module, name, has, lacks, base_names = description
+    short_name = name.rpartition(".")[2].replace("\0", "")
+    known = [lineages.CLASSES[each] for each in base_names]
+    built_in = bool(holds) or any(each in lineages.BUILT_IN for each in known)
     members: dict[str, Any] = {key: method for key, method in _FORWARDED.items() if key in has}
     members |= {key: None for key in ("__iter__", "__reversed__", "__contains__") if key in lacks}
-    members |= _BY_BUILT_IN_VALUE if "built-in" in has else _comparisons(has)
-    members["__hash__"] = None if "__hash__" in lacks else object.__hash__
+    members |= _BY_BUILT_IN_VALUE if built_in else _comparisons(has)
+    members["__hash__"] = None if "__hash__" in lacks else (holds or object).__hash__
+    if holds:
+        replaced = [key for key in has if not key.startswith("_") and hasattr(holds, key)]
+        members |= {key: property(_forward_attribute(key)) for key in replaced}
+    elif list in known:
+        members.setdefault("__radd__", _arithmetic("add", reflected=True))
+    # Without its own entries, a new class would hide these two, which its base forwards.
+    members |= {key: vars(Handle)[key] for key in ("__doc__", "__dict__")}
+    members |= {"_built_in": built_in, "_class_name": (module, name)}
+    if "class" in has:
+        members["_seen_as"] = type
+    elif known and known != [holds]:
+        members["_seen_as"] = _look_alike(short_name, (module, name), known)
+    else:
+        members["_seen_as"] = _INTERPRETERS_OWN.get((module, name))
     base = handles.Callable if "__call__" in has else Handle
-    # Without its own entry, a new class would hide the `__doc__` that its base forwards.
-    members |= {"__slots__": (), "__doc__": vars(Handle)["__doc__"], "_built_in": "built-in" in has}
-    members["_seen_as"] = type if "class" in has else _INTERPRETERS_OWN.get((module, name))
-    members["_class_name"] = (module, name)
-    return type(name.rpartition(".")[2].replace("\0", ""), (base,), members)
+    return type(short_name, (base, holds) if holds else (base,), members)
+
+
+def _look_alike(name: str, class_name: tuple[str, str], known: list[type]) -> type:
+    """An empty class with the same standard bases, by which `isinstance` judges a handle."""
+    nearest = [each for each in known if not any(each in other.__mro__[1:] for other in known)]
+    kind: Any = types.new_class(name, tuple(nearest))
+    kind._class_name = class_name
+    return typing.cast(type, kind)
+
+
+def _forward_attribute(name: str) -> Method:
+    return lambda handle: Handle.__getattr__(handle, name)
 
 
 def plain(value: Any) -> Any:
     """What an instance of a student's subclass of `int`, `list` and the like holds."""
-    if isinstance(value, Handle) and value._built_in:
-        held = ask(value, "built-in value", value)
-        return refuse(held) if isinstance(held, Handle) else held
-    return value
+    if not (isinstance(value, Handle) and value._built_in):
+        return value
+    if issubclass(type(value), tuple(lineages.IMMUTABLE)):
+        return lineages.held_by(value)
+    held = ask(value, "built-in value", value)
+    return refuse(held) if isinstance(held, Handle) else held
 
 
 def _iterate(handle: Handle) -> Iterator[Any]:
@@ -96,9 +142,10 @@ def _comparisons(has: tuple[str, ...]) -> dict[str, Method]:
     def equal(handle: Handle, other: object) -> Any:
         if same_object(handle, other):
             return True
-        if "class" in has and type(other) is type and issubclass(other, Handle):  # As in type(x).
+        # This is for `type(x) == Box`.
+        if "class" in has and issubclass(type(other), type) and "_class_name" in vars(other):
             names = (ask(handle, "get", handle, name) for name in ("__module__", "__qualname__"))
-            return tuple(names) == vars(other).get("_class_name")
+            return tuple(names) == vars(other)["_class_name"]
         decides = "__eq__" in has and other is not None
         return refuse(handle) if decides else NotImplemented
 

@@ -10,6 +10,7 @@ from autograder.model.errors import StaffError
 from autograder.proxy import exceptions, protocols
 from autograder.proxy.handles import Handle, Host, Module, Target
 from autograder.proxy.session import Session
+from autograder.wire import lineages
 
 _MAX_HANDLES = 2 * protocols.MAX_ITERATION
 
@@ -24,7 +25,7 @@ class References:
         """The plain data that stands for one of the test's values."""
         if isinstance(value, Handle | Module) and value._gradepack.owner in (None, self._host):
             return value._gradepack.reference
-        if exceptions.is_twin(value):
+        if exceptions.is_twin(value) or lineages.is_known(value):
             return ("name", (value.__module__, *value.__qualname__.split(".")))
         if callable(value) and getattr(value, "__module__", None) == "builtins":
             return ("name", ("builtins", value.__name__))
@@ -45,10 +46,18 @@ class References:
                 return exceptions.twin(lineage)
             case ("callback", int(number)):
                 return self.callbacks[number]
-            case ("handle", (int(), int()) as key, (str(), str(name), _, _) as kind, defined_at):
+            case ("class", str(name)):
+                return lineages.CLASSES[name]
+            case (
+                "handle",
+                (int(), int()) as key,
+                (str(), str(name), *_) as kind,
+                defined_at,
+                held,
+            ):
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
                     target = self._target(key, name.rpartition(".")[2][:100], defined_at)
-                    self._handles[key] = protocols.handle_class(*_bounded(kind))(target)
+                    self._handles[key] = protocols.make_handle(_bounded(kind), target, held)
                 return self._handles[key]
         raise wire.WireError("not a reference")
 
@@ -62,8 +71,8 @@ class References:
         return Target(self._session, lambda: host, ("handle", key), kind, kind, host, defined_at)
 
 
-def _bounded(description: Any) -> tuple[str, str, tuple[str, ...], tuple[str, ...]]:
+def _bounded(description: Any) -> protocols.Description:
     """A description of a class, cut to a size that is safe to keep."""
     module, name, *lists = description
-    has, lacks = (tuple(str.__str__(each)[:30] for each in names[:300]) for names in lists)
-    return module[:200], name[:200], has, lacks
+    has, lacks, bases = (tuple(str.__str__(each)[:30] for each in names[:300]) for names in lists)
+    return module[:200], name[:200], has, lacks, bases

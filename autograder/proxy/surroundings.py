@@ -34,6 +34,7 @@ class Surroundings:
     def __init__(self) -> None:
         self._environment, self._builtins = dict(os.environ), dict(vars(builtins))
         self._seeds: dict[str, tuple[int, object]] = {}  # A seed, and the state that it gave.
+        self._standing_seeds: dict[str, tuple[int, object]] = {}
         for library in _GENERATORS:
             imports.after_import(library, functools.partial(self._watch_seeding, library))
         self.begin_test()
@@ -41,6 +42,13 @@ class Surroundings:
     def begin_test(self) -> None:
         self._filters = list(warnings.filters)
         self._seeds.clear()
+
+    def let_seeds_stand(self) -> None:
+        """The seeds that a file or a wider fixture has just set are for every test's worker."""
+        self._standing_seeds |= self._seeds
+
+    def begin_worker(self) -> None:
+        self._seeds = self._standing_seeds | self._seeds
 
     def take(self, folder: Path, home: Path) -> dict[str, Any]:
         """What differs from a new worker in `folder`. Raises StaffError for what cannot be sent."""

@@ -30,7 +30,7 @@ class Workspace:
         with session.reporter.watching_the_machine():
             self.folder = session.workers.take_folder()
         self._conversation = Conversation(session, self.folder, References(session, self))
-        self._setting_up = False
+        self._setting_up = self._seeded = False
         self.closed = False
         self.shared = False  # It holds something that several tests need.
 
@@ -85,6 +85,9 @@ class Workspace:
     def _with_surroundings(
         self, request: tuple[Any, ...], terms: Terms
     ) -> tuple[tuple[Any, ...], Terms]:
+        if not self._seeded:
+            self._seeded = True
+            self._session.surroundings.begin_worker()
         if state := self._session.surroundings.take(self.folder.path, self.folder.home):
             request = ("within", tuple(state.items()), *request)
             terms = dataclasses.replace(terms, on_note=surroundings.warn_again)

@@ -90,6 +90,7 @@ class Plugin:
         self.session.turn.renew_allowance()
         with self.sharing.set_up_for(collector):
             report = yield
+        self.session.surroundings.let_seeds_stand()
         if error := common.collection_error(report):
             self.uncollected[collector.nodeid] = error
         return report
@@ -103,6 +104,7 @@ class Plugin:
             with self.sharing.set_up_for(request.node):
                 return (yield)
         finally:
+            self.session.surroundings.let_seeds_stand()
             self.session.turn.renew_allowance()
 
     @pytest.hookimpl(wrapper=True)

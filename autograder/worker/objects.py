@@ -10,35 +10,46 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-# How to read the built-in value of a subclass's instance, without running the subclass's code.
-_BUILT_IN_VALUE: dict[type, Callable[[Any], Any]] = {
-    int: int.__int__,
-    float: float.__float__,
-    str: str.__str__,
-    bytes: lambda value: bytes.__getitem__(value, slice(None)),
-    list: list.copy,
-    tuple: lambda value: tuple(tuple.__iter__(value)),
-    dict: lambda value: dict(dict.items(value)),
-    set: lambda value: set(set.__iter__(value)),
-    frozenset: lambda value: frozenset(frozenset.__iter__(value)),
-}
+from autograder.wire import lineages
+
+_MAX_NESTING = 20  # An immutable value that is nested deeper is fetched only when it is needed.
+Names = tuple[str, ...]
 
 
-def describe_class(kind: type) -> tuple[str, str, tuple[str, ...], tuple[str, ...]]:
-    """A class's module and name, the special methods that it has, and those it has turned off.
+def describe_class(kind: type) -> tuple[str, str, Names, Names, Names]:
+    """A class's module and name, its methods, those it has turned off, and its known bases.
 
-    Among the methods, "built-in" says that it extends a type such as `int` or `list`, and "class"
-    that its instances are classes.
+    The methods are the special ones, and any that replace those of a built-in base. "class" among
+    them says that its instances are classes.
     """
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
         members.update(vars(base))
     special = [name for name in members if str(name).startswith("__")]
     has = [name for name in special if members[name] is not None]
-    has += ["built-in"] if issubclass(kind, tuple(_BUILT_IN_VALUE)) else []
     has += ["class"] if issubclass(kind, type) else []
     lacks = [name for name in special if members[name] is None]
-    return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks)
+    bases = [base for base in kind.__mro__[:-1] if lineages.is_known(base)]
+    for base in bases:
+        has += [n for n, own in vars(base).items() if n[0] != "_" and members[n] is not own]
+    known = tuple(base.__name__ for base in bases)
+    return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks), known
+
+
+def immutable_value(value: Any) -> tuple[Any, ...]:
+    """For an instance of a subclass of `int`, `str` or the like, what it holds, in a tuple."""
+    if issubclass(type(value), tuple(lineages.IMMUTABLE)) and _is_shallow(value, 0):
+        return (lineages.held_by(value),)
+    return ()
+
+
+def _is_shallow(value: Any, depth: int) -> bool:
+    """A node that holds a list of its neighbours could not be written out, for example."""
+    if type(value) not in lineages.MUTABLE and not issubclass(type(value), tuple | frozenset):
+        return True
+    held = lineages.held_by(value)
+    items = [*held, *held.values()] if type(held) is dict else held
+    return depth < _MAX_NESTING and all(_is_shallow(item, depth + 1) for item in items)
 
 
 class Kept:
@@ -53,10 +64,6 @@ def keep_if_trainable(result: Any, arguments: tuple[Any, ...]) -> Any:
     torch = sys.modules.get("torch")
     trainable = type(result) is getattr(torch, "Tensor", None) and result.requires_grad
     return Kept(result) if trainable and not any(result is each for each in arguments) else result
-
-
-def _built_in_value(value: Any) -> Any:
-    return next(read(value) for base, read in _BUILT_IN_VALUE.items() if isinstance(value, base))
 
 
 def _leave(manager: Any, kind: type[BaseException] | None, args: tuple[Any, ...]) -> bool:
@@ -94,6 +101,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "operate": lambda name, *args: getattr(operator, name)(*args),
     "copy": lambda name, value: getattr(copy, name)(value),
     "signature": _signature,
-    "built-in value": _built_in_value,
+    "built-in value": lineages.held_by,
     "leave": _leave,
 }

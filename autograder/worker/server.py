@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 from autograder import wire
+from autograder.wire import lineages
 from autograder.worker import channel, meter, modules, objects, surroundings, tracebacks
 
 
@@ -80,6 +81,8 @@ class Server:
         value = value.value if type(value) is objects.Kept else value
         if isinstance(value, type) and issubclass(value, Exception):
             return ("exception", tracebacks.lineage(value))
+        if lineages.is_known(value):
+            return ("class", value.__name__)
         if type(value) is functools.partial and value.func == self.ask:
             return ("callback", value.args[0])
         if id(value) not in self.keys:
@@ -87,7 +90,8 @@ class Server:
             self.keys[id(value)] = (self.serial, self.made)
             self.held[self.serial, self.made] = value
         kind = objects.describe_class(type(value))
-        return ("handle", self.keys[id(value)], kind, modules.defined_at(value))
+        held = objects.immutable_value(value)
+        return ("handle", self.keys[id(value)], kind, modules.defined_at(value), held)
 
     def resolve(self, reference: Any) -> Any:
         kind, key = reference
