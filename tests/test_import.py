@@ -4,11 +4,12 @@ import json
 import subprocess
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from autograder.build.importers import discovery, layout, packages, reading
+from autograder.build.importers import discovery, layout, packages, reading, suites
 from autograder.build.importers.folders import Folder
 from autograder.model import config
 from autograder.model.errors import UserError
@@ -135,6 +136,7 @@ def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
             assert double("a") == 0
     """
     files = {"test_calc.py": tests, "calc.py": STUB, "units.py": UNITS, "key/calc.py": SOLUTION}
+    files["requirements.txt"] = "six>=1.5"
     files["test_later.py"] = "import pytest\npytest.skip(allow_module_level=True)\ndef test_a(): 1"
     suite = write(tmp_path / "suite", files)
     before = contents(suite)
@@ -146,6 +148,7 @@ def test_only_the_tests_that_need_a_worker_get_one(course, tmp_path):
     settings = config.load(assignment / "assignment.toml")
     assert settings.in_worker == ["test_calc.py::test_program", "test_calc.py::test_no_printing"]
     assert settings.starter == ["calc.py", "units.py"]
+    assert (settings.requirements, settings.limits) == (["six>=1.5"], config.Limits())
     assert "cannot start a process" in said
     assert "No test is graded in test_later.py" in said
     assert "Points: 1 isolated, 2 in_worker" in said
@@ -176,6 +179,33 @@ def test_a_refused_import_leaves_nothing_and_none_overwrites(course, tmp_path):
     before = contents(course.root)
     assert "already exists" in course.run(*command, ok=False)
     assert contents(course.root) == before
+
+
+@linux_only
+def test_time_limits_are_raised_for_a_solution_that_needs_it(course, tmp_path, monkeypatch):
+    # With the usual ten seconds, the slow solution would have to be ten times as slow.
+    monkeypatch.setattr(suites, "Config", partial(config.Config, limits=config.Limits(seconds=1)))
+    slow = """
+        import time
+
+        def double(number):
+            start = time.process_time()
+            while time.process_time() < start + 0.5:
+                pass
+            return 2 * number
+    """
+    suite = write(tmp_path / "suite", {"test_calc.py": PLAIN_TEST})
+    suites.adopt(course.root, "a", suite, write(tmp_path / "slow", {"calc.py": slow}), print)
+    assert config.load(course.root / "assignment/a/assignment.toml").limits.seconds >= 3
+
+
+@linux_only
+def test_a_version_that_cannot_be_installed_is_dropped_with_a_note(course, tmp_path):
+    files = {"test_calc.py": PLAIN_TEST, "requirements.txt": "six==0.0.0.1"}
+    right = write(tmp_path / "right", {"calc.py": "import six\ndouble = lambda n: 2 * n\n"})
+    said = course.run("import", write(tmp_path / "suite", files), "a", "--solution", right)
+    assert config.load(course.root / "assignment/a/assignment.toml").requirements == ["six"]
+    assert "six==0.0.0.1 could not be installed" in said
 
 
 def test_bad_input_is_named(course, tmp_path):
