@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import base64
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from autograder.wire import WireError
 
-MAX_POINTS = 1_000_000  # In all the figures that are kept from one run.
-MAX_FIGURES = 30
+MAX_VALUES = 8_000_000  # In all the figures that are kept from one run.
+MAX_FIGURES = 200
 MAX_PICTURE_BYTES = 300_000
+MAX_TEXT = 500
+_VALUES_IN_AN_OBJECT = 50  # An object or a string takes about the memory of this many numbers.
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,35 @@ class Series:
     label: str
     x: Any
     y: Any
+    # These are the same points as their axes read: as dates, as categories, or else as numbers.
+    x_values: Any
+    y_values: Any
+
+
+@dataclass(frozen=True)
+class Bar:
+    category: str
+    label: str  # This names its group, as the legend does.
+    horizontal: bool
+    value: float
+    base: float  # In a stack, this is where the bar begins.
+    position: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Histogram:
+    label: str
+    horizontal: bool
+    edges: Any
+    counts: Any
+
+
+@dataclass(frozen=True)
+class Heatmap:
+    values: Any
+    rows: list[str]
+    columns: list[str]
 
 
 @dataclass(frozen=True)
@@ -28,45 +59,158 @@ class Axes:
     ylabel: str
     xscale: str
     yscale: str
-    legend: bool
+    xkind: str  # "number", "date" or "category"
+    ykind: str
+    colorbar_label: str
+    xticklabels: list[str]
+    yticklabels: list[str]
+    legend_labels: list[str]
+    colorbar: bool
     series: list[Series]
     texts: list[Series]  # Each has its text as the label, and one point.
+    bars: list[Bar]
+    histograms: list[Histogram]
+    heatmaps: list[Heatmap]
+
+    @property
+    def legend(self) -> bool:
+        return bool(self.legend_labels)
 
 
 @dataclass(frozen=True)
 class Figure:
-    path: str | None  # None when shown, and empty when saved to an open file.
+    number: int  # This is the same in every report of one figure.
+    path: str | None  # None when shown, and empty when saved to an open file or overwritten.
+    title: str
     axes: list[Axes]
     picture: str  # In a notebook: a PNG in base64.
+    missing_labels: list[str]  # These were set, but are not in the saved file.
+    outlined_labels: list[str]  # The saved file has these as shapes, and not as text.
+    size: int  # This is about how many numbers it takes to hold.
+
+    @property
+    def labels(self) -> list[str]:
+        """Its titles, axis labels and legend entries."""
+        found = [self.title]
+        for axes in self.axes:
+            found += [*(getattr(axes, name) for name in _LABELS), *axes.legend_labels]
+        return list(dict.fromkeys(filter(str.strip, found)))
+
+    def without(self, missing: list[str]) -> Figure:
+        """The figure as a file that lacks some of its labels shows it."""
+
+        def strip(axes: Axes) -> Axes:
+            blanks: dict[str, Any] = {n: "" for n in _LABELS if getattr(axes, n) in missing}
+            entries = [label for label in axes.legend_labels if label not in missing]
+            return replace(axes, legend_labels=entries, **blanks)
+
+        return replace(
+            self,
+            title="" if self.title in missing else self.title,
+            axes=list(map(strip, self.axes)),
+            missing_labels=[*self.missing_labels, *missing],
+        )
+
+
+_LABELS = ("title", "xlabel", "ylabel", "colorbar_label")
 
 
 def add_figure(figures: list[Figure], note: Any) -> None:
-    """Add the figure that a worker reported, and drop the oldest when there are too many."""
+    """Add the figure that a worker reported, and keep the list within its limits."""
     match note:
-        case ("figure", None | str() as path, list(axes), bytes(png)):
-            picture = base64.b64encode(png).decode() if len(png) < MAX_PICTURE_BYTES else ""
-            figures.append(Figure(path and path[:500], list(map(_axes, axes[:30])), picture))
+        case ("figure", int(number), None | str() as path, dict(contents), bytes(png)):
+            new = _Reader().figure(number, path and path[:MAX_TEXT], contents, png)
         case _:
             raise WireError("not a figure")
-    while len(figures) > MAX_FIGURES or _points(figures) > MAX_POINTS:
-        del figures[0]
+    if new.path:  # A file holds only what was saved to it last.
+        figures[:] = [
+            replace(each, path="") if each.path == new.path else each
+            for each in figures
+            if (each.number, each.path) != (new.number, new.path)
+        ]
+    figures.append(new)
+    while len(figures) > MAX_FIGURES or sum(each.size for each in figures) > MAX_VALUES:
+        del figures[_least_needed(figures)]
 
 
-def _points(figures: list[Figure]) -> int:
-    every = [axes for figure in figures for axes in figure.axes]
-    return sum(len(series.x) + 50 for axes in every for series in (*axes.series, *axes.texts))
+def _least_needed(figures: list[Figure]) -> int:
+    """The index of a report that a later one outdates, or else of the oldest or the largest."""
+    latest = {(each.number, each.path): index for index, each in enumerate(figures)}
+    if outdated := set(range(len(figures))) - set(latest.values()):
+        return min(outdated)
+    sizes = [each.size for each in figures]
+    return 0 if len(figures) > MAX_FIGURES else sizes.index(max(sizes))
 
 
-def _axes(raw: Any) -> Axes:
-    title, xlabel, ylabel, xscale, yscale = (
-        str.__str__(raw[key])[:500] for key in ("title", "xlabel", "ylabel", "xscale", "yscale")
-    )
-    series = [_series(*each) for each in raw["series"][:200]]
-    texts = [_series("text", *each) for each in raw["texts"][:50]]
-    return Axes(title, xlabel, ylabel, xscale, yscale, raw["legend"] is True, series, texts)
+class _Reader:
+    """Checks the form of an untrusted report, and adds up its size."""
 
+    def __init__(self) -> None:
+        self.size = 0
 
-def _series(kind: str, label: str, points: Any) -> Series:
-    if points.dtype != float or points.shape[1:] != (2,):
-        raise WireError("not points")
-    return Series(str.__str__(kind)[:20], str.__str__(label)[:500], points[:, 0], points[:, 1])
+    def figure(self, number: int, path: str | None, raw: Any, png: bytes) -> Figure:
+        picture = base64.b64encode(png).decode() if len(png) < MAX_PICTURE_BYTES else ""
+        title, axes = self.text(raw["title"]), list(map(self.axes, raw["axes"][:100]))
+        cut_off, outlined = self.texts(raw["cut_off"]), self.texts(raw["outlined"])
+        size = self.size + len(picture) // 32
+        return Figure(number, path, title, axes, picture, [], outlined, size).without(cut_off)
+
+    def axes(self, raw: Any) -> Axes:
+        words = (*_LABELS, "xscale", "yscale", "xkind", "ykind")
+        lists = ("xticklabels", "yticklabels", "legend_labels")
+        fields: dict[str, Any] = {name: self.text(raw[name]) for name in words}
+        fields |= {name: self.texts(raw[name]) for name in lists}
+        return Axes(
+            colorbar=raw["colorbar"] is True,
+            series=[self.series(*each) for each in raw["series"][:200]],
+            texts=[self.series(*each) for each in raw["texts"][:1000]],
+            bars=[self.bar(*each) for each in raw["bars"][:5000]],
+            histograms=[self.histogram(*each) for each in raw["histograms"][:200]],
+            heatmaps=[self.heatmap(*each) for each in raw["heatmaps"][:200]],
+            **fields,
+        )
+
+    def series(self, kind: Any, label: Any, points: Any, x_values: Any, y_values: Any) -> Series:
+        x, y = self.numbers(points, dimensions=(2,)).T
+        values = self.readings(x, x_values), self.readings(y, y_values)
+        return Series(self.text(kind), self.text(label), x, y, *values)
+
+    def readings(self, numbers: Any, raw: Any) -> Any:
+        if raw is None:
+            return numbers
+        if len(raw) == len(numbers) and isinstance(raw, list):
+            self.size += len(raw)
+            names = {name: self.text(name) for name in set(raw)}
+            return [names[name] for name in raw]
+        if raw.shape == numbers.shape and raw.dtype == "datetime64[ms]":
+            self.size += len(raw)
+            return raw
+        raise WireError("not dates or categories")
+
+    def bar(self, category: Any, label: Any, horizontal: Any, *numbers: Any) -> Bar:
+        value, base, position, width = map(float.__float__, numbers)
+        names = self.text(category), self.text(label)
+        return Bar(*names, horizontal is True, value, base, position, width)
+
+    def histogram(self, label: Any, horizontal: Any, edges: Any, counts: Any) -> Histogram:
+        if len(self.numbers(edges)) != len(self.numbers(counts)) + 1:
+            raise WireError("not a histogram")
+        return Histogram(self.text(label), horizontal is True, edges, counts)
+
+    def heatmap(self, values: Any, rows: Any, columns: Any) -> Heatmap:
+        if self.numbers(values, dimensions=(2, 3)).shape[:2] != (len(rows), len(columns)):
+            raise WireError("not a heatmap")
+        return Heatmap(values, self.texts(rows), self.texts(columns))
+
+    def numbers(self, raw: Any, dimensions: tuple[int, ...] = (1,)) -> Any:
+        if type(raw).__name__ != "ndarray" or raw.dtype != float or raw.ndim not in dimensions:
+            raise WireError("not an array of numbers")
+        self.size += raw.size
+        return raw
+
+    def text(self, raw: Any) -> str:
+        self.size += _VALUES_IN_AN_OBJECT
+        return str.__str__(raw)[:MAX_TEXT]
+
+    def texts(self, raw: Any) -> list[str]:
+        return list(map(self.text, raw))

@@ -4,19 +4,42 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import hashlib
 import io
+import itertools
 import os
 import sys
+import warnings
+import weakref
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
+from autograder import wire
 from autograder.worker import channel
 
-MAX_POINTS = 20_000
 inline = False  # In a notebook, showing a figure also closes it.
 
 
 class _Picture(io.BytesIO):
     """The file for a picture that we draw for the feedback, which is not reported as saved."""
+
+
+@dataclass
+class _History:
+    """What has been reported of one figure."""
+
+    number: int
+    artists: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
+    had_artists: bool = False  # The set above loses them once they are cleared and collected.
+    saved: tuple[str | None, bytes] = (None, b"")  # The last path, and a digest of what it holds.
+    shown: bytes = b""  # A digest of what a notebook last showed.
+
+
+_numbers = itertools.count(1)
+_histories: weakref.WeakKeyDictionary[Any, _History] = weakref.WeakKeyDictionary()
+# The figures that were touched since their last report. This keeps them alive until the cell ends.
+_touched: dict[Any, None] = {}
 
 
 def install() -> None:
@@ -26,15 +49,19 @@ def install() -> None:
     from matplotlib.backend_bases import FigureCanvasBase
     from matplotlib.figure import Figure
 
+    from autograder.worker.plots import describe, histograms  # noqa: F401  Workers inherit both.
+
     pyplot.switch_backend("agg")
+    histograms.install()
     print_figure = FigureCanvasBase.print_figure
 
     @functools.wraps(print_figure)
     def save(canvas: Any, filename: Any, *args: Any, **kwargs: Any) -> Any:
-        result = print_figure(canvas, filename, *args, **kwargs)
-        if not isinstance(filename, _Picture):
-            named = isinstance(filename, str | os.PathLike)
-            report(canvas.figure, os.path.relpath(filename) if named else "")
+        if isinstance(filename, _Picture):
+            return print_figure(canvas, filename, *args, **kwargs)
+        with _watching_the_page(canvas.figure) as page:
+            result = print_figure(canvas, filename, *args, **kwargs)
+        _report(canvas.figure, _path(filename), page)
         return result
 
     def no_screen(*_: Any, **__: Any) -> None:
@@ -44,12 +71,30 @@ def install() -> None:
         if inline:
             return flush()
         for figure in _open_figures():
-            report(figure, None)
+            _report(figure, None)
+
+    def display(figure: Any) -> None:
+        """IPython calls this for `display(figure)`, and for a figure on a cell's last line."""
+        _show(figure)
 
     FigureCanvasBase.print_figure = save  # type: ignore[method-assign,assignment]
     Figure.show = Figure.waitforbuttonpress = no_screen  # type: ignore[method-assign]
+    Figure._repr_png_ = display  # type: ignore[attr-defined]
     matplotlib.use = pyplot.switch_backend = pyplot.pause = no_screen
     pyplot.show = show
+
+
+def flush() -> None:
+    """Draw and close every open figure, as Jupyter does when a cell ends.
+
+    An earlier figure that has changed since its last report is reported again.
+    """
+    opened = _open_figures()
+    for figure in dict.fromkeys([*_touched, *opened]):
+        _show(figure)
+    for figure in opened:
+        sys.modules["matplotlib._pylab_helpers"].Gcf.destroy_fig(figure)
+    _touched.clear()
 
 
 def _open_figures() -> list[Any]:
@@ -57,69 +102,78 @@ def _open_figures() -> list[Any]:
     return [m.canvas.figure for m in helpers.Gcf.get_all_fig_managers()] if helpers else []
 
 
-def flush() -> None:
-    """Draw and close every open figure, as Jupyter does when a cell ends."""
-    for figure in _open_figures():
-        out = _Picture()
-        with contextlib.suppress(Exception):
-            dpi = 560 / max(figure.get_size_inches())
-            figure.savefig(out, format="png", dpi=dpi, bbox_inches="tight")
-        report(figure, None, out.getvalue())
-        sys.modules["matplotlib._pylab_helpers"].Gcf.destroy_fig(figure)
+def _path(filename: Any) -> str:
+    return os.path.relpath(filename) if isinstance(filename, str | os.PathLike) else ""
 
 
-def report(figure: Any, path: str | None, picture: bytes = b"") -> None:
-    with contextlib.suppress(Exception):  # Looking at a figure must never break the program.
-        axes = [_axes(axes) for axes in figure.axes if axes.get_visible()]
-        channel.send("figure", path, axes, picture)
+def _show(figure: Any) -> None:
+    out = _Picture()
+    with _quietly():
+        dpi = 560 / max(figure.get_size_inches())
+        figure.savefig(out, format="png", dpi=dpi, bbox_inches="tight")
+    _report(figure, None, picture=out.getvalue())
 
 
-def _axes(axes: Any) -> dict[str, Any]:
-    import numpy
-    from matplotlib.collections import LineCollection, PathCollection
+def _report(
+    figure: Any, path: str | None, page: dict[str, Any] | None = None, picture: bytes = b""
+) -> None:
+    with _quietly():
+        from autograder.worker.plots import describe
 
-    series = [("line", line, line.get_xydata()) for line in axes.lines]
-    for group in axes.collections:
-        if isinstance(group, PathCollection):
-            series.append(("points", group, group.get_offsets()))
-        elif isinstance(group, LineCollection):
-            series += [("line", group, segment) for segment in group.get_segments()[:50]]
-    for bars in axes.containers:
-        tops = [
-            (b.get_x() + b.get_width() / 2, b.get_height()) for b in getattr(bars, "patches", [])
-        ]
-        series += [("bars", bars[0], tops)] if tops else []
-    spans = [patch for patch in axes.patches if patch.get_data_transform() != axes.transData]
-    for span in spans:
-        corners = span.get_patch_transform().transform(span.get_path().vertices)
-        series.append(("span", span, corners))
+        history = _history(figure, describe.drawn_artists(figure))
+        contents = describe.figure(figure)
+        if inline:
+            digest = hashlib.sha256(wire.dumps(contents)).digest()
+            figure.stale_callback = lambda touched, _: _touched.setdefault(touched)
+            _touched.pop(figure, None)
+            if path is not None:
+                history.saved = (None, b"") if page and page["cut_off"] else (path, digest)
+            elif history.shown == (now := hashlib.sha256(digest + picture).digest()):
+                return
+            else:  # This report may replace that of the saved file, if they say the same.
+                history.shown, path = now, history.saved[0] if history.saved[1] == digest else None
+        contents |= page or {"cut_off": [], "outlined": []}
+        channel.send("figure", history.number, path, contents, picture)
 
-    def thin(points: Any) -> Any:
-        points = numpy.asarray(points, dtype=float).reshape(-1, 2)
-        step = len(points) // MAX_POINTS + 1
-        return points if step == 1 else numpy.concatenate([points[:-1:step], points[-1:]])
 
-    def label(axis: str) -> str:
-        """An axis can take its label from one that it shares, or from the whole figure."""
-        sharing = getattr(axes, f"get_shared_{axis}_axes")().get_siblings(axes)
-        texts = [getattr(each, f"{axis}axis").label for each in (axes, *sharing) if each.axison]
-        found = [text.get_text() for text in texts if text.get_visible()]
-        return str(next(filter(str.strip, found), getattr(axes.figure, f"get_sup{axis}label")()))
+def _history(figure: Any, artists: list[Any]) -> _History:
+    """A figure that has been cleared of all that it showed is a new figure."""
+    history = _histories.get(figure)
+    if not history or (history.had_artists and history.artists.isdisjoint(artists)):
+        history = _histories[figure] = _History(next(_numbers))
+    history.artists, history.had_artists = weakref.WeakSet(artists), bool(artists)
+    return history
 
-    return {
-        "title": axes.get_title(),
-        "xlabel": label("x"),
-        "ylabel": label("y"),
-        "xscale": axes.get_xscale(),
-        "yscale": axes.get_yscale(),
-        "legend": bool(axes.get_legend() or axes.figure.legends),
-        "series": [
-            (kind, str(artist.get_label()), thin(points))
-            for kind, artist, points in series[:200]
-            if artist.get_visible()
-        ],
-        "texts": [
-            (text.get_text(), thin([getattr(text, "xy", text.get_unitless_position())]))
-            for text in axes.texts[:50]
-        ],
-    }
+
+@contextlib.contextmanager
+def _watching_the_page(figure: Any) -> Iterator[dict[str, Any]]:
+    """While a figure is saved, note the labels that miss the page or are not written as text.
+
+    Only while it is being drawn does a figure have the size and layout of the file.
+    """
+    page: dict[str, Any] = {"cut_off": [], "outlined": []}
+
+    def drawn(event: Any) -> None:
+        with _quietly():
+            from autograder.worker.plots import describe
+
+            labels = describe.labels(figure)
+            boxes = [(text.get_text(), text.get_window_extent(event.renderer)) for text in labels]
+            inside = {text for text, box in boxes if box.overlaps(figure.bbox)}
+            page["cut_off"] = sorted({text for text, _ in boxes} - inside)
+            outlined = [text for text in labels if text.get_path_effects() or text.get_usetex()]
+            page["outlined"] = [text.get_text() for text in outlined]
+
+    connection = figure.canvas.mpl_connect("draw_event", drawn)
+    try:
+        yield page
+    finally:
+        figure.canvas.mpl_disconnect(connection)
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Looking at a figure must never break the program, or add to what it prints."""
+    with contextlib.suppress(Exception), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield

@@ -1,0 +1,1 @@
+"""Describing what a matplotlib figure holds, as plain data. These modules need matplotlib."""
