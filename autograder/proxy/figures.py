@@ -87,6 +87,7 @@ class Figure:
     missing_labels: list[str]  # These were set, but are not in the saved file.
     outlined_labels: list[str]  # The saved file has these as shapes, and not as text.
     size: int  # This is about how many numbers it takes to hold.
+    confirmed: bool = False  # Its labels have been looked for in the file.
 
     @property
     def labels(self) -> list[str]:

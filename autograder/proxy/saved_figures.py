@@ -7,6 +7,7 @@ import importlib.util
 import re
 import shutil
 import unicodedata
+from dataclasses import replace
 from pathlib import Path
 
 from autograder.proxy.conversation import Terms
@@ -19,7 +20,16 @@ MAX_FILE_BYTES = 20_000_000
 _FORMULA = re.compile(r"(?<!\\)\$.*?(?<!\\)\$", re.DOTALL)
 
 
-def confirm(session: Session, folder: Folder, figure: Figure) -> Figure:
+def confirm(session: Session, folder: Folder, figures: list[Figure]) -> None:
+    """Take the labels that are not in their files off a run's figures, and tell the student."""
+    for index, figure in enumerate(figures):
+        if figure.path and not figure.confirmed:
+            figures[index] = replace(_as_saved(session, folder, figure), confirmed=True)
+            if figures[index].missing_labels:
+                session.reporter.note(_explain(figures[index]))
+
+
+def _as_saved(session: Session, folder: Folder, figure: Figure) -> Figure:
     """The figure without the labels that its PDF or SVG file lacks.
 
     Other formats hold no text. With those, only labels that missed the page are known to be lost.
@@ -34,16 +44,12 @@ def confirm(session: Session, folder: Folder, figure: Figure) -> Figure:
     return figure.without([label for label in labels if not _is_in(label, letters)])
 
 
-def explain(figures: list[Figure]) -> str:
-    """Why a check may not see a label that the student did set."""
-    for figure in figures:
-        if figure.missing_labels:
-            labels = ", ".join(f'"{label[:60]}"' for label in figure.missing_labels[:5])
-            return (
-                f"{figure.path or 'The saved figure'} does not show {labels}. Text that lies "
-                'outside the page is cut off, unless you give savefig bbox_inches="tight".'
-            )
-    return ""
+def _explain(figure: Figure) -> str:
+    labels = ", ".join(f'"{label[:60]}"' for label in figure.missing_labels[:5])
+    return (
+        f"{figure.path} does not show {labels}, so that text does not count. Whatever lies "
+        'outside the page is cut off, unless you give savefig bbox_inches="tight".'
+    )
 
 
 def _text(session: Session, path: Path) -> str | None:

@@ -24,7 +24,7 @@ def heatmaps(plot: Plot) -> list[tuple[Any, ...]]:
                 ruler.name_each((edges[1:] + edges[:-1]) / 2, numpy.diff(edges))[::step]
                 for ruler, edges in ((plot.y, y_edges), (plot.x, x_edges))
             )
-            thinned = numpy.ma.asarray(values[::step, ::step], dtype=float)
+            thinned: Any = numpy.ma.asarray(values[::step, ::step], dtype=float)
             found.append((thinned.filled(numpy.nan), rows, columns))
     return found
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import numpy
 from matplotlib import category, dates, ticker
 
 _NAMING_FORMATTERS = (ticker.FixedFormatter, ticker.FuncFormatter)
+_DATE_CONVERTERS = (dates.DateConverter, vars(dates)["_SwitchableDateConverter"])
 _MOST_TICKS = 1000
 
 
@@ -29,16 +31,14 @@ class Ruler:
     def _named_positions(self) -> dict[float, str]:
         """The ticks that were placed by hand or by a category, in order along the axis."""
         if isinstance(self._formatter, category.StrCategoryFormatter):
-            positions = numpy.arange(len(self.axis.get_units()._mapping))
+            positions = list(range(len(self.axis.get_units()._mapping)))
         else:
             positions = self.axis.get_majorticklocs() if self._is_fixed else []
         return dict(sorted(_formatted(self._formatter, positions)))
 
     def _kind(self) -> str:
         converter = getattr(self.axis, "get_converter", lambda: self.axis.converter)()
-        if self._frequency is not None or hasattr(converter, "_get_converter"):
-            return "date"  # The second case is the converter that matplotlib registers for dates.
-        if isinstance(converter, dates.DateConverter):
+        if self._frequency is not None or isinstance(converter, _DATE_CONVERTERS):
             return "date"
         if isinstance(self._formatter, category.StrCategoryFormatter):
             return "category"
@@ -119,7 +119,8 @@ class Ruler:
         moments = numpy.full(len(positions), "NaT", dtype="datetime64[ms]")
         if self._frequency is None:
             since_epoch = (positions[known] * 86_400_000).round().astype("timedelta64[ms]")
-            moments[known] = numpy.datetime64(dates.get_epoch()) + since_epoch
+            epoch = dates.get_epoch()  # type: ignore[no-untyped-call,unused-ignore]
+            moments[known] = numpy.datetime64(epoch) + since_epoch
         else:
             moments[known] = _period_dates(positions[known], self._frequency)
         return moments
@@ -127,8 +128,7 @@ class Ruler:
 
 def _period_dates(positions: Any, frequency: Any) -> Any:
     """The first moment of each period, except that a week is known by its last day."""
-    import pandas
-
+    pandas = sys.modules["pandas"]
     ordinals = positions.round().astype("int64")
     periods = pandas.arrays.PeriodArray(ordinals, dtype=pandas.PeriodDtype(frequency))
     is_weekly = periods.freqstr.lstrip("0123456789").startswith("W")

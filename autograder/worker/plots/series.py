@@ -56,7 +56,7 @@ def _position(note: Any) -> Any:
 
 def _points(plot: Plot, raw: Any) -> tuple[Any, Any, Any]:
     """The points as numbers, and as dates or categories where an axis has those."""
-    points = numpy.ma.asarray(raw, dtype=float).filled(numpy.nan).reshape(-1, 2)
+    points: Any = numpy.ma.asarray(raw, dtype=float).filled(numpy.nan).reshape(-1, 2)
     if (step := len(points) // min(MAX_POINTS, plot.share // 2) + 1) > 1:
         points = numpy.concatenate([points[:-1:step], points[-1:]])
     return points, plot.x.read(points[:, 0]), plot.y.read(points[:, 1])
