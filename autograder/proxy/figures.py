@@ -85,7 +85,7 @@ class Figure:
     axes: list[Axes]
     picture: str  # In a notebook: a PNG in base64.
     missing_labels: list[str]  # These were set, but are not in the saved file.
-    outlined_labels: list[str]  # The saved file has these as shapes, and not as text.
+    has_text: bool  # Its labels were saved as text, and not as shapes or pixels.
     size: int  # This is about how many numbers it takes to hold.
     confirmed: bool = False  # Its labels have been looked for in the file.
 
@@ -152,9 +152,9 @@ class _Reader:
     def figure(self, number: int, path: str | None, raw: Any, png: bytes) -> Figure:
         picture = base64.b64encode(png).decode() if len(png) < MAX_PICTURE_BYTES else ""
         title, axes = self.text(raw["title"]), list(map(self.axes, raw["axes"][:100]))
-        cut_off, outlined = self.texts(raw["cut_off"]), self.texts(raw["outlined"])
+        cut_off, has_text = self.texts(raw["cut_off"]), raw["has_text"] is True
         size = self.size + len(picture) // 32
-        return Figure(number, path, title, axes, picture, [], outlined, size).without(cut_off)
+        return Figure(number, path, title, axes, picture, [], has_text, size).without(cut_off)
 
     def axes(self, raw: Any) -> Axes:
         words = (*_LABELS, "xscale", "yscale", "xkind", "ykind")

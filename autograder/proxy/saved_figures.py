@@ -34,7 +34,7 @@ def _as_saved(session: Session, folder: Folder, figure: Figure) -> Figure:
 
     Other formats hold no text. With those, only labels that missed the page are known to be lost.
     """
-    labels = [label for label in figure.labels if label not in figure.outlined_labels]
+    labels = figure.labels if figure.has_text else []
     path = folder.find(figure.path) if figure.path and labels else None
     if not path or not path.is_file() or path.stat().st_size > MAX_FILE_BYTES:
         return figure

@@ -132,7 +132,7 @@ def _report(
                 return
             else:  # This report may replace that of the saved file, if they say the same.
                 history.shown, path = now, history.saved[0] if history.saved[1] == digest else None
-        contents |= page or {"cut_off": [], "outlined": []}
+        contents |= page or {"cut_off": [], "has_text": False}
         channel.send("figure", history.number, path, contents, picture)
 
 
@@ -147,11 +147,11 @@ def _history(figure: Any, artists: list[Any]) -> _History:
 
 @contextlib.contextmanager
 def _watching_the_page(figure: Any) -> Iterator[dict[str, Any]]:
-    """While a figure is saved, note the labels that miss the page or are not written as text.
+    """While a figure is saved, note which labels miss the page, and whether they are text.
 
     Only while it is being drawn does a figure have the size and layout of the file.
     """
-    page: dict[str, Any] = {"cut_off": [], "outlined": []}
+    page: dict[str, Any] = {"cut_off": [], "has_text": False}
 
     def drawn(event: Any) -> None:
         with _quietly():
@@ -161,14 +161,22 @@ def _watching_the_page(figure: Any) -> Iterator[dict[str, Any]]:
             boxes = [(text.get_text(), text.get_window_extent(event.renderer)) for text in labels]
             inside = {text for text, box in boxes if box.overlaps(figure.bbox)}
             page["cut_off"] = sorted({text for text, _ in boxes} - inside)
-            outlined = [text for text in labels if text.get_path_effects() or text.get_usetex()]
-            page["outlined"] = [text.get_text() for text in outlined]
+            page["has_text"] = not any(map(_is_drawn_as_shapes, labels))
 
     connection = figure.canvas.mpl_connect("draw_event", drawn)
     try:
         yield page
     finally:
         figure.canvas.mpl_disconnect(connection)
+
+
+def _is_drawn_as_shapes(text: Any) -> bool:
+    figure = text.figure
+    owners = [text, figure, *figure.axes]
+    in_pixels = any(each.get_rasterized() for each in owners) or any(
+        axes.get_rasterization_zorder() is not None for axes in figure.axes
+    )
+    return bool(in_pixels or text.get_path_effects() or text.get_usetex())
 
 
 @contextlib.contextmanager
