@@ -14,7 +14,7 @@ from autograder import wire
 from autograder.model.config import Limits, RunConfig, suggest
 from autograder.model.errors import Fault, StaffError
 from autograder.model.text import printable, trim
-from autograder.proxy import exceptions, figures
+from autograder.proxy import exceptions, figures, saved_figures
 from autograder.proxy.budget import Account, Allowance, OutOfTime
 from autograder.proxy.session import Session
 from autograder.sandbox.connection import Ended
@@ -95,6 +95,8 @@ def run_program(
     if run.status and not run.fault:
         said = trim(printable(run.stderr or run.stdout).strip(), 600)
         run.fault = Fault(f"{run.command} stopped with exit status {run.status}.\n{said}")
+    if not early:  # An early run has a thread of its own, and is confirmed when a test asks for it.
+        saved_figures.confirm(session, folder, run.figures)
     return run
 
 
@@ -141,6 +143,7 @@ class SharedRuns:
             self.wait()
             self._done[repr(config)] = self._run(config, early=False)
         run = self._done[repr(config)]
+        saved_figures.confirm(self._session, run.folder, run.figures)
         self._session.reporter.exhibit("output", run.command, run.stdout + run.stderr)
         return run
 
