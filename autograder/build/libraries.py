@@ -111,7 +111,10 @@ class Libraries:
         tops = set(map(_top, imported))
         names = {name for name in imported if _top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
         names |= {"numpy"} if tops & _LOAD_NUMPY else set()
-        names |= {"matplotlib.pyplot"} if tops & _LOAD_PYPLOT else set()
+        # pandas imports matplotlib only once it plots, which is too late for recording figures.
+        declared = {canonicalize_name(each.name) for each in self._declared}
+        plots = tops & _LOAD_PYPLOT or ("pandas" in tops and declared & _LOAD_PYPLOT)
+        names |= {"matplotlib.pyplot"} if plots else set()
         names |= {name for name in imported if _top(name) == "seaborn"}
         ordered = sorted(names, key=lambda name: (_SAFE_TO_FORK.index(_top(name)), name))
         ordered += ["IPython"] if self._config.notebook else []

@@ -112,6 +112,8 @@ def _usage(cells: list[str]) -> Usage:
         if (magic := _PYTHON_CELL.match(cell.lstrip())) and magic[1]:
             usage["writes"].append(magic[1])
         usage["reads_pdf"] |= any(map(_names_read_pdf, ast.walk(tree)))
+        # The labels of a figure that is saved as a PDF are looked for in that file.
+        usage["reads_pdf"] |= "savefig" in cell and ".pdf" in cell
     return usage
 
 
