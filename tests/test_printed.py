@@ -164,6 +164,132 @@ def test_whatever_numpy_or_python_prints_is_read_back(values, digits, width, sep
         assert read(f"noise 3\nweights{separator}{text}\ndone").has_array("weights", values)
 
 
-@given(st.text("0123456789.,eE+-_ \n\t|[]():=^×costwSGD"), st.booleans())
+@given(st.text("0123456789.,eE+-_ \n\t|[]():=^×costwSGD#/"), st.booleans())
 def test_any_text_can_be_read(text, equations):
     assert all(group.numbers for group in read(text, equations=equations).entries)
+
+
+# Each prefix has a place for a number that changes from line to line.
+PREFIXES = [
+    "2027-01-01 11:38:23,{n:03} ",
+    "2027-01-01 11:38:23,{n:03} - __main__ - INFO - ",
+    "2027-01-01T11:38:23.{n:06}+00:00 | INFO     | __main__:main:{n} - ",
+    "Fri Jan  1 11:38:23 2027: ",
+    "01/01/2027 11:38:23 AM ",
+    "[11:38:23] ",
+    "INFO:root:",
+    "ERROR:fit:",
+    "I0101 11:38:23.{n:06} 4711 run_regression.py:{n}] ",
+    "[pid 4711] ",
+    "[{n:5} ms] ",
+    "[t={n}.25s] ",
+    "[{n}/999] ",
+    "{n}.250 ",
+    "{n:4} ",
+    "{n}| ",
+    "run_regression.py:{n}: ",
+    "fit, line {n}: ",
+    "hw03 >>> ",
+    "# ",
+]
+LAYOUTS = [
+    "SGD weights:\n  w[0] = 190.50382\n  w[1] = -0.09224",
+    "SGD weights:\n190.5038\n-0.0922",
+    "SGD weights\n190.5038\n-0.0922",
+    "SGD weights:\n[[190.5038]\n [ -0.0922]]",
+    "Weights (analytic, SGD):\n[[1.5 190.5038]\n [2.5 -0.0922]]",
+    "SGD weights: [190.5038, -0.0922]",
+    "SGD weights: [190.5038\n -0.0922]",
+    "Weights\n      analytic   SGD\nw0    1.5        190.5038\nw1    2.5        -0.0922",
+]
+
+
+@pytest.mark.parametrize("prefix", PREFIXES)
+def test_results_survive_a_prefix_on_every_line(prefix):
+    for layout in LAYOUTS:
+        lines = f"Analytic cost: 204.94\n{layout}\nSGD epochs: 16".split("\n")
+        text = "\n".join(prefix.format(n=98 + n) + line for n, line in enumerate(lines))
+        printed = read(text)
+        assert printed.has_array("weights", W, "sgd"), text
+        assert not printed.has_array("weights", [W[0], 0.5], "sgd"), text
+        assert printed.has_number("cost", 204.94, "analytic"), text
+        assert not printed.has_number("cost", 204.94, "sgd"), text
+        assert printed.has_number("epochs", 16), text
+
+
+@given(st.datetimes(), st.sampled_from(["%Y-%m-%d %H:%M:%S,%f", "%c", "%X", "%d-%b-%Y %H:%M:%S"]))
+def test_the_clock_never_changes_what_is_read(moment, style):
+    lines = ["SGD epochs:", "16", "SGD cost: 204.97"]
+    stamp = moment.replace(year=2028).strftime(style)
+    entries = read("\n".join(f"{stamp} {line}" for line in lines)).entries
+    assert [number.text for group in entries for number in group.numbers] == ["16", "204.97"]
+
+
+@pytest.mark.parametrize(
+    ("text", "label", "topic", "values"),
+    [
+        ("SGD weights:\nSGD cost: 3", "cost", "sgd", [3]),
+        ("Epoch 1: cost 900\nEpoch 2: cost 300, converged", "epochs", None, [1, 2]),
+        ("16 epochs in all\n12 epochs, and then 4 epochs", "epochs", None, [16, 12, 4]),
+        ("0.65 for feature one\n0.46 for feature 2", "weights", None, [0.65, 0.46, 2]),
+        ("204.94 = analytic cost\n204.97 = SGD cost", "cost", "sgd", [204.97]),
+    ],
+)
+def test_a_shared_start_that_means_something_is_no_prefix(text, label, topic, values):
+    assert [number.value for number in read(text).numbers(label, topic)] == values
+
+
+ROWS = [(0.0, -0.0017), (0.6513, 0.6488), (0.4651, 0.466)]
+ANALYTIC, SGD = zip(*ROWS, strict=True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Weights (left column analytic, right column SGD):\n{np.array(ROWS)}",
+        f"Weights (right column SGD, left column analytic):\n{np.array(ROWS)}",
+        f"SGD and analytic weights\n{np.array(ROWS)[:, ::-1]}",
+        "Analytic vs SGD weights\n"
+        + "\n".join(f"w[{i}]: {a} {b}" for i, (a, b) in enumerate(ROWS)),
+    ],
+)
+def test_arrays_side_by_side_go_by_the_order_in_their_heading(text):
+    printed = read(text)
+    assert printed.has_array("weights", ANALYTIC, "analytic")
+    assert printed.has_array("weights", SGD, "sgd")
+    assert not printed.has_array("weights", ANALYTIC, "sgd")
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        np.c_[ANALYTIC, SGD, np.subtract(ANALYTIC, SGD)],
+        "\n".join(f"{i} {a} {b}" for i, (a, b) in enumerate(ROWS)),
+        "\n".join(f"{a}, {b}" for a, b in ROWS),
+        np.array([ANALYTIC, SGD]),
+        ROWS,
+    ],
+)
+def test_arrays_side_by_side_in_other_shapes(rows):
+    printed = read(f"Weights, analytic and SGD:\n{rows}")
+    assert printed.has_array("weights", ANALYTIC, "analytic")
+    assert printed.has_array("weights", SGD, "sgd")
+    assert not printed.has_array("weights", [0, 0.6513, 0.5], "sgd")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Converged at step # 16",
+        "Converged after 16",
+        "Stopped in round 16",
+        "16 sweeps over the data",
+        "Finished on the 16th pass",
+        "cycles: 16",
+    ],
+)
+def test_other_words_for_an_epoch(text):
+    printed = read(f"max rounds = 500, step size 0.1\n{text}")
+    assert [number.value for number in printed.numbers("rounds")] == [16]
+    assert [number.value for number in printed.numbers("tmax")] == [500]
+    assert [number.value for number in printed.numbers("alpha")] == [0.1]

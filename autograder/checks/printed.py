@@ -1,15 +1,23 @@
 """Asking whether a program printed a labelled number or array.
 
 A test asks whether any number with a label fits the right value, so debug prints around the
-results do no harm. `printed_labels` decides which labels each number has.
+results do no harm. The output is read in four steps, each in a file of its own:
+
+1. `printed_numbers` rewrites the text so that one pattern finds every value.
+2. `printed_prefixes` takes off what a logger puts at the start of each line.
+3. `printed_labels` puts the numbers in groups, and gives each group its labels and topics.
+4. `printed_columns` separates arrays that stand side by side.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
+from autograder.checks.printed_columns import columns, split_by_topic
 from autograder.checks.printed_labels import LabelReader, NumberGroup
-from autograder.checks.printed_numbers import Number
+from autograder.checks.printed_numbers import Number, plain_lines
+from autograder.checks.printed_prefixes import without_prefixes
+from autograder.checks.printed_words import Vocabulary
 
 # A value that lies exactly halfway between two roundings may be a hair further in floating point.
 _HALFWAY_ALLOWANCE = 1.001
@@ -41,7 +49,10 @@ class Printed:
         array_margin: float = 0.05,
         array_percent: float = 1,
     ) -> None:
-        self.entries = LabelReader(labels, topics or {}, equations, tolerance).read(text)
+        vocabulary = Vocabulary(labels, topics or {})
+        lines = without_prefixes(plain_lines(text), vocabulary)
+        groups = LabelReader(vocabulary, equations, tolerance).read(lines)
+        self.entries = split_by_topic(groups, vocabulary)
         self._array_margin, self._array_percent = array_margin, array_percent
 
     def find(self, label: str, topic: str | None = None) -> list[NumberGroup]:
@@ -60,10 +71,13 @@ class Printed:
         return any(number.fits(expected) for number in self.numbers(label, topic))
 
     def has_array(self, label: str, expected: Sequence[float], topic: str | None = None) -> bool:
-        """Whether the values are there: in order, or in parts that have labels of their own."""
+        """Whether the values are there: in order, as a column, or in labelled parts."""
         values = list(map(float, expected))
         found_indices: set[int] = set()
-        for group in self.find(label, topic):
+        groups = self.find(label, topic)
+        if any(self._holds_all(column, values) for column in columns(groups)):
+            return True
+        for group in groups:
             if self._holds_all(group.numbers, values):
                 return True
             found_indices |= self._indices_matched(group.numbers, values)

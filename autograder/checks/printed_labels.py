@@ -8,20 +8,12 @@ failing those, the lines above.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
-from autograder.checks.printed_numbers import NUMBER, Number, parse_number, plain_lines
+from autograder.checks.printed_numbers import NUMBER, Number, parse_number
 from autograder.checks.printed_tables import Cell, column_headings, header_cells
+from autograder.checks.printed_words import LETTER, NO_NAMES, Names, Vocabulary
 
-Names = frozenset[str]
-_NO_NAMES: Names = frozenset()
-
-_LETTER = re.compile(r"[^\W\d_]")
-_WORD = re.compile(r"[^\W\d_]+")
-# The places between the words of "finalCost" and "SGDCost".
-_CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 # All that may stand between two items of an array.
 _SEPARATORS = re.compile(r"[\s,;\[\]()]*")
 _CLOSING_BRACKET = re.compile(r"[\])]")
@@ -41,6 +33,8 @@ class NumberGroup:
     numbers: list[Number]
     labels: Names
     topics: Names
+    heading: str = ""  # This is the last line of words above it.
+    row_length: int = 0  # So many of the numbers are on its first line.
 
 
 class _Line:
@@ -56,7 +50,7 @@ class _Line:
         self.headings = column_headings(text, matches, header)
         self.groups: list[NumberGroup] = []
         # The latest labels and topics carry over to numbers further along that name none.
-        self.labels = self.topics = _NO_NAMES
+        self.labels = self.topics = NO_NAMES
 
     def subtracts(self, index: int) -> bool:
         """Whether a number follows a minus in an equation, as the 2 does in "y = 3.1 - 2x"."""
@@ -88,27 +82,22 @@ class _Line:
 class LabelReader:
     """Reads one output from top to bottom. `Printed` describes the arguments."""
 
-    def __init__(
-        self,
-        labels: Mapping[str, str],
-        topics: Mapping[str, str],
-        equations: bool,
-        tolerance: float,
-    ) -> None:
-        self._labels_in, self._topics_in = _name_finder(labels), _name_finder(topics)
+    def __init__(self, vocabulary: Vocabulary, equations: bool, tolerance: float) -> None:
+        self._labels_in, self._topics_in = vocabulary.labels_in, vocabulary.topics_in
         self._equations, self._tolerance = equations, tolerance
         self._groups: list[NumberGroup] = []
         # The rest is what the lines above say about the next one.
-        self._section_topics = frozenset(list(topics)[:1])  # Only a heading changes these.
-        self._labels_above = self._topics_above = _NO_NAMES
+        self._section_topics = vocabulary.first_topic  # Only a heading changes these.
+        self._labels_above = self._topics_above = NO_NAMES
+        self._heading = ""
         self._table_header: list[Cell] = []
         self._open_array: NumberGroup | None = None
 
-    def read(self, output: str) -> list[NumberGroup]:
-        for text in plain_lines(output):
+    def read(self, lines: list[str]) -> list[NumberGroup]:
+        for text in lines:
             if matches := list(NUMBER.finditer(text)):
                 self._read_numbers(text, matches)
-            elif _LETTER.search(text):
+            elif LETTER.search(text):
                 self._read_heading(text)
             elif "]" in text or not text.strip():
                 self._open_array = None  # A closing bracket or a blank line ends an array.
@@ -120,7 +109,7 @@ class LabelReader:
         self._labels_above = self._labels_in(text) or self._labels_above
         if topics := self._topics_in(text):
             self._section_topics = self._topics_above = topics
-        self._table_header = header_cells(text)
+        self._heading, self._table_header = text, header_cells(text)
 
     def _read_numbers(self, text: str, matches: list[re.Match[str]]) -> None:
         line = _Line(text, matches, self._table_header)
@@ -133,6 +122,8 @@ class LabelReader:
                 line.groups = line.groups or [group]  # It may have begun on a line above.
             else:
                 self._start_group(line, index, number)
+        for group in line.groups:
+            group.row_length = group.row_length or len(group.numbers)
         self._fill_in_missing_names(line)
         self._remember_for_next_line(line)
 
@@ -162,6 +153,7 @@ class LabelReader:
             [number],
             labels=line.labels | self._labels_in(heading),
             topics=line.topics | self._topics_in(heading) | self._topics_in(line.opening),
+            heading=self._heading,
         )
         line.groups.append(group)
         self._groups.append(group)
@@ -173,14 +165,14 @@ class LabelReader:
         previous = line.groups[-1]
         previous.labels |= self._labels_in(aside[0])
         previous.topics = self._topics_in(aside[0]) or previous.topics
-        line.topics = _NO_NAMES
+        line.topics = NO_NAMES
         return gap[aside.end() :]
 
     def _unit_of_previous_count(self, line: _Line, gap: str) -> Names:
         """The labels of a word that directly follows a whole number, as in "16 epochs"."""
         follows_count = line.groups and line.groups[-1].numbers[-1].text.isdigit()
         word = _UNIT.match(gap) if follows_count else None
-        return self._labels_in(word[0]) if word else _NO_NAMES
+        return self._labels_in(word[0]) if word else NO_NAMES
 
     def _fill_in_missing_names(self, line: _Line) -> None:
         """The words that close a line describe its last group, and any group with no names.
@@ -200,20 +192,3 @@ class LabelReader:
         main_text = _PARENTHESES_AFTER_NUMBER.sub("", line.text)
         self._topics_above = self._topics_in(main_text) or self._topics_above
         self._open_array = line.groups[-1] if line.leaves_array_open() else None
-
-
-def _name_finder(vocabulary: Mapping[str, str]) -> Callable[[str], Names]:
-    """A function that says which of the vocabulary's names a piece of text mentions."""
-    # One pattern holds them all, so that an earlier name takes its words from a later one.
-    name_of_group = {f"n{index}": name for index, name in enumerate(vocabulary)}
-    pattern = re.compile(
-        "|".join(rf"\b(?P<{group}>{vocabulary[name]})\b" for group, name in name_of_group.items())
-    )
-
-    @lru_cache(4096)  # A training log repeats the same words on thousands of lines.
-    def names_in(text: str) -> Names:
-        words = " ".join(_WORD.findall(_CAMEL_CASE_BREAK.sub(" ", text).lower()))
-        matches = pattern.finditer(words) if vocabulary and words else ()
-        return frozenset(name_of_group[str(match.lastgroup)] for match in matches)
-
-    return names_in

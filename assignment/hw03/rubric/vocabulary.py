@@ -1,6 +1,10 @@
 """The words that a student's output may use, as regular expressions for lower-case text."""
 
-_EPOCHS = r"(?:number |num |no |n )?(?:of )?(?:sgd )?(?:epochs?|iterations?|iters?|passes|steps)"
+_ROUNDS = r"step|pass|rounds?|sweeps?|cycles?|loops?|repetitions?|itr"
+_EPOCHS = (
+    r"(?:number |num |no |n )?(?:of )?(?:sgd )?"
+    rf"(?:epochs?|iterations?|iters?|passes|steps|(?!step size)(?:{_ROUNDS}))"
+)
 
 # A label says what a number is. An earlier label takes its words first, so "max epochs" is tmax
 # and is not also a count of epochs.
@@ -11,6 +15,8 @@ LABELS = {
     "eps": r"eps|epsilon|ε|tol|tolerance|threshold",
     "epochs": r"epochs?|passes",
     "iterations": r"iterations?|iters?|steps|t",
+    # These words can count epochs too, but unlike "iterations" they never stand for tmax.
+    "rounds": rf"{_ROUNDS}|(?:converged|stopped) (?:after|at)$",
     "cost": r"j w(?: hat)?|costs?|j|loss|objective|error|sse",
     "weights": r"weights?|w|ŵ|coefs?|coeffs?|coefficients?|theta|θ|beta|β|parameters|params"
     r"|intercept|bias|slope|solution|model|fit|line|y|ŷ|feature|features",
