@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -55,7 +56,9 @@ class Results(dict):
 
     @property
     def text(self):
-        return "\n".join([self["output"], *(test["output"] for test in self["tests"])])
+        """All the feedback, but for the cause that "Fix first" repeats from its check."""
+        top = re.sub(r"\A(Fix first: .*)(\n.+)*", r"\1", self["output"])
+        return "\n".join([top, *(test["output"] for test in self["tests"])])
 
     @property
     def visible(self):

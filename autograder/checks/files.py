@@ -13,10 +13,16 @@ from autograder.model.markers import PLACEHOLDER
 from autograder.model.text import decode
 from autograder.proxy.context import current
 from autograder.proxy.feedback import Raised
+from autograder.proxy.importing import MAX_SOURCE_BYTES
 
 MAX_TEXT_BYTES = 4_000_000
-MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
 _NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILINE | re.IGNORECASE)
+_WHO_AND_WHEN = re.compile(
+    r"^\W{0,9}(\w+ )?(names?|authors?|partners?|e-?mail|id|date|course|section)\W{0,3}:.{0,60}$",
+    re.MULTILINE | re.IGNORECASE,
+)
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 
 
 def submitted(name: str) -> Path:
@@ -55,8 +61,11 @@ def check_started() -> None:
         raise Fault("Your code is still the starter's: nothing has been written yet.")
 
 
-def check_filled_in(name: str) -> None:
-    """Fail if a text file or PDF is empty, has placeholders left, or is the starter's blank."""
+def check_filled_in(name: str, words: int = 0) -> None:
+    """Fail if a text file or PDF is empty, has placeholders left, or is the starter's blank.
+
+    A text file also needs `words` words, beyond headings, questions and the student's name.
+    """
     blank = current().session.bundle.starter / name
     if name.lower().endswith(".pdf"):
         return check_written_in(name, blank)
@@ -75,3 +84,10 @@ def check_filled_in(name: str) -> None:
     prose = _NOT_AN_ANSWER.sub("", text)
     if not Counter(re.findall(r"\w+", prose)) - Counter(re.findall(r"\w+", given)):
         raise AssertionError(f"{name} has headings or questions, but no answers.")
+    questions = {tuple(_WORD.findall(line)) for line in _NOT_AN_ANSWER.sub("", given).split("\n")}
+    answers = [tuple(_WORD.findall(line)) for line in _WHO_AND_WHEN.sub("", prose).split("\n")]
+    if (count := sum(len(line) for line in answers if line not in questions)) < words:
+        raise AssertionError(
+            f"{name} has no answers, or next to none: {count} word{'s' * (count != 1)} beyond its "
+            "headings, its questions and your name."
+        )

@@ -13,27 +13,38 @@ from autograder.model.errors import Fault
 from autograder.proxy import handles
 from autograder.proxy.context import current
 from autograder.proxy.notebook import Notebook
-from autograder.proxy.runs import Run, as_typed, run_program
+from autograder.proxy.runs import Run, as_typed, changed_since, run_program
 
 _WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)  # Python prints these.
 
 
-def run(*command: str | os.PathLike[str], stdin: str = "") -> Run:
-    """Run a script, or another program, in the test's own copy of the submission."""
+def run(*command: str | os.PathLike[str], stdin: str = "", after: Run | None = None) -> Run:
+    """Run a script, or another program, in the test's own copy of the submission.
+
+    With `after`, the program also finds what that earlier run left behind.
+    """
     context, words = current(), list(map(str, command))
     session, folder, turn = context.session, context.workspace.folder, context.session.turn
     folder.repair()
+    if after:
+        with session.reporter.watching_the_machine():
+            after.copy_output_to(folder)
     session.before_request(folder, "run")
     turn.record_code_run(as_program=True)
     context.runs.wait()  # The shared runs would otherwise compete with this one for memory.
     allowance = turn.allowance_for_program(as_typed(words))
-    return run_program(session, folder, words, stdin, turn.limits, allowance)
+    return _recorded(run_program(session, folder, words, stdin, turn.limits, allowance))
 
 
 def shared_run(name: str, **changes: Any) -> Run:
     """The run `[runs.NAME]` of `assignment.toml`, or a variation on its settings."""
     current().session.turn.record_code_run(as_program=True)
-    return current().runs.get(name, changes)
+    return _recorded(current().runs.get(name, changes))
+
+
+def _recorded(finished: Run) -> Run:
+    current().session.turn.called_by_runs.append(finished.called)
+    return finished
 
 
 def library(name: str) -> Any:
@@ -73,9 +84,7 @@ def import_effects(module: str, after: Sequence[str] = (), remove: Sequence[str]
     reply = workspace.run_import(module, quiet=True)
     seen = () if reply.worker_ended else workspace.request("spied", what=f"Importing {module}")
     opened = {str(arguments[0]) for name, arguments in seen if name == "open"}
-    changed = [path for path, state in folder.state().items() if before.get(path) != state]
-    inside = [path for path in changed if path.startswith(f"{folder.path}/")]
-    wrote = sorted(os.path.relpath(path, folder.path) for path in inside)
+    wrote = changed_since(folder, before)
     return Effects(
         printed=_WARNING.sub("", reply.printed),
         called=sorted({str(name) for name, _ in seen if name != "open" and name[0] != "<"}),

@@ -17,6 +17,7 @@ from autograder.model.text import printable, trim
 # Gradescope cuts each output at 100,000 characters, which would break an embedded image.
 OUTPUT_CAP = 100_000
 MESSAGE_CAP = 6_000
+CAUSE_CAP = 1_000
 ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
 ALL_PASSED = "Every check that students can see before grades are published has passed."
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
@@ -170,7 +171,7 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
     summary = [f"{GRADER_FAULT}\n{grade.fault}"] if grade.fault else []
     summary += [grade.refusal] if grade.refusal else []
     if not summary and (first := grade.fix_first()):
-        summary.append(GRADER_FAULT if first.grader_fault else f"Fix first: {first.test.name}")
+        summary.append(GRADER_FAULT if first.grader_fault else _fix_first(first))
     elif not summary:
         summary.append(ALL_PASSED)
     summary += grade.notes
@@ -190,6 +191,12 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
         if row.test.leaderboard is not None and row.value is not None
     ]
     return results | {"leaderboard": board} if board else results
+
+
+def _fix_first(row: Row) -> str:
+    """The check's title and its cause, which is the first paragraph of its message."""
+    cause = trim(row.message.strip().partition("\n\n")[0], CAUSE_CAP)
+    return f"Fix first: {row.test.name}\n{cause}".strip()
 
 
 def _test_result(row: Row, message: str) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from autograder.proxy.budget import Allowance
 from autograder.proxy.calls import Call
 from autograder.proxy.reporter import Reporter
 from autograder.sandbox.connection import Stack
+from autograder.worker import unused_imports
 
 # Student code can bring these endings about, but so can the machine. The grader finds out which.
 _AMBIGUOUS = {"unstarted", *(str(-n) for n in (signal.SIGHUP, signal.SIGQUIT, signal.SIGTERM))}
@@ -53,6 +54,14 @@ class Blame:
         fault = self._failed_imports.get(module)
         if fault and re.search(rf"\b{re.escape(name)}\b", text):
             return fault
+        # A worker skips the import of a missing module if the file itself makes no use of it.
+        for origin in re.findall(
+            rf"^from (\w+) import .*\b{re.escape(name)}\b", text, re.MULTILINE
+        ):
+            if missing := self._submission.missing.get(self.file_of(origin)):
+                return Fault(missing)
+            if not (unused_imports.exists(origin) or any(path.parent.glob(f"{origin}.py"))):
+                return Fault(f"{file} gets {name} from {origin}, which is not in your submission.")
         defined = re.findall(r"^(?:def|class) +(\w+)", text, re.MULTILINE)
         return Fault(f"{file} does not define {name}.{suggest(name, defined)}")
 

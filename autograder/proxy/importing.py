@@ -2,15 +2,45 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import itertools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from autograder.proxy.conversation import Reply, Terms
 from autograder.proxy.session import BrokenImport, Session
+from autograder.worker import unused_imports
 
+MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
+MAX_FILES_NOTED = 20
 MAX_FATAL_STATEMENTS = 4  # Each of these may cost a whole time limit to find.
 Ask = Callable[[tuple[Any, ...], Terms], Reply]
+
+
+def note_skipped_imports(session: Session) -> None:
+    """Tell the student of each unused import that workers skip, since its package is missing."""
+    folder, bundle = session.submission.folder, session.bundle
+    others = sorted(path.name for path in folder.glob("*.py"))
+    for name in itertools.islice(dict.fromkeys([*bundle.config.submit, *others]), MAX_FILES_NOTED):
+        path = folder / name
+        if path.suffix != ".py" or not path.is_file() or (bundle.supplied / name).exists():
+            continue
+        if path.stat().st_size > MAX_SOURCE_BYTES:
+            continue
+        with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+            for line, package in unused_imports.find(unused_imports.parse(path.read_bytes())):
+                if not (unused_imports.exists(package) or _holds(folder, package)):
+                    session.reporter.note(
+                        f"{name}, line {line}, imports {package}, which is neither in your "
+                        "submission nor installed. That file never uses it, so the import was "
+                        "skipped at no cost. You can remove it."
+                    )
+
+
+def _holds(folder: Path, package: str) -> bool:
+    return any(itertools.chain(folder.rglob(package), folder.rglob(f"{package}.py")))
 
 
 def load_quietly(session: Session, name: str, ask: Ask) -> None:

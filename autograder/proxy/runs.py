@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shlex
+import shutil
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -38,6 +40,11 @@ class Run:
     status: int | None = None
     fault: Fault | None = None
     figures: list[figures.Figure] = field(default_factory=list)
+    called: frozenset[tuple[str, int]] = frozenset()  # The student's functions, by file and line.
+    _before: dict[str, tuple[int, int, int]] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._before = self.folder.state()
 
     def check(self) -> Run:
         """Fail the test, with the reason, unless the program ran to its end."""
@@ -51,6 +58,26 @@ class Run:
         if not path or not path.is_file():
             raise self.fault or Fault(f"{self.command} did not create {name}.")
         return path
+
+    def copy_output_to(self, folder: Folder) -> None:
+        """Put the files and folders that this run made or changed into another folder."""
+        if folder is self.folder:
+            return
+        for name in changed_since(self.folder, self._before):
+            source, target = self.folder.path / name, folder.path / name
+            if source.is_symlink() or not (source.is_dir() or source.is_file()):
+                continue
+            folder.delete([name])
+            target.parent.mkdir(parents=True, exist_ok=True)
+            target.mkdir() if source.is_dir() else shutil.copyfile(source, target)
+        folder.hand_over()
+
+
+def changed_since(folder: Folder, before: dict[str, tuple[int, int, int]]) -> list[str]:
+    """The names of a submission's files and folders that differ from an earlier state."""
+    changed = [path for path, state in folder.state().items() if before.get(path) != state]
+    inside = [path for path in changed if path.startswith(f"{folder.path}/")]
+    return sorted(os.path.relpath(path, folder.path) for path in inside)
 
 
 def as_typed(command: Sequence[str]) -> str:
@@ -109,6 +136,8 @@ def _follow(
             case ("raised", description):
                 raised = exceptions.read(description, str(run.folder.path))
                 run.fault = session.blame.raised(run.command, raised, limits)
+            case ("called", list(functions)):
+                run.called = frozenset((str(file), int(line)) for file, line in functions)
             case ("done", *_):
                 run.fault = Fault(f"{run.command} could not be started.")
                 return

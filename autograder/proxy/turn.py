@@ -29,6 +29,8 @@ class Turn:
         self._calls: deque[Call] = deque(maxlen=4)
         self.ran_code = self.ran_program = False
         self.hint = self.remark = self.image = ""
+        # For each run of a program: the student's functions that it called, by file and line.
+        self.called_by_runs: list[frozenset[tuple[str, int]]] = []
         self.renew_allowance()
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from autograder.model.bundle import Bundle
 from autograder.model.results import GradedTest
@@ -10,10 +11,16 @@ from autograder.proxy.stand_ins import StandIns
 from autograder.runner.scoring import Outcome
 
 
+@dataclass(frozen=True)
+class _Broken:
+    test: GradedTest  # This is the first test that the function failed.
+    defined_at: tuple[str, int] | None
+
+
 class FollowThrough:
     def __init__(self, bundle: Bundle) -> None:
         self._bundle = bundle
-        self._broken: dict[str, GradedTest] = {}  # The first test that each function failed.
+        self._broken: dict[str, _Broken] = {}
 
     def run(self, attempt: Callable[[Sequence[str]], Outcome]) -> Outcome:
         """Run a test. If it fails, try it again with the solution's version of broken helpers."""
@@ -33,8 +40,19 @@ class FollowThrough:
     def _learn_from(self, failure: Outcome) -> None:
         """Remember a broken function, or point to one when a whole program went wrong."""
         if failure.culprit:
-            self._broken.setdefault(failure.culprit, failure.row.test)
-        elif failure.turn.ran_program and self._broken and not failure.row.cause:
-            function, first = next(iter(self._broken.items()))
-            name = function.rpartition(".")[2]
-            failure.add_line(f'This may follow from {name}, which failed "{first.title}".')
+            calls = [call for call in failure.turn.recent_calls if call.function == failure.culprit]
+            defined_at = calls[-1].defined_at if calls else None
+            self._broken.setdefault(failure.culprit, _Broken(failure.row.test, defined_at))
+        elif not failure.row.cause:
+            self._point_to_broken_function(failure)
+
+    def _point_to_broken_function(self, failure: Outcome) -> None:
+        # Any of the test's runs may be the one that failed it, so each must have made the call.
+        runs = failure.turn.called_by_runs
+        for function, broken in self._broken.items():
+            if runs and all(broken.defined_at in called for called in runs):
+                name = function.rpartition(".")[2]
+                failure.add_line(
+                    f'This may follow from {name}, which failed "{broken.test.title}".'
+                )
+                return

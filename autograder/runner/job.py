@@ -15,6 +15,7 @@ from autograder.model.errors import Fault, MachineError, is_shortage
 from autograder.model.results import GradedTest, Row
 from autograder.model.submission import Submission
 from autograder.model.text import decode
+from autograder.proxy import importing
 from autograder.proxy.budget import Budget
 from autograder.proxy.context import Context
 from autograder.proxy.reporter import EXHIBIT_SIZE, Reporter
@@ -70,6 +71,7 @@ def _run(
     context = Context(session, start_runs=tests == bundle.tests)
     if tests is not None:
         _show_files(session)
+        importing.note_skipped_imports(session)
     plugin.run_pytest(context, tests)
 
 

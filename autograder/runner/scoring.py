@@ -59,6 +59,7 @@ def score(
         _check_the_machine(errors, session)
     call = _explain(row, errors[0], session) if errors else None
     hint = turn.hint if errors and not row.cause else ""
+    row.cause = row.cause or row.mistake  # A known mistake is explained once, like any cause.
     row.message = "\n\n".join(filter(None, (row.message, hint, turn.remark)))
     return Outcome(row, turn, call.function if call else "")
 

@@ -10,12 +10,13 @@ import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from itertools import islice
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
-from autograder.worker import channel
+from autograder.worker import called, channel, unused_imports
 
 NOTEBOOK = "__notebook__"  # The module that holds a notebook's names.
+_SOURCE_TO_CODE: Any = SourceFileLoader.source_to_code
 _folder = ""
 _preloaded = 0  # How many modules were there before student code ran.
 
@@ -32,6 +33,19 @@ def enter(folder: str) -> None:
             if name.endswith(".py") or os.path.exists(f"{name}/__init__.py"):
                 sys.modules.pop(name.removesuffix(".py"), None)
     _preloaded = len(sys.modules)
+    SourceFileLoader.source_to_code = _source_to_code  # type: ignore[method-assign,assignment]
+
+
+def prepare(code: CodeType, source: bytes) -> CodeType:
+    """Make one of the student's compiled files ready to be imported, or to run as the program."""
+    code = unused_imports.skipping_missing(code, source)
+    called.watch(code)
+    return code
+
+
+def _source_to_code(loader: Any, source: Any, path: Any, *args: Any, **options: Any) -> Any:
+    code = _SOURCE_TO_CODE(loader, source, path, *args, **options)
+    return prepare(code, source) if isinstance(source, bytes) and own(code.co_filename) else code
 
 
 def namespaces() -> list[dict[str, Any]]:

@@ -14,7 +14,7 @@ import traceback
 from types import ModuleType
 from typing import NoReturn
 
-from autograder.worker import channel, modules, tracebacks
+from autograder.worker import called, channel, modules, tracebacks
 
 _INPUT = builtins.input
 
@@ -32,7 +32,9 @@ def run(command: list[str], stdin: str) -> NoReturn:
     sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
     builtins.input = _INPUT
     atexit._clear()
+    called.start()
     status = _main(command)
+    channel.send("called", [(modules.own(path), line) for path, line in called.so_far()])
     _shut_down()
     os._exit(status)
 
@@ -43,8 +45,8 @@ def _main(command: list[str]) -> int:
     sys.argv, sys.path[0] = command, os.path.dirname(path)
     try:
         with open(path, "rb") as file:
-            code = compile(file.read(), path, "exec", dont_inherit=True)
-        exec(code, vars(main))
+            code = compile(source := file.read(), path, "exec", dont_inherit=True)
+        exec(modules.prepare(code, source), vars(main))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return (stop.code or 0) & 0xFF

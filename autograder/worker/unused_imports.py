@@ -1,0 +1,98 @@
+"""Skipping a top-level import of a missing package, if the file never uses what it imports.
+
+Editors add such imports unasked, and they do no harm on a laptop that has the package.
+"""
+
+from __future__ import annotations
+
+import ast
+import copy
+import importlib.util
+import sys
+import warnings
+from collections.abc import Iterator
+from types import CodeType
+
+Import = ast.Import | ast.ImportFrom
+# With one of these, code can use a name without writing it.
+_INDIRECT = {"eval", "exec", "globals", "locals", "vars"}
+
+
+def skipping_missing(code: CodeType, source: bytes) -> CodeType:
+    """A file's code, in which each unused import happens only if its package is there."""
+    try:
+        tree = parse(source)
+        if all(exists(package) for _, package in find(tree)):
+            return code
+        used = _used_names(tree)
+        tree.body = [new for statement in tree.body for new in _guarded(statement, used)]
+        return compile(tree, code.co_filename, "exec", dont_inherit=True)
+    except (RecursionError, MemoryError):  # A tree has tighter limits than its source.
+        return code
+
+
+def parse(source: bytes) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return ast.parse(source)
+
+
+def find(tree: ast.Module) -> list[tuple[int, str]]:
+    """The line and the package of each unused import, where that package is not loaded already."""
+    imports = [each for statement in tree.body for each in _one_package_each(statement)]
+    doubtful = [each for each in imports if _package(each) not in sys.modules]
+    used = _used_names(tree) if doubtful else set()
+    return [(each.lineno, _package(each)) for each in doubtful if _is_unused(each, used)]
+
+
+def exists(package: str) -> bool:
+    return package in sys.modules or importlib.util.find_spec(package) is not None
+
+
+def _one_package_each(statement: ast.stmt) -> Iterator[Import]:
+    """`import a, b` as two statements. Anything but an absolute import gives none."""
+    if isinstance(statement, ast.Import):
+        for alias in statement.names:
+            single = copy.copy(statement)
+            single.names = [alias]
+            yield single
+    elif isinstance(statement, ast.ImportFrom) and not statement.level:
+        yield statement
+
+
+def _package(statement: Import) -> str:
+    module = statement.module if isinstance(statement, ast.ImportFrom) else statement.names[0].name
+    return str(module).partition(".")[0]
+
+
+def _used_names(tree: ast.Module) -> set[str]:
+    """A string counts too, since `__all__` lists names in that way."""
+    used = set()
+    for node in ast.walk(tree):
+        match node:
+            case ast.Name(name) | ast.Constant(str(name)):
+                used.add(name)
+    return used
+
+
+def _is_unused(statement: Import, used: set[str]) -> bool:
+    bound = {(alias.asname or alias.name).partition(".")[0] for alias in statement.names}
+    return "*" not in bound and used.isdisjoint(bound | _INDIRECT)
+
+
+def _guarded(statement: ast.stmt, used: set[str]) -> list[ast.stmt]:
+    # The program may add to `sys.path` first, so the package is looked for when its line runs.
+    imports = list(_one_package_each(statement))
+    return [
+        _if_it_exists(each) if _is_unused(each, used) and _package(each) != "__future__" else each
+        for each in imports
+    ] or [statement]
+
+
+def _if_it_exists(statement: Import) -> ast.stmt:
+    check = f"__import__('sys').modules[{__name__!r}].exists({_package(statement)!r})"
+    guard = ast.If(ast.parse(check, mode="eval").body, [], [])
+    for node in ast.walk(guard):
+        ast.copy_location(node, statement)
+    guard.body = [statement]
+    return guard

@@ -1,0 +1,166 @@
+"""What a student is told about causes, and the slips that cost nothing."""
+
+import ast
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.worker import unused_imports
+
+from support import grade, write
+
+PROGRAM = """\
+import sys
+def double(x):
+    return x * 2
+def triple(x):
+    return x * 3
+if __name__ == "__main__":
+    print(double(5) if sys.argv[1] == "double" else triple(5))
+"""
+PROGRAM_TESTS = """
+@checks.mistake("student.double", "That squares it.")
+def squares(x):
+    return x * x
+@pytest.mark.parametrize("x", [3, 4])
+def test_double(x):
+    checks.expect(student.double, x)
+def test_calls_it():
+    assert checks.run("student.py", "double").stdout == "10\\n"
+def test_calls_another():
+    assert checks.run("student.py", "triple").stdout == "15\\n"
+def test_knows_the_cause():
+    if checks.run("student.py", "double").stdout != "10\\n":
+        raise checks.Fault("Print ten.")
+def test_only_one_run_does():
+    first, _ = checks.run("student.py", "triple"), checks.run("student.py", "double")
+    assert first.stdout == "15\\n"
+"""
+
+
+def test_a_pointer_needs_a_call_and_no_known_cause_and_each_cause_is_given_once(course):
+    wrong = PROGRAM.replace("x * 2", "x * x").replace("x * 3", "x * 4")
+    results = course.add(PROGRAM, PROGRAM_TESTS).grade(wrong)
+    assert len(results.failed) == 6
+    pointed = [test["name"] for test in results.failed if "may follow from" in test["output"]]
+    assert pointed == [results.row("calls_it")["name"]]
+    assert results.text.count("That squares it.") == 1
+    title, *cause = results["output"].split("\n")
+    assert title.startswith("Fix first: ")
+    assert cause[:3] == ["double(3)", "returned 9; expected 6.", "That squares it."]
+
+
+HELPER = "def double(x):\n    return x * 2\n"
+IMPORT_TESTS = """
+def test_function():
+    assert student.double(2) == 4
+def test_import():
+    assert not checks.import_effects("student").fault
+def test_program():
+    checks.run("student.py").check()
+"""
+
+
+def test_an_import_of_a_missing_package_costs_points_only_if_it_is_used(course):
+    course.add(HELPER, IMPORT_TESTS)
+    guarded = "try:\n    import absent_too\n    1 / 0\nexcept ImportError:\n    pass\n"
+    unused = course.grade(f"import os, absent.plots as plots\n{guarded}{HELPER}os.getcwd()")
+    assert unused.full_marks
+    assert "student.py, line 1, imports absent," in unused["output"]
+    assert "absent_too" not in unused["output"]
+
+    used = course.grade(f"import absent\n{HELPER}def plot():\n    absent.plot()")
+    assert len(used.failed) == 2
+    assert "No module named 'absent'" in used.text
+    assert "skipped" not in used.text
+
+    assert "gets double from helpers" in course.grade("from helpers import double").text
+
+
+@pytest.mark.parametrize(
+    ("source", "packages"),
+    [
+        ("import absent.a\nfrom other import b as c\nb = 1", ["absent", "other"]),
+        ("import absent.a\nabsent.a.f()", []),
+        ("from absent import a, b\ndef f(x: b): pass", []),
+        ("from absent import *", []),
+        ("from . import absent", []),
+        ("from absent import a\n__all__ = ['a']", []),
+        ("import absent\neval(input())", []),
+        ("def f():\n    import absent", []),
+    ],
+)
+def test_which_imports_are_unused(source, packages):
+    assert [package for _, package in unused_imports.find(ast.parse(source))] == packages
+
+
+NAMES = st.from_regex("zz[a-c]", fullmatch=True)
+
+
+@given(st.lists(NAMES, min_size=1, max_size=3), st.lists(NAMES, max_size=2), st.booleans())
+def test_a_file_fails_exactly_when_it_uses_a_missing_import(imported, used, with_crlf):
+    lines = [
+        '"""Doc."""',
+        f"import math, {', '.join(imported)}",
+        f"f = lambda: [{', '.join(used)}]",
+    ]
+    source = b"\xef\xbb\xbf" + ("\r\n" if with_crlf else "\n").join(lines).encode()
+    code, names = unused_imports.skipping_missing(compile(source, "f.py", "exec"), source), {}
+    if set(imported) & set(used):
+        with pytest.raises(ModuleNotFoundError) as caught:
+            exec(code, names)
+        assert caught.traceback[-1].lineno + 1 == 2
+    else:
+        exec(code, names)
+        assert (names["__doc__"], names["math"].floor(1.5)) == ("Doc.", 1)
+
+
+def test_a_run_can_start_from_what_another_left(course):
+    program = """
+    import os
+    if __name__ == "__main__":
+        os.makedirs("out/logs", exist_ok=True)
+        with open("out/logs/runs", "a+") as log:
+            log.write("x")
+            print(log.tell())
+    """
+    tests = """
+    def test_second():
+        first = checks.shared_run("first").check()
+        assert checks.run("student.py", after=first).check().stdout == "2\\n"
+    def test_fresh():
+        assert checks.run("student.py").check().stdout == "1\\n"
+    """
+    course.add(program, tests, '[runs.first]\ncommand = "student.py"')
+    assert course.grade(program).full_marks
+
+
+def test_a_text_file_needs_its_words_in_answers(course, tmp_path):
+    question = "Why is the sky blue, and why is the sea blue too?\n"
+    answers = {
+        "enough": f"{question}Air scatters blue light the most.",
+        "chinese": f"{question}因为空气散射蓝光",
+        "name": f"# Sky\n{question}**Student name:** A B Student\r\nE-mail: a.b@c.edu\nScattering.",
+    }
+    write(
+        course.root,
+        {
+            "assignment/a/assignment.toml": f'title = "A"\nsubmit = {[f"{n}.md" for n in answers]}',
+            "assignment/a/test_a.py": f"""
+                import pytest
+                from autograder import checks
+                @pytest.mark.parametrize("name", {list(answers)})
+                def test_filled_in(name):
+                    checks.check_filled_in(name + ".md", words=6)
+                """,
+            **{
+                f"solution/a/{name}.md": f"{question}<!-- BEGIN SOLUTION -->\nShort waves of light "
+                "bounce off molecules.\n<!-- END SOLUTION -->\n"
+                for name in answers
+            },
+        },
+    )
+    work = write(tmp_path / "work", {f"{name}.md": text for name, text in answers.items()})
+    (failed,) = grade("a", work, cwd=course.root).failed
+    assert "name.md has no answers, or next to none: 1 word beyond" in failed["output"]
