@@ -138,7 +138,7 @@ def test_an_unguarded_experiment_costs_only_the_guard(work):
 
 
 def test_a_warning_from_python_is_not_printing_on_import(work):
-    edit(work / "run_regression.py", "TMAX = 10_000", "TMAX = 10_000 if 1 is 1 else 0")
+    edit(work / "run_regression.py", "TMAX = 100", "TMAX = 100 if 1 is 1 else 0")
     assert grade("hw03", work, "--only", "import-guard").full_marks
 
 

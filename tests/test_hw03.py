@@ -128,6 +128,17 @@ def test_run_autograder_and_grade_agree_and_follow_the_contract(dist, work, tmp_
     assert base64.b64decode(picture[1]).startswith(b"\x89PNG")
 
 
+def test_unrelated_slips_are_each_explained_once_and_not_blamed_on_one_another(work):
+    edit(work / "LinearRegression.py", "tmax)[0]", "tmax)[0][:, None]")
+    edit(work / "run_regression.py", "FIGURE.parent.mkdir(exist_ok=True)", "pass")
+    edit(work / "run_regression.py", "if housing:\n        X, y =", "if True:\n        X, y =")
+    results = grade("hw03", work)
+    causes = ["column vector", "Create the figures folder", "for normalized data"]
+    assert [results.text.count(cause) for cause in causes] == [1, 1, 1]
+    assert "may follow" not in results.text
+    assert "column vector" in results["output"]
+
+
 def test_zips_are_reproducible(dist, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("TZ", "Asia/Tokyo")
@@ -247,7 +258,8 @@ def test_slow_but_correct_work_on_the_courses_own_data(course, work):
     with zipfile.ZipFile(course.root / "dist/hw03/hw03-starter.zip") as archive:
         given = np.loadtxt(io.BytesIO(archive.read("data/sea_ice_data.csv")), delimiter=",")
     assert given.tolist() == np.c_[load(REAL_DATA, "sea_ice_data")].tolist()
-    edit(work / "run_regression.py", "ALPHA = 0.0002\nEPS = 1e-4", "ALPHA = 1e-5\nEPS = 1e-10")
+    slow = "ALPHA = 1e-5\nEPS = 1e-10\nTMAX = 10_000"
+    edit(work / "run_regression.py", "ALPHA = 0.0002\nEPS = 1e-4\nTMAX = 100", slow)
     page = work.parent / "page.html"
     assert grade(course.root / "dist/hw03/hw03-autograder.zip", work, "--html", page).full_marks
     assert "SGD epochs: 590" in page.read_text()

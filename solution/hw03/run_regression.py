@@ -12,10 +12,11 @@ from LinearRegression import FloatArray
 # BEGIN SOLUTION: tune these, as Part 3 describes
 # STARTER: ALPHA = 0.001
 # STARTER: EPS = 1e-10
+# STARTER: TMAX = 10_000
 ALPHA = 0.0002
 EPS = 1e-4
+TMAX = 100
 # END SOLUTION
-TMAX = 10_000
 FIGURE = Path("figures/cost_J.pdf")
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gradescope_utils.autograder_utils.decorators import tags, visibility, weight
 
+from autograder import checks
 from autograder.checks import expect, remark
 
 import LinearRegression as lr
@@ -109,13 +110,18 @@ class TestSGD:
         for factor, epoch in cases:
             eps = factor * path.cost_change_in[epoch]
             expect(lr.fit_SGD, X, Y, alpha, eps=eps, tmax=60, equals=path.weights_at_stop(eps))
+        if calls.stops_on_a_relative_change():
+            raise checks.Fault(
+                "SGD stops while a large cost is still changing by far more than eps. Compare the "
+                "absolute difference itself with eps: isclose adds a relative tolerance."
+            )
 
     @hidden(1)
     def test_sgd_when_the_cost_rises(self):
         """A rise in the cost does not stop SGD, since the change is absolute"""
         # With these examples and this alpha, the cost rises in the third epoch.
         features, y, alpha = np.array([[1.0], [-2.0], [3.0]]), np.array([2.0, 1.0, -3.0]), 0.19
-        if not calls.goes_on_after(5, features, y, alpha):
+        if not (calls.goes_on_after(5, features, y, alpha) and calls.takes_steps()):
             expect(lr.fit_SGD, features, y, alpha, tmax=6)
 
 

@@ -2,7 +2,12 @@
 
 The analytic results are compared with the fit in support/fits.py. The SGD results depend on the
 student's own settings, so they are compared with a replay of SGD that uses those settings.
+
+A check raises `checks.Fault` where it knows the cause. After any other failure, the student is
+pointed to a function that has failed its own test, if the run called it.
 """
+
+import shutil
 
 import numpy as np
 import pytest
@@ -16,7 +21,7 @@ from rubric.support.correct import load_dataset, reference
 from rubric.support.fits import expected_housing_fit
 from rubric.support.output import fail_as_not_printed, format_weights, quote, read_output
 from rubric.support.replay import replay_sgd
-from rubric.support.runs import run_again, run_on
+from rubric.support.runs import failed_on_existing_folder, run_again, run_on
 
 ANALYTIC_COST_LIMIT = checks.settings().values["analytic_cost_below"]
 SGD_GAP_LIMIT = checks.settings().values["sgd_within"]
@@ -39,14 +44,14 @@ def wrong_analytic_cost_message(costs, fit):
 @pytest.mark.parametrize("dataset", ["sea_ice", "train"])
 def test_part_2_weights(dataset, set_score=None):
     """Part 2 prints the analytic weights"""
-    run, (X, y) = run_on(dataset).check(), load_dataset(dataset)
+    run, (X, y) = run_on(dataset), load_dataset(dataset)
     printed, expected = read_output(run), reference.fit(X, y)
     if printed.has_array("weights", expected):
         return
     # Each of two known slips earns half of the points.
     if any(printed.has_array("weights", weights) for weights in fits.weights_if_normalized(X, y)):
         set_score(1)
-        pytest.fail(
+        raise checks.Fault(
             "These are the weights for normalized data, so they cannot be compared with HW02's. "
             "Normalize only the housing data."
         )
@@ -62,10 +67,14 @@ def test_part_2_weights(dataset, set_score=None):
 
 @weight(1)
 @tags("output")
-def test_housing_run_finishes():
-    """The housing run finishes and prints its results"""
-    run = run_on("housing").check()
-    assert read_output(run).entries, f"{run.command} prints no results."
+def test_runs_finish():
+    """The three runs finish and print their results"""
+    # A crash costs this check. What was printed before it still counts for the others.
+    for dataset in ("housing", "sea_ice", "train"):
+        run_on(dataset).check()
+    run = run_on("housing")
+    if not read_output(run).entries:
+        raise checks.Fault(f"{run.command} prints no results.")
 
 
 @weight(1)
@@ -157,16 +166,21 @@ def test_epochs_printed():
 @checks.limits(seconds=60)
 def test_other_data():
     """The printed weights follow the file's contents"""
-    usual_run = run_on("train").check()
+    usual_run = run_on("train")
     X, y = load_dataset("train")
     X, y = X[::-1] * 0.9, y + np.arange(len(y)) / len(y)
     np.savetxt("data/regression_train.csv", np.c_[X, y], delimiter=",")
-    printed, expected = read_output(run_again(usual_run).check()), reference.fit(X, y)
+    run, expected = run_again(usual_run), reference.fit(X, y)
+    if failed_on_existing_folder(run):  # test_figure_is_recreated charges for that.
+        shutil.rmtree("figures", ignore_errors=True)
+        run = run_again(usual_run)
     # The two known slips are accepted, since test_part_2_weights charges for them.
     accepted = [expected, fits.weights_without_first_row(X, y), *fits.weights_if_normalized(X, y)]
-    assert any(printed.has_array("weights", weights) for weights in accepted), (
-        f"With other numbers in the file, the weights should be {format_weights(expected)}."
-    )
+    if not any(read_output(run).has_array("weights", weights) for weights in accepted):
+        run.check()
+        pytest.fail(
+            f"With other numbers in the file, the weights should be {format_weights(expected)}."
+        )
 
 
 @weight(2)
@@ -199,10 +213,11 @@ def test_sgd_cost_is_close():
         advice = "Try a smaller alpha."
     else:
         advice = "SGD stopped too soon: lower eps or raise tmax."
-    assert gap <= SGD_GAP_LIMIT, (
-        f"The SGD cost is {gap:.3f} above the analytic cost; the target is {SGD_GAP_LIMIT}. "
-        f"{advice}"
-    )
+    if not gap <= SGD_GAP_LIMIT:
+        raise checks.Fault(
+            f"The SGD cost is {gap:.3f} above the analytic cost; the target is {SGD_GAP_LIMIT}. "
+            f"{advice}"
+        )
 
 
 def fail_as_not_from_sgd(run):

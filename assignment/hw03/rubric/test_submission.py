@@ -25,6 +25,7 @@ LOOP_FREE_FUNCTIONS = [
     "LinearRegression.cost",
     "run_regression.normalize",
 ]
+FEWEST_README_WORDS = 15  # It has five questions, and even the tersest answers take more.
 USE_MAIN_GUARD = 'Move that into main(), and call it under `if __name__ == "__main__":`.'
 
 
@@ -105,8 +106,10 @@ def test_the_option_is_required():
     run = checks.shared_run("no_arguments")
     if runs.failed_alike(run, checks.shared_run("train")):
         raise run.fault  # The program fails before it reads its arguments.
-    assert runs.stopped_without_crashing(run), (
-        f"{run.command} went ahead with no dataset. Make the argument required."
+    if run.fault and not runs.stopped_without_crashing(run):
+        pytest.fail(f"{run.fault}\nWith no dataset, it should only stop with a usage message.")
+    assert run.status, (
+        f"{run.command} ended as if all were well, with no dataset. Make the argument required."
     )
 
 
@@ -136,4 +139,4 @@ def test_sgd_has_two_loops():
 @pytest.mark.parametrize("name", ["README.md", "HW03_written_problems.pdf"])
 def test_filled_in(name):
     """Filled in, for staff to grade"""
-    checks.check_filled_in(name)
+    checks.check_filled_in(name, words=FEWEST_README_WORDS)

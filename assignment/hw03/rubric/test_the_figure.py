@@ -6,11 +6,12 @@ from autograder import checks
 
 from rubric.support import figure
 from rubric.support.runs import FIGURE, missing_folder_fault, run_on
-from rubric.support.source_code import CODE_FILES, line_of_unguarded_mkdir
+from rubric.support.second_run import second_run_problem
 
 
 @weight(2)
 @tags("figure")
+@checks.limits(seconds=checks.settings().runs["housing"].seconds)
 def test_figure_is_recreated():
     """The housing run creates figures/cost_J.pdf, even when there is no figures folder"""
     run = run_on("housing")
@@ -18,17 +19,15 @@ def test_figure_is_recreated():
     figure.saved_axes()  # This fails if the run saved no plot, or only an empty one.
     if pdf is None:
         paths = ", ".join(figure.saved_paths(run)) or "something else"
-        raise AssertionError(f"The plot was saved as {paths}, not as {FIGURE}.")
-    assert pdf.inked, f"{FIGURE} is blank."
+        raise checks.Fault(f"The plot was saved as {paths}, not as {FIGURE}.")
+    if not pdf.inked:
+        raise checks.Fault(f"{FIGURE} is blank.")
 
     # The program has to work both without the folder and with it.
     if fault := missing_folder_fault(run):
-        raise AssertionError(f"Create the figures folder in code if it does not exist.\n{fault}")
-    for file in CODE_FILES:
-        line = line_of_unguarded_mkdir(file)
-        assert not line, (
-            f"{file}, line {line}, fails when the folder exists already, as on a second run."
-        )
+        raise checks.Fault(f"Create the figures folder in code if it does not exist.\n{fault}")
+    if problem := second_run_problem(run):
+        raise checks.Fault(f"A second run, when {FIGURE} exists already, goes wrong.\n{problem}")
 
 
 @weight(1)
@@ -36,11 +35,11 @@ def test_figure_is_recreated():
 def test_axes_are_labelled():
     """Both axes of the plot are labelled"""
     axes = figure.main_axes()
-    assert axes.xlabel.strip(), "The x axis has no label."
-    assert axes.ylabel.strip(), "The y axis has no label."
-    assert not figure.labels_are_swapped(axes), (
-        "The epoch belongs on the x axis, and the cost on the y axis."
-    )
+    for name, label in (("x", axes.xlabel), ("y", axes.ylabel)):
+        if not label.strip():
+            raise checks.Fault(f"The {name} axis has no label.")
+    if figure.labels_are_swapped(axes):
+        raise checks.Fault("The epoch belongs on the x axis, and the cost on the y axis.")
 
 
 @weight(2)

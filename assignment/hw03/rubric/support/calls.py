@@ -78,8 +78,38 @@ def goes_on_after(epochs, X, y, alpha):
 
 
 def has_only_wrong_steps(X, y, alpha):
-    """Whether the student's SGD strays from the correct path, although it does obey tmax."""
-    return not takes_correct_steps(X, y, alpha) and goes_on_after(1, X, y, alpha)
+    """Whether the student's SGD strays from the correct path, but takes steps and obeys tmax."""
+    return not takes_correct_steps(X, y, alpha) and goes_on_after(1, X, y, alpha) and takes_steps()
+
+
+def takes_steps():
+    """Whether the student's SGD is some kind of descent, and does not just return numbers.
+
+    One that shuffles, or starts at random, still arrives. One that never arrives, as with a wrong
+    sign, still repeats itself, follows the data, and hardly moves if alpha is tiny.
+    """
+    X, y = np.array([[-1.0], [0.0], [1.0]]), np.array([-1.0, 2.0, 5.0])
+
+    def weights(epochs, targets=y, alpha=0.1):
+        return np.ravel(weights_after(epochs, LinearRegression.fit_SGD, X, targets, alpha))
+
+    return (
+        _same_weights(weights(2), weights(2))
+        and not _same_weights(weights(2), weights(2, targets=-y))
+        and _same_weights(weights(1, alpha=1e-12), weights(2, alpha=1e-12))
+    ) or _same_weights(weights(500).round(1), reference.fit(X, y).round(1))
+
+
+def stops_on_a_relative_change():
+    """Whether the student's SGD stops at a change that is far above eps, but tiny beside the cost.
+
+    Here the cost is about 10^7, and falls by about 10^-4 in each epoch.
+    """
+    X, y = np.array([[-1.0], [0.5], [2.0]]), np.array([3000.0, 1000.0, -2000.0])
+    if not goes_on_after(5, X, y, 0.01):
+        return False  # It stops for some other reason, or else it does not obey tmax.
+    fewer, more = (weights_after(n, LinearRegression.fit_SGD, X, y, 1e-11) for n in (5, 12))
+    return np.array_equal(fewer, more)
 
 
 class SGDPath:
@@ -121,7 +151,7 @@ def student_sgd_is_correct():
     X, y = np.array([[-1.0], [0.5], [2.0]]), np.array([30.0, 10.0, -20.0])
     stopped_by_eps, stopped_by_tmax = (X, y, 0.05, 1e-3, 500), (X, y, 0.05, _TINY_EPS, 2)
     with contextlib.suppress(Exception, checks.Fault):
-        return all(
+        return not stops_on_a_relative_change() and all(
             np.allclose(LinearRegression.fit_SGD(*arguments), reference.fit_SGD(*arguments))
             for arguments in (stopped_by_eps, stopped_by_tmax)
         )

@@ -1,5 +1,6 @@
 """Reading what a run printed, and quoting it in feedback."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -10,13 +11,14 @@ from rubric import tolerances
 from rubric.vocabulary import LABELS, TOPICS
 
 _MOST_NUMBERS_QUOTED = 12
+_TRACEBACK = re.compile(r'^(?:Traceback \(most recent|  File ")', re.MULTILINE)
 
 
 @cache
 def read_output(run):
     """The run's labelled numbers. Results may be logged to stderr, but a traceback holds none."""
     return checks.Printed(
-        f"{run.stdout}\n{'' if run.fault else run.stderr}",
+        f"{run.stdout}\n{_TRACEBACK.split(run.stderr)[0]}",
         LABELS,
         TOPICS,
         equations=True,  # Weights may be printed as a line, such as y = 190.5 - 0.092x.
@@ -28,7 +30,7 @@ def read_output(run):
 
 def epoch_counts(printed):
     """Every number that could be the count of epochs that SGD took."""
-    numbers = printed.numbers("epochs") + printed.numbers("iterations")
+    numbers = printed.numbers("epochs") + printed.numbers("iterations") + printed.numbers("rounds")
     return {int(number.value) for number in numbers if _is_whole(number, at_least=0)}
 
 
@@ -56,7 +58,7 @@ def missing_settings(printed):
 def fail_as_not_printed(run, description, example):
     """Fail for a result that is not in the output. If the run broke off, that is the reason."""
     run.check()
-    raise AssertionError(
+    raise checks.Fault(
         f"{run.command} does not print {description} with a label that we recognize. A line like "
         f"this would do:\n    {example}"
     )

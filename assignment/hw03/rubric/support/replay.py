@@ -12,6 +12,7 @@ import numpy as np
 from autograder import checks
 
 from rubric import tolerances
+from rubric.support.calls import student_sgd_is_correct
 from rubric.support.fast_sgd import stopping_epochs, weights_by_epoch
 from rubric.support.fits import expected_housing_fit
 from rubric.support.output import epoch_counts, read_output, tmax_numbers
@@ -114,6 +115,10 @@ def _replay_at(alpha, printed):
     counts = {count for count in counts if 0 < count < len(costs)}
     replay = Replay(costs, _possible_stops(printed, costs, limits, counts))
     _compare_with_output(replay, weights, printed, counts)
+    if counts and not replay.gives_printed_result and not student_sgd_is_correct():
+        # The steps may be right and only the stopping rule wrong, which has a test of its own.
+        replay = Replay(costs, counts)
+        _compare_with_output(replay, weights, printed, counts)
     return replay
 
 

@@ -14,9 +14,9 @@ _ARGPARSE_COMPLAINT = r"error: (unrecognized arguments|the following arguments a
 def run_on(dataset):
     """The run to grade for "sea_ice", "train" or "housing".
 
-    Two slips would stop the program before it prints its results: accepting only one spelling of
-    the option, and not creating the figures folder. Each has a check of its own, so here the
-    program is run again in a way that avoids the slip.
+    Some slips would stop the program before it prints its results: accepting only one spelling of
+    the option, not creating the figures folder, and failing if it exists. Each has a check of its
+    own, so here the program is run again in a way that avoids the slip.
     """
     changes = {}
     run = checks.shared_run(dataset)
@@ -26,13 +26,19 @@ def run_on(dataset):
         run = checks.shared_run(dataset, **changes)
     if re.search(r"FileNotFoundError.*figures", str(run.fault), re.IGNORECASE):
         run = checks.shared_run(dataset, **changes, remove=[FIGURE])  # This leaves the folder.
+    elif failed_on_existing_folder(run):
+        run = checks.shared_run(dataset, **changes, remove=["figures"])
     return run
 
 
-def run_again(run):
+def run_again(run, after=None):
     """The same command in the test's own folder, where the test may have changed the data."""
     _python, *script_and_arguments = run.command.split()
-    return checks.run(*script_and_arguments)
+    return checks.run(*script_and_arguments, after=after)
+
+
+def failed_on_existing_folder(run):
+    return bool(re.search(r"FileExistsError.*figures", str(run.fault), re.IGNORECASE))
 
 
 def refused_its_arguments(run):

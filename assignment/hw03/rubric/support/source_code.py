@@ -2,13 +2,10 @@
 
 import ast
 import contextlib
-import re
 
 from autograder import checks
 
 CODE_FILES = ("run_regression.py", "LinearRegression.py")
-# Code with any of these words probably allows for a folder that exists already.
-_GUARD_AGAINST_EXISTING_FOLDER = r"exists|is_?dir|listdir|rmtree|suppress|except\b"
 
 
 def loops_in(functions, skip=()):
@@ -45,26 +42,3 @@ def float_literals():
                 if isinstance(node, ast.Constant) and type(node.value) is float:
                     literals.add(node.value)
     return sorted(literals)
-
-
-def line_of_unguarded_mkdir(file):
-    """The line that creates a folder and would fail if it existed, or None.
-
-    Running the program a second time would show this too, but would double the grading time.
-    """
-    code = re.sub("#.*", "", checks.read_text(file))
-    if "dir" not in code or re.search(_GUARD_AGAINST_EXISTING_FOLDER, code):
-        return None
-    for node in ast.walk(checks.syntax_tree(file)):
-        if _creates_folder(node) and not _may_set_exist_ok(node):
-            return node.lineno
-    return None
-
-
-def _creates_folder(node):
-    return isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("mkdir", "makedirs"))
-
-
-def _may_set_exist_ok(call):
-    keyword_values = [keyword.value for keyword in call.keywords if keyword.arg != "parents"]
-    return any(ast.unparse(option) != "False" for option in [*call.args[1:], *keyword_values])
