@@ -16,7 +16,7 @@ from support import LOOSE, command, contents, edit, environment, grade, make_zip
 
 TESTS = """
 @checks.mistake("student.double", "That squares it.")
-def squared(x): return x * x
+def squared(x): return min(x * x, 100)  # So the hidden test has a message of its own.
 
 @weight(2)
 def test_small():
