@@ -28,6 +28,8 @@ class Split:
     starter: str = ""  # Each block replaced by its stub.
     solution: str = ""  # Each block kept, without its markers.
     answers: list[str] = field(default_factory=list)  # The text inside each block.
+    # For each line of `solution`: its number in the marked text, and whether it is in a block.
+    origins: list[tuple[int, bool]] = field(default_factory=list)
 
 
 def split(text: str, where: str) -> Split:
@@ -43,6 +45,7 @@ def split(text: str, where: str) -> Split:
             problem = "write BEGIN SOLUTION or END SOLUTION in capitals, on a line of its own"
         elif not marker:
             parts.solution += line
+            parts.origins.append((number, bool(begin)))
             if begin:
                 parts.answers[-1] += line
             else:
