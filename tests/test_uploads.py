@@ -32,7 +32,9 @@ def unpack(request, tmp_path):
             upload = (
                 make_zip(upload, files) if request.param == "zip" else write(tmp_path / "up", files)
             )
-        return uploads.unpack(upload, REQUIRED, write(tmp_path / "given", GIVEN), tmp_path / "out")
+        return uploads.unpack(
+            upload, REQUIRED, write(tmp_path / "given", GIVEN), tmp_path, tmp_path / "out"
+        )
 
     return unpack
 
@@ -112,7 +114,10 @@ def test_nothing_is_written_outside_and_links_are_left_out(unpack, tmp_path):
 def test_a_link_in_a_folder_is_not_followed(tmp_path):
     upload = write(tmp_path / "up", {"b.py": b""})
     (upload / "a.py").symlink_to(write(tmp_path / "given", GIVEN) / "tests.py")
-    assert "a.py" in uploads.unpack(upload, REQUIRED, tmp_path / "given", tmp_path / "out").missing
+    assert (
+        "a.py"
+        in uploads.unpack(upload, REQUIRED, tmp_path / "given", tmp_path, tmp_path / "out").missing
+    )
 
 
 def patched(offset, value):
@@ -142,7 +147,7 @@ def test_a_refusal_names_its_cause(unpack, data, cause):
 def test_too_many_files_are_refused_before_any_is_written(tmp_path):
     upload = make_zip(tmp_path / "u.zip", CLEAN | {f"x/{n}": b"" for n in range(50_000)})
     with pytest.raises(Fault, match="50,000 files"):
-        uploads.unpack(upload, REQUIRED, tmp_path, tmp_path / "out")
+        uploads.unpack(upload, REQUIRED, tmp_path, tmp_path, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

@@ -123,7 +123,8 @@ class Grader:
 
     def _unpack(self, upload: Path | Packed) -> Submission:
         folder = self._parents.scratch.new_job() / "upload"
-        return unpack(upload, self.bundle.config.submit, self.bundle.supplied, folder)
+        bundle = self.bundle
+        return unpack(upload, bundle.config.submit, bundle.supplied, bundle.starter, folder)
 
     def _job(self, submission: Submission) -> dict[str, Any]:
         return {
