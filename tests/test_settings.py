@@ -162,3 +162,9 @@ def test_numpy_loads_the_same_numbers(tmp_path_factory, rows, delimiter, quoting
     csv.writer(out, delimiter=delimiter, quoting=quoting).writerows(rows)
     data = clean(tmp_path_factory.getbasetemp(), out.getvalue())
     assert np.loadtxt(io.BytesIO(data), delimiter=",", ndmin=2).tolist() == list(map(list, rows))
+
+
+def test_a_block_with_one_empty_starter_line_leaves_nothing():
+    text = "a = 1\n# BEGIN SOLUTION\n# STARTER:\nb = 2\n# END SOLUTION\nc = 3\n"
+    parts = markers.split(text, "x.py")
+    assert (parts.starter, parts.solution) == ("a = 1\nc = 3\n", "a = 1\nb = 2\nc = 3\n")

@@ -71,6 +71,8 @@ def split(text: str, where: str) -> Split:
 
 def _stub(begin: re.Match[str], lines: list[str]) -> str:
     if begin["style"] == "#":
+        if lines == [""]:
+            return ""
         hint = f"# TODO: {begin['rest'] or 'write your code here'}"
         lines = [hint, *(lines or ["raise NotImplementedError"])]
     return "".join(f"{begin['indent']}{line}".rstrip() + "\n" for line in lines or [PLACEHOLDER])
