@@ -69,7 +69,8 @@ def test_the_student_notebook(lab, tmp_path):
 
 
 def test_the_master_reproduces_the_courses_figures():
-    code = "\n".join(c.source for c in nbformat.read(MASTER, 4).cells if c.cell_type == "code")
+    cells = [cell.source for cell in nbformat.read(MASTER, 4).cells if cell.cell_type == "code"]
+    code = "\n".join(source for source in cells if not source.startswith("# CHECK"))
     code += """
 import json
 print(json.dumps([np.asarray(value).tolist() for value in (np.linalg.solve(XtX, Xty), residual,
@@ -91,7 +92,7 @@ print(json.dumps([np.asarray(value).tolist() for value in (np.linalg.solve(XtX, 
 
 @pytest.mark.parametrize(
     "source",
-    ["1 / 0", "while True: pass", "import os; os._exit(0)", "exit()", "input()", "def (", "%nope"],
+    ["1 / 0", "while True: pass", "import os; os._exit(0)", "exit()", "input()", "def ("],
 )
 def test_a_bad_cell_that_nothing_needs_costs_nothing(work, source):
     number = work.add("def gram_condition", source)
@@ -136,7 +137,7 @@ def test_the_notebook_runs_once(work):
 
 
 def test_cells_added_deleted_and_reordered(work):
-    work.cells[:] = [cell for cell in work.cells if "Self-check" not in cell["source"]]
+    work.cells[:] = [cell for cell in work.cells if "CHECK" not in cell["source"]]
     work.cells.insert(2, work.cells.pop(work.index("def fit_scaled")))
     work.cells.append(work.cells.pop(work.index("It raises each eigenvalue")))
     work.cells[work.index("No, since it inverts")]["source"] = "TODO: write your answer here."

@@ -1,11 +1,12 @@
-"""The lab's checks. The notebook is run once, and its functions are then called on new inputs."""
+"""The lab's hidden checks and known mistakes. Its visible checks are cells of the master."""
 
 import numpy as np
 import pytest
 from gradescope_utils.autograder_utils.decorators import tags, visibility, weight
 from ml_first_principles import LinearRegression, RidgeRegression, standardize
+from ridge_rules import spy_on_ridge
 
-from autograder.checks import Fault, expect, expect_value, mistake, notebook, spy
+from autograder.checks import Fault, expect, mistake, notebook
 
 hidden = visibility("after_published")
 
@@ -18,11 +19,6 @@ Y = (X @ [1, 0.5, -2] + 7 + rng.normal(size=12)).round(2)
 X_TRAIN, X_TEST = rng.uniform(-1, 1, 25), rng.uniform(-1, 1, 40)
 Y_TRAIN, Y_TEST = (np.sin(3 * x) + rng.normal(scale=0.2, size=x.size) for x in (X_TRAIN, X_TEST))
 
-LIBRARY_FITS = [
-    "ml_first_principles.RidgeRegression.fit",
-    "ml_first_principles.LinearRegression.fit",
-]
-
 
 def add_ones(X):
     return np.c_[np.ones(len(X)), X]
@@ -33,46 +29,6 @@ def add_ones(X):
 def test_notebook_opens():
     """exercises.ipynb is a notebook"""
     notebook()
-
-
-# Exercise 1
-
-HAND_DESIGN, HAND_Y = add_ones([0.0, 1, 2]), np.array([1.0, 3, 2])
-HAND_THETA = np.linalg.solve(HAND_DESIGN.T @ HAND_DESIGN, HAND_DESIGN.T @ HAND_Y)
-# Each variable that the notebook asks for, and its right value.
-BY_HAND = {
-    "X_ex1": HAND_DESIGN,
-    "XtX": HAND_DESIGN.T @ HAND_DESIGN,
-    "Xty": HAND_DESIGN.T @ HAND_Y,
-    "theta_hand": HAND_THETA,
-    "residual": HAND_DESIGN @ HAND_THETA - HAND_Y,
-}
-
-
-@mistake("residual", "The sign is flipped: take prediction minus y.", name="flipped")
-def residual_flipped():
-    return HAND_Y - HAND_DESIGN @ HAND_THETA
-
-
-@mistake("theta_hand", "The intercept comes first.", name="swapped")
-def intercept_last():
-    return HAND_THETA[::-1]
-
-
-@mistake("X_ex1", "The column of ones comes first.")
-def ones_on_the_right():
-    return HAND_DESIGN[:, ::-1]
-
-
-@weight(1)
-@tags("normal-equations")
-@pytest.mark.parametrize("name", BY_HAND)
-def test_by_hand(name):
-    """Exercise 1: the hand calculation"""
-    value, expected = notebook()[name], BY_HAND[name]
-    if isinstance(value, np.ndarray) and value.shape == (*expected.shape, 1):
-        value = value[..., 0]  # A vector is a column on paper, so that shape is accepted too.
-    expect_value(name, value, expected, reveal=False)
 
 
 # Exercise 2
@@ -119,27 +75,9 @@ def alpha_everywhere(X, y, alpha):
     return w, y.mean() - X.mean(axis=0) @ w
 
 
-def spy_on_ridge(names, X, y, alpha):
-    """The calls that the student's ridge_closed_form makes to each of the named functions.
-
-    This fails the test if it leaves the work to one of the library's models.
-    """
-    calls = spy([*names, *LIBRARY_FITS], notebook()["ridge_closed_form"], X.copy(), y.copy(), alpha)
-    if any(calls[name] for name in LIBRARY_FITS):
-        raise Fault("ridge_closed_form calls one of the library's models. Compute it yourself.")
-    return calls
-
-
 def expect_ridge(X, y, alpha):
     spy_on_ridge([], X, y, alpha)
     expect(notebook()["ridge_closed_form"], X, y, alpha, equals=correct_ridge(X, y, alpha))
-
-
-@weight(3)
-@tags("ridge")
-def test_ridge_small():
-    """Exercise 2: ridge_closed_form on a small dataset"""
-    expect_ridge(np.array([[1.0, 2], [2, 0], [4, 1], [5, 5]]), np.array([1.0, 4, 6, 3]), 1.0)
 
 
 @weight(2)
@@ -204,13 +142,6 @@ def alpha_ignored(A, alpha=0.0):
 
 @weight(2)
 @tags("conditioning")
-def test_condition():
-    """Exercise 3: gram_condition of a small design"""
-    expect(notebook()["gram_condition"], HAND_DESIGN, equals=correct_condition(HAND_DESIGN))
-
-
-@weight(2)
-@tags("conditioning")
 @hidden
 def test_condition_with_ridge():
     """Exercise 3: gram_condition with a penalty, even on dependent columns"""
@@ -259,14 +190,6 @@ def expect_sweep(*args):
     expect(notebook()["degree_sweep"], *args, equals=correct_sweep(*args), tolerance=1e-5)
 
 
-@weight(2)
-@tags("degree-sweep")
-def test_sweep_small():
-    """Exercise 4: degree_sweep on a small dataset"""
-    x = np.array([-1.0, -0.5, 0, 0.5, 1])
-    expect_sweep(x, np.array([2.0, 0, 1, 1, 4]), x[1:] / 2, np.array([1.0, 0, 2, 1]), range(1, 3))
-
-
 @weight(3)
 @tags("degree-sweep")
 @hidden
@@ -301,14 +224,6 @@ def degree_with_least_test_error():
     return int(student_test_errors().argmin()) + 1
 
 
-@weight(1)
-@tags("degree-sweep")
-def test_best_degree():
-    """Exercise 4: best_degree has the least test error"""
-    best = degree_with_least_test_error()
-    expect_value("best_degree", notebook()["best_degree"], best, reveal=False)
-
-
 def plots_of(curve):
     """(figure, axes, is_logarithmic) for each plot of these errors against the degree.
 
@@ -325,7 +240,7 @@ def plots_of(curve):
                     plots.append((figure, axes, True))
     if not plots:
         missing = Fault("No plot shows both train_mse and test_mse against the degrees 1 to 9.")
-        raise notebook().failure(r"\bplt\.") or missing
+        raise notebook().failure(r"\b(plt|fig|ax)\.") or missing
     return plots
 
 
@@ -406,15 +321,6 @@ def expect_scaled(X, y, lr):
         lr,
         equals=(model.coef_, model.score(scaled, y)),
         tolerance=1e-5,
-    )
-
-
-@weight(1)
-@tags("scaling")
-def test_fit_scaled():
-    """Exercise 5: fit_scaled on a small dataset"""
-    expect_scaled(
-        np.array([[0.1, 900], [0.4, 100], [0.7, 500], [0.9, 700]]), np.array([6.0, 4, 7, 8]), 0.1
     )
 
 

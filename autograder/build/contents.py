@@ -23,6 +23,8 @@ from autograder.build import (
 )
 from autograder.build.course import LOCK, SCRIPTS, Files, Source, script
 from autograder.build.libraries import Libraries
+from autograder.build.notebooks import both_ways, recording
+from autograder.build.notebooks.checks import Checks
 from autograder.build.requirements import Pinner
 from autograder.build.starter import check_syntax, split_solution
 from autograder.grading import environment
@@ -51,6 +53,7 @@ class Draft:
     starter: Files  # The rendered documents are added later.
     supplied: Files
     answers: dict[str, list[str]]  # These are the marked blocks of each file.
+    cell_checks: Checks
     libraries: Libraries
     python: str
     pins: list[str]
@@ -73,7 +76,8 @@ def gather(source: Source, say: Say) -> Draft:
     pinner = Pinner(source, config, say)
     check_syntax(source.solution, stubs, pinner.python.path)
     suite.check_syntax(source.assignment, pinner.python.path)
-    code = _under("solution", solution) | _under("assignment", assignment)
+    checks = Checks(source, config, pinner.python.path)
+    code = _under("solution", solution) | _under("assignment", assignment | checks.code)
     libraries = Libraries(source, config, code | _under("supplied", supplied), pinner.python.path)
     pins = pinner.pin(libraries)
     shipped = {name: data for name, data in assignment.items() if not name.startswith(_BUILD_ONLY)}
@@ -81,20 +85,34 @@ def gather(source: Source, say: Say) -> Draft:
         shipped = {name: data for name, data in shipped.items() if name not in config.submit}
     python = str(pinner.python)
     return Draft(
-        source, config, shipped, solution, starter, supplied, answers, libraries, python, pins
+        source,
+        config,
+        shipped,
+        solution,
+        starter,
+        supplied,
+        answers,
+        checks,
+        libraries,
+        python,
+        pins,
     )
 
 
 def stage(draft: Draft, folder: Path, say: Say) -> None:
     """Fill a folder with `autograder/`, `starter/` and `documents/`."""
     source, config, root = draft.source, draft.config, folder / "autograder"
-    files, manifest = _assignment_files(draft), _manifest(draft)
     python = lay_out(draft, root, say)
-    if config.in_worker:
-        tests, views, pruned = _list_both_kinds(draft, root, python)
-    else:
-        tests, views, pruned = _list_isolated(source, Bundle(root), python), {}, {}
+    tests, views, pruned = _list_all(draft, root, python)
     tests = points.apply(tests, config, source.config_file)
+    manifest = _manifest(draft) | {"preload": draft.libraries.preload(python)}
+    manifest["checks"] = list(map(dataclasses.asdict, tests))
+    if views:
+        manifest["preload"].append(preload.IN_WORKER)
+        manifest["views"] = views
+    recorded: Files = {}
+    if config.notebooks:
+        draft, recorded = _run_masters(draft, root, python, manifest)
 
     rendered = handouts.render(source, Bundle(root), tests, python, say)
     starter = draft.starter | documents.for_starter(rendered, config.starter)
@@ -102,20 +120,17 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
     write(folder / "starter", starter)
     write(folder / "documents", {name: rendered[name] for name in rendered if name not in starter})
 
-    blanks = _under("starter", {name: starter[name] for name in config.submit if name in starter})
-    manifest["preload"] = draft.libraries.preload(python)
-    if views:
-        manifest["preload"].append(preload.IN_WORKER)
-        manifest["views"] = views
-    manifest["files"] = _digests(files | pruned | blanks | _under("supplied", draft.supplied))
-    manifest["checks"] = list(map(dataclasses.asdict, tests))
+    blanks = _blanks(config, starter)
+    files = _assignment_files(draft) | recorded | pruned | blanks
+    manifest["files"] = _digests(files | _under("supplied", draft.supplied))
     write(root, blanks | _harness_files() | _manifest_file(manifest))
 
 
 def lay_out(draft: Draft, root: Path, say: Say) -> Path:
     """Write a bundle that has no tests listed yet, and return the Python that it runs on."""
     files = _assignment_files(draft) | _environment_files(draft)
-    write(root, files | _manifest_file(_manifest(draft)))
+    files |= draft.cell_checks.stored({}) | _blanks(draft.config, draft.starter)
+    write(root, files | _manifest_file(_for_listing(draft)))
     python = environment.provide(Bundle(root), say)
     draft.libraries.check_installed(python)
     return python
@@ -123,10 +138,11 @@ def lay_out(draft: Draft, root: Path, say: Say) -> Path:
 
 def list_directly(draft: Draft, root: Path, python: Path) -> list[GradedTest]:
     """The tests as plain pytest finds them beside the solution, in a bundle from `lay_out`."""
-    write(root, _manifest_file(_manifest(draft) | {"direct": True}))
+    write(root, _manifest_file(_for_listing(draft) | {"direct": True}))
     tests = _list_tests(draft.source, Bundle(root), python)
-    write(root, _manifest_file(_manifest(draft)))
-    return in_worker.choose(draft.source, draft.config, tests)
+    write(root, _manifest_file(_for_listing(draft)))
+    in_worker.check_patterns(draft.source, draft.config, [*draft.cell_checks.tests, *tests])
+    return in_worker.choose(draft.config, tests)
 
 
 def for_isolated_tests(
@@ -134,7 +150,7 @@ def for_isolated_tests(
 ) -> Bundle:
     """A bundle that can run the isolated ones among some tests, and nothing else."""
     lay_out(draft, root, say)
-    manifest = _manifest(draft) | {"preload": draft.libraries.preload(python)}
+    manifest = _for_listing(draft) | {"preload": draft.libraries.preload(python)}
     views: Views = {}
     pruned: Files = {}
     if any(test.in_worker for test in tests):
@@ -181,11 +197,41 @@ def _check_names(source: Source, config: Config, assignment: Files, solution: Fi
             raise UserError(f"{where}: follow_through: {name} is not a submitted module.function")
 
 
+def _list_all(draft: Draft, root: Path, python: Path) -> tuple[list[GradedTest], Views, Files]:
+    """The check cells and the tests in files, with any views and pruned files of the latter."""
+    cells = draft.cell_checks.tests
+    if cells and not any(name.endswith(".py") and "test" in name for name in draft.assignment):
+        in_worker.check_patterns(draft.source, draft.config, cells)
+        return cells, {}, {}
+    if not draft.config.in_worker:
+        return [*cells, *_list_isolated(draft.source, Bundle(root), python)], {}, {}
+    tests, views, pruned = _list_both_kinds(draft, root, python)
+    return [*cells, *tests], views, pruned
+
+
+def _run_masters(
+    draft: Draft, root: Path, python: Path, manifest: dict[str, Any]
+) -> tuple[Draft, Files]:
+    """Record the masters' values, and finish the notebooks. This also gives the zip's record."""
+    write(root, _manifest_file(manifest | {"recording": True}))
+    found = recording.record(draft.source, Bundle(root), python)
+    stored = draft.cell_checks.stored(found.values)
+    write(root, stored | _manifest_file(manifest))
+    if found.not_isolated:
+        raise both_ways.refusal(draft.source, Bundle(root), python, found.not_isolated)
+    finished = draft.cell_checks.finish(Bundle(root).tests, found.values, python)
+    solution = {name: each.solution.encode() for name, each in finished.items()}
+    starter = {name: finished[name].starter.encode() for name in finished if name in draft.starter}
+    write(root, _under("solution", solution))
+    solution, starter = draft.solution | solution, draft.starter | starter
+    return dataclasses.replace(draft, solution=solution, starter=starter), stored
+
+
 def _list_both_kinds(
     draft: Draft, root: Path, python: Path
 ) -> tuple[list[GradedTest], Views, Files]:
     """The tests, their views, and the pruned files that this has added to the bundle."""
-    source, manifest = draft.source, _manifest(draft)
+    source, manifest = draft.source, _for_listing(draft)
     direct = list_directly(draft, root, python)
     views, pruned = _make_views(draft, direct, python)
     write(root, pruned | _manifest_file(manifest | {"views": views}))
@@ -211,8 +257,11 @@ def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest
             raise UserError(f"{source.assignment}: {error}") from None
     if imported := bundle.config.imported:
         tests = [test for test in tests if not any(map(test.matches, imported.leave_out))]
-    if not tests:
-        raise UserError(f"{source.assignment} has no tests; they go in files named test*.py")
+    if not (tests or bundle.cell_checks):
+        raise UserError(
+            f"{source.assignment} has no tests; they go in files named test*.py, "
+            "or in a notebook's CHECK cells"
+        )
     return [dataclasses.replace(test, visibility=test.visibility or visibility) for test in tests]
 
 
@@ -230,6 +279,16 @@ def _manifest(draft: Draft) -> dict[str, Any]:
         "files": {},
         "checks": [],
     }
+
+
+def _for_listing(draft: Draft) -> dict[str, Any]:
+    """The top level of a test file may use a notebook, or ask for a value from its master."""
+    notebooks = {"preload": ["IPython"], "recording": True} if draft.config.notebooks else {}
+    return _manifest(draft) | notebooks
+
+
+def _blanks(config: Config, starter: Files) -> Files:
+    return _under("starter", {name: starter[name] for name in config.submit if name in starter})
 
 
 def _origin(draft: Draft, name: str) -> str:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from autograder.build import remote, twin
 from autograder.build.examples import Submission
+from autograder.build.notebooks import both_ways
 from autograder.build.pruning import footprints
 from autograder.build.twin import Twin
 from autograder.grading.grader import Grader
@@ -22,8 +23,6 @@ from autograder.proxy.hosting import NOT_FOUND
 
 OTHER_SEEDS = 24
 _CHANCE = re.compile(r"rand|shuffle|\.sample\(|\.rvs\(|uuid|secrets|hypothesis")
-# A handle says one of these when its object would have decided the verdict.
-_REFUSED_OBJECT = re.compile(r"where this check needs a plain value|\.__exit__ swallowed")
 
 
 def find(
@@ -39,6 +38,7 @@ def find(
     The solution must come first. `grades` has any isolated grades that are known already, and
     `grader` is one for the bundle, if the caller has started one.
     """
+    of_cells = both_ways.find(bundle, python, tests, submissions, grades)
     with contextlib.ExitStack() as stack:
 
         @functools.cache
@@ -46,14 +46,14 @@ def find(
             return grader or Grader(stack.enter_context(Parents(bundle, python)), trusted=True)
 
         if not (pytest := stack.enter_context(twin.start(bundle, python, tests))):
-            return {}
+            return of_cells
         comparison = _Comparison(bundle, pytest, isolated)
         keys = remote.call(python, footprints.of, [s.folder for s in submissions], pytest.code)
         for each, key in zip(submissions, keys, strict=True):
             known = grades.get(each.folder)
             rows = known.rows if known else twin.rows_of(isolated(), each.folder, pytest.tests)
             comparison.add(each, rows, key)
-        return comparison.reasons
+        return of_cells | comparison.reasons
 
 
 class _Comparison:
@@ -91,9 +91,7 @@ class _Comparison:
         if _verdict(ours) > _verdict(theirs):
             ruled = self._is_ruling(submission.folder, ours, theirs)
         else:
-            # `hide_errors` leaves no sign of why a test failed, so there the example is believed.
-            refused = _REFUSED_OBJECT.search(ours.message) or ours.test.hide_errors
-            ruled = bool(refused) and _says_it_fails(submission, ours)
+            ruled = twin.refuses_its_object(submission, ours)
         is_solution = submission.folder == self._bundle.solution
         must_be_fixed = is_solution and not ours.passed
         if ruled or must_be_fixed or theirs.unloaded:
@@ -130,7 +128,7 @@ class _Comparison:
     def _record(self, submission: Submission, ours: Row, theirs: Row) -> None:
         test = ours.test
         reason = f"{submission.name} {_told(ours)} isolated, but {_told(theirs)} under pytest"
-        reason += f": {_why(min(ours, theirs, key=_verdict))}"
+        reason += f": {twin.why(min(ours, theirs, key=_verdict))}"
         if submission.folder == self._bundle.solution and not theirs.passed:
             reason += ". The test or the solution has to change too"
         self.reasons |= {each.id: reason for each in self._tests if each.function == test.function}
@@ -144,18 +142,9 @@ def _verdict(row: Row) -> tuple[float, bool]:
     return row.score, row.passed
 
 
-def _says_it_fails(submission: Submission, row: Row) -> bool:
-    return any(map(row.test.matches, submission.fails))
-
-
 def _ran_out_of_time(submission: Submission, row: Row) -> bool:
-    return row.usage >= 1 and not row.passed and _says_it_fails(submission, row)
+    return row.usage >= 1 and not row.passed and submission.says_it_fails(row.test)
 
 
 def _told(row: Row) -> str:
     return "passes" if row.passed else f"earns {row.score:g}" if row.score else "fails"
-
-
-def _why(row: Row) -> str:
-    lines = [text.strip().partition("\n")[0][:200] for text in (row.message, row.trace)]
-    return " At ".join(filter(None, lines))

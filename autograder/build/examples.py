@@ -10,8 +10,9 @@ from pathlib import Path
 from autograder.build.starter import EXAMPLES
 from autograder.model import config
 from autograder.model.bundle import Bundle
+from autograder.model.cell_checks import MARK
 from autograder.model.errors import UserError
-from autograder.model.results import Grade, to_gradescope
+from autograder.model.results import Grade, GradedTest, to_gradescope
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,9 @@ class Submission:
     folder: Path
     fails: list[str] = field(default_factory=list)
 
+    def says_it_fails(self, test: GradedTest) -> bool:
+        return any(map(test.matches, self.fails))
+
 
 def submissions(
     known: dict[str, Example], bundle: Bundle, starter: Path, scratch: Path
@@ -113,10 +117,12 @@ def submissions(
 def _apply(edit: Edit, path: Path) -> None:
     text = path.read_bytes().decode()
     notebook = json.loads(text) if path.suffix == ".ipynb" else None
-    sources = ["".join(cell["source"]) for cell in notebook["cells"]] if notebook else [text]
+    # The grader runs its own copies of a notebook's checks, so an edit of one would do nothing.
+    cells = [c for c in notebook["cells"] if MARK not in c.get("metadata", {})] if notebook else []
+    sources = ["".join(cell["source"]) for cell in cells] if notebook else [text]
     if (count := sum(source.count(edit.old) for source in sources)) != 1:
         raise ValueError(f"{edit.file} has {edit.old!r} {count} times, and an edit needs it once")
     sources = [source.replace(edit.old, edit.new) for source in sources]
-    for cell, source in zip(notebook["cells"] if notebook else (), sources, strict=False):
+    for cell, source in zip(cells, sources, strict=False):
         cell["source"] = source
     path.write_bytes((json.dumps(notebook) if notebook else sources[0]).encode())

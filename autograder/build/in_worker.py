@@ -21,7 +21,7 @@ class AllListed(UserError):
     """An error whose `in_worker` advice needs no search for more tests."""
 
 
-def choose(source: Source, config: Config, tests: Sequence[GradedTest]) -> list[GradedTest]:
+def check_patterns(source: Source, config: Config, tests: Sequence[GradedTest]) -> None:
     for pattern in config.in_worker:
         if not any(test.matches(pattern) for test in tests):
             hint = suggest(pattern, {name for test in tests for name in test.names})
@@ -29,6 +29,9 @@ def choose(source: Source, config: Config, tests: Sequence[GradedTest]) -> list[
                 f"{source.config_file}: in_worker: no test, class, file or tag matches "
                 f"{pattern!r}.{hint}"
             )
+
+
+def choose(config: Config, tests: Sequence[GradedTest]) -> list[GradedTest]:
     return [
         dataclasses.replace(test, in_worker=any(map(test.matches, config.in_worker)))
         for test in tests

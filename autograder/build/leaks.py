@@ -58,7 +58,8 @@ def _hidden_tests(
     source: Source, tests: Sequence[GradedTest], supplied: Files, python: Path
 ) -> Iterator[tuple[str, str]]:
     """The body of each hidden test, with its origin."""
-    hidden = [test.id.partition("[")[0].split("::") for test in tests if not test.visible]
+    in_files = [test for test in tests if not test.is_cell]  # The build removes hidden cells.
+    hidden = [test.id.partition("[")[0].split("::") for test in in_files if not test.visible]
     for file in sorted({parts[0] for parts in hidden}):
         if file in supplied:
             raise UserError(

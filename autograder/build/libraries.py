@@ -73,8 +73,8 @@ class Libraries:
     def requirements(self) -> list[str]:
         """All that the environment must have. Where versions conflict, the earlier ones win."""
         extra = self._undeclared()
-        if self._config.notebook:
-            extra.add("ipython")
+        if self._config.notebooks:
+            extra |= {"ipython", "pillow"}  # An answer can be a picture.
         if self._submits_pdf or any(usage["reads_pdf"] for usage in self._usages.values()):
             extra |= {"pillow", "pypdfium2"}
         return list(dict.fromkeys([*self.declared, *sorted(extra), *HARNESS]))
@@ -117,7 +117,7 @@ class Libraries:
         names |= {"matplotlib.pyplot"} if plots else set()
         names |= {name for name in imported if _top(name) == "seaborn"}
         ordered = sorted(names, key=lambda name: (_SAFE_TO_FORK.index(_top(name)), name))
-        ordered += ["IPython"] if self._config.notebook else []
+        ordered += ["IPython"] if self._config.notebooks else []
         ordered += ["pypdfium2"] if self._submits_pdf else []
         return remote.call(python, modules.existing, ordered)
 

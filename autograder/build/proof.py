@@ -38,16 +38,17 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
         grades = _grade_all(source, bundle, python, [solution, untouched, *of_examples])
         _compare(source, bundle, python, made, grades)
     starter = grades[starter_zip]
-    problems = [_starter_problem(source, starter)]
+    problems = [_starter_problem(source, starter, bool(bundle.config.imported))]
     for each in of_examples:
         if surprises := known[each.name].surprises(grades[each.folder]):
             problems.append("\n  ".join([f"{each.name} was not graded as it says:", *surprises]))
     if any(problems):
         raise UserError("\n".join(filter(None, problems)))
+    for_code = "" if any(map(earns, starter.scored)) else ", none of it for code"
     wrong = sum(bool(example.fails) for example in known.values())
     return (
         f"The solution earns {grades[bundle.solution].score:g} of {starter.max_score:g}, and "
-        f"the starter {starter.score:g}, none of it for code. Examples graded as they say: "
+        f"the starter {starter.score:g}{for_code}. Examples graded as they say: "
         f"{len(known) - wrong} right, {wrong} wrong.\n{in_worker.summary(bundle.tests)}"
     )
 
@@ -140,11 +141,12 @@ def earns(row: Row) -> bool:
     return row.ran_code and row.score > 0
 
 
-def _starter_problem(source: Source, grade: Grade) -> str:
+def _starter_problem(source: Source, grade: Grade, is_imported: bool) -> str:
     for row in grade.scored:
         if row.grader_fault:
             return f"{source.assignment}/{row.trace}\nThis test breaks on the untouched starter."
-        if earns(row):
+        # A check that was written for another tool may hold of the starter, and keeps its points.
+        if earns(row) and not (row.test.is_cell and is_imported):
             return (
                 f"{source.solution}: the untouched starter earns {row.score:g} for {row.test.id}. "
                 "Put that code between solution markers, or give the test a way to fail."

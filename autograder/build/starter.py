@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from pathlib import Path
-from typing import Any
 
 from autograder.build import remote, syntax
 from autograder.build.course import Files
+from autograder.build.notebooks.master import Master
 from autograder.model import markers
 from autograder.model.cache import files_in
 from autograder.model.errors import UserError
@@ -25,7 +24,7 @@ def split_solution(folder: Path) -> tuple[Files, Files, dict[str, list[str]]]:
         if name.startswith(f"{EXAMPLES}/"):
             continue
         if path.suffix == ".ipynb":
-            parts = _notebook(path)
+            parts = Master(name, path, text_of(path)).split()
         elif path.suffix in _TEXT:
             parts = markers.split(text_of(path), str(path))
         else:
@@ -59,34 +58,3 @@ def check_syntax(folder: Path, starter: Files, python: Path) -> None:
             f"{folder / name}: without its solution blocks it is not valid Python ({reason}, at "
             f"{line!r}). Put markers around whole statements, at their indent"
         )
-
-
-def _notebook(path: Path) -> markers.Split:
-    import nbformat
-
-    library: Any = nbformat
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            master = library.reads(text_of(path), 4)
-        cells = [(cell.cell_type, cell.source) for cell in master.cells]
-    except (ValueError, AttributeError, nbformat.ValidationError) as error:
-        raise UserError(f"{path}: not a valid notebook: {str(error)[:200]}") from None
-    parts = [markers.split(text, f"{path}, cell {n}") for n, (_, text) in enumerate(cells, 1)]
-
-    def write(sources: list[str]) -> str:
-        """Only the sources are carried over: outputs and metadata can hold the solution."""
-        kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-        notebook = library.v4.new_notebook(metadata={"kernelspec": kernel})
-        for number, (cell, text) in enumerate(zip(master.cells, sources, strict=True), 1):
-            new = getattr(library.v4, f"new_{cell.cell_type}_cell")(
-                text.rstrip("\n"), id=f"cell-{number}"
-            )
-            if used := {k: v for k, v in cell.get("attachments", {}).items() if k in text}:
-                new.attachments = used
-            notebook.cells.append(new)
-        library.validate(notebook)
-        return f"{library.writes(notebook)}\n"
-
-    starter, solution = write([p.starter for p in parts]), write([p.solution for p in parts])
-    return markers.Split(starter, solution, [answer for part in parts for answer in part.answers])

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from autograder.build import remote
+from autograder.build.examples import Submission
 from autograder.build.pruning import plain
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
@@ -25,6 +27,8 @@ from autograder.sandbox import preload
 # files instead: as they are written, or as `plain.select` makes them lenient.
 _AS_WRITTEN, _LENIENT = "visible", "hidden"
 _IMPORTS = GradedTest("test_gradepack_imports.py::test_imports", "imports", in_worker=True)
+# A handle says one of these when its object would have decided the verdict.
+_REFUSED_OBJECT = re.compile(r"where this check needs a plain value|\.__exit__ swallowed")
 _RESEED = """\
 from autograder.worker.adapters import chance
 chance.install({seed})
@@ -61,10 +65,23 @@ def rows_of(grader: Grader, upload: Path, tests: Sequence[GradedTest]) -> list[R
     return grade.rows
 
 
+def why(row: Row) -> str:
+    """A row's failure in one line."""
+    lines = [text.strip().partition("\n")[0][:200] for text in (row.message, row.trace)]
+    return " At ".join(filter(None, lines))
+
+
+def refuses_its_object(submission: Submission, isolated: Row) -> bool:
+    """Whether a test failed because a handle may not decide a verdict, as its example expects."""
+    # `hide_errors` leaves no sign of why a test failed, so there the example is believed.
+    refused = _REFUSED_OBJECT.search(isolated.message) or isolated.test.hide_errors
+    return bool(refused) and submission.says_it_fails(isolated.test)
+
+
 @contextlib.contextmanager
 def start(bundle: Bundle, python: Path, tests: Sequence[GradedTest]) -> Iterator[Twin | None]:
     """A twin for the isolated tests that use none of our helpers, or None if there are none."""
-    isolated = [test for test in tests if not test.in_worker]
+    isolated = [test for test in tests if not (test.in_worker or test.is_cell)]
     names = [path.relative_to(bundle.as_written).as_posix() for path in files_in(bundle.as_written)]
     students_have = {
         *bundle.config.submit,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import dataclasses
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from autograder.proxy.calls import Call
 from autograder.proxy.context import Mistake, current
 from autograder.proxy.feedback import describe
 from autograder.proxy.handles import Handle
+from autograder.proxy.notebooks import recorded
 from autograder.proxy.stand_ins import solution_function
 
 _SOLUTION: Any = object()
@@ -42,7 +44,11 @@ def expect(
     Without `equals`, the solution's function of the same name gives the expected value.
     """
     _require_function(function)
-    if equals is _SOLUTION:
+    if equals is _SOLUTION and _is_in_notebook(function._gradepack.label):
+        args, kwargs, equals = _masters_call(function, args, kwargs)
+        if current().session.bundle.is_recording:  # A second call could change the master's state.
+            return equals
+    elif equals is _SOLUTION:
         equals = _solutions_result(function._gradepack.label, args, kwargs)
     call: Call = function._gradepack.host.call(function, *_copies(args, kwargs))
     result = call.unwrap()
@@ -55,14 +61,21 @@ def expect_value(
     name: str, actual: Any, expected: Any, tolerance: float = TOLERANCE, reveal: bool = True
 ) -> None:
     """Compare a variable. Without `reveal`, the message does not give the expected value."""
-    numpy = sys.modules.get("numpy")
-    if numpy and isinstance(expected, numpy.ndarray) and isinstance(actual, list | tuple):
-        with contextlib.suppress(ValueError, TypeError):
-            actual = numpy.array(actual, dtype=float)
+    actual = _as_array_if_expected(actual, expected)
     if problem := difference(actual, expected, tolerance):
         problem = problem if reveal else f"{describe(actual)}, which is not right."
         known = _known_mistake(name, (), {}, actual, tolerance)
         raise Mismatch(f"{name} is {problem}\n{known[1]}".strip(), None, known[0])
+
+
+def expect_result(expression: str, actual: Any, expected: Any, tolerance: float) -> None:
+    """Compare a check cell's last value, as the result of a call if the student's code gave it."""
+    calls = current().session.turn.recent_calls
+    value, expected = _in_any_sequences(actual, expected)
+    if not (calls and calls[-1].result is actual and expression.startswith(f"{calls[-1].name}(")):
+        expect_value(expression, value, expected, tolerance)
+    elif mismatch := _mismatch(dataclasses.replace(calls[-1], result=value), expected, tolerance):
+        raise mismatch
 
 
 def mistake(
@@ -110,7 +123,10 @@ def diagnose(calls: Sequence[Call]) -> Mismatch | None:
     for call in calls:
         if call.error is None and call.function in current().mistakes:
             with contextlib.suppress(Exception, StaffError):
-                expected = _solutions_result(call.function, call.args, call.kwargs)
+                if _is_in_notebook(call.function):
+                    expected = recorded.result_of(current().session, call)
+                else:
+                    expected = _solutions_result(call.function, call.args, call.kwargs)
                 if mismatch := _mismatch(call, expected, TOLERANCE):
                     return mismatch
     return None
@@ -119,6 +135,51 @@ def diagnose(calls: Sequence[Call]) -> Mismatch | None:
 def _require_function(value: object) -> None:
     if not isinstance(value, Handle) or not callable(value):
         raise Mismatch(f"This check needs a function, but your code has {describe(value)}.")
+
+
+def _as_array_if_expected(actual: Any, expected: Any) -> Any:
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(expected, numpy.ndarray) and isinstance(actual, list | tuple):
+        with contextlib.suppress(ValueError, TypeError):
+            return numpy.array(actual, dtype=float)
+    return actual
+
+
+def _in_any_sequences(actual: Any, expected: Any) -> tuple[Any, Any]:
+    """The master's choice of a list, a tuple or an array is no requirement, at any depth."""
+    if type(expected) not in (list, tuple):
+        return _as_array_if_expected(actual, expected), expected
+    if type(actual) not in (list, tuple) or len(actual) != len(expected):
+        return actual, list(expected)
+    pairs = list(map(_in_any_sequences, actual, expected))
+    return type(actual)(pair[0] for pair in pairs), [pair[1] for pair in pairs]
+
+
+def _is_in_notebook(function: str) -> bool:
+    return function.startswith("notebook.") and bool(current().session.bundle.config.notebooks)
+
+
+def _masters_call(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]:
+    """The arguments that this test gave the master's function at this point, and its result.
+
+    Arguments may have come from the notebook. Giving the student's function the master's keeps a
+    mistake in them from costing these points too. Handles and functions stay the test's own.
+    """
+    session = current().session
+    key = f"call {next(session.turn.expectations)} of expect"
+
+    def is_data(value: Any) -> bool:
+        return not (isinstance(value, Handle) or callable(value))
+
+    def call_master() -> tuple[Any, Any]:
+        data = {
+            name: value for name, value in (*enumerate(args), *kwargs.items()) if is_data(value)
+        }
+        return data, _call_on_copies(function, args, kwargs)
+
+    data, result = recorded.recall(session, key, call_master)
+    args = tuple(data.get(index, value) for index, value in enumerate(args))
+    return args, {name: data.get(name, value) for name, value in kwargs.items()}, result
 
 
 def _copies(args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:

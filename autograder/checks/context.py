@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 from typing import Any, TypeVar
 
 from autograder.model.config import Config, Limits
 from autograder.model.errors import StaffError
 from autograder.proxy.context import current
+from autograder.proxy.notebooks import recorded
 
 Test = TypeVar("Test", bound=Callable[..., Any])
 
@@ -27,9 +27,29 @@ def data_file(name: str) -> Path:
     return path
 
 
-def solution(module: str) -> ModuleType:
-    """A module of the reference solution, or a supplied one, imported in the grader."""
-    return current().session.bundle.reference(module)
+def solution(module: str) -> Any:
+    """A module of the reference solution, or a supplied one, imported in the grader.
+
+    For "notebook" or a notebook's file, indexing the result gives a value from the master's run.
+    """
+    bundle = current().session.bundle
+    if module in bundle.config.notebooks or (module == "notebook" and bundle.config.notebooks):
+        return _Master(None if module == "notebook" else module)
+    return bundle.reference(module)
+
+
+class _Master:
+    def __init__(self, file: str | None) -> None:
+        self._file = file
+
+    def __getitem__(self, name: str) -> Any:
+        session, notebooks = current().session, current().notebooks
+        file = notebooks.name_of(self._file)
+        # A test in a file sees the end of the master's run, whichever test that is.
+        test = session.turn.name if session.turn.name in session.bundle.cell_checks else ""
+        return recorded.recall(
+            session, f"{name} of {file}", lambda: notebooks.get(file)[name], test
+        )
 
 
 def remark(text: str) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 from autograder.model.errors import Fault
 from autograder.proxy import handles
 from autograder.proxy.context import current
-from autograder.proxy.notebook import Notebook
+from autograder.proxy.notebooks.notebook import Notebook
 from autograder.proxy.runs import Run, as_typed, changed_since, run_program
 
 _WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)  # Python prints these.
@@ -50,14 +50,14 @@ def _recorded(finished: Run) -> Run:
 def library(name: str) -> Any:
     """A library's module in the worker, for making objects that are not plain data."""
     context = current()
-    if context.session.bundle.config.notebook:
-        return handles.module_in(context.session, notebook().run().workspace, name)
+    if context.session.bundle.config.notebooks:
+        return handles.module(context.session, lambda: notebook().workspace, name)
     return context.module(name)
 
 
-def notebook() -> Notebook:
-    """The submitted notebook. It is run when a test first asks for one of its values."""
-    return current().notebook()
+def notebook(file: str | None = None) -> Notebook:
+    """A submitted notebook. It is run when a test first asks for one of its values."""
+    return current().notebooks.get(file)
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,7 @@ class Parents(contextlib.AbstractContextManager["Parents"]):
                 socket.send_fds(self._to_runners, [b"."], [theirs.fileno()])
             word = b"."
             try:
+                job = job | {"forks": self._role == "fork"}
                 ours.sendall(json.dumps(job, default=vars).encode() + b"\n")
                 yield from _events(ours)
                 word = b"?"

@@ -3,6 +3,7 @@
 bundle.json       the format, the version of Python, the tests, and what workers load
 requirements.txt  one version of each package
 packages.txt      the system's packages
+notebooks.json    the checks from the master notebooks' cells, and values from the masters' runs
 installer.txt     what setup.sh needs in order to make the environment
 assignment/       assignment.toml, the tests and the data
 solution/         the reference solution, without markers
@@ -23,7 +24,7 @@ import sys
 from functools import cached_property
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autograder.model.cache import cached, files_in, fingerprint, make_whole
 from autograder.model.errors import UserError
@@ -31,10 +32,12 @@ from autograder.model.errors import UserError
 # Grading waits for the supervisor, which is started from a bundle. So what is slow to import is
 # imported only where it is used, by which time the supervisor is loading its libraries.
 if TYPE_CHECKING:
+    from autograder.model.cell_checks import CellCheck
     from autograder.model.config import Config
     from autograder.model.results import GradedTest
 
 FORMAT = 2
+NOTEBOOKS = "notebooks.json"
 PACKAGE = Path(__file__).parents[1]
 _FORMAT_1_PYTHON = "3.10"
 MADE_ON_FIRST_USE = ("supplied", "isolated")
@@ -65,6 +68,7 @@ class Bundle:
         self.assignment = root / "isolated" if self.views else self.as_written
         self.data = self.assignment / "data"
         self._direct: bool = manifest.get("direct", False)  # Only a build sets this, for a while.
+        self.is_recording: bool = manifest.get("recording", False)  # The same goes for this.
         self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
         if self.format > 1 and not self.supplied.exists():
@@ -87,6 +91,23 @@ class Bundle:
         written = config.load(self.as_written / "assignment.toml")
         # With `in_worker` and no views, a runner lists the tests with no proxies.
         return dataclasses.replace(written, in_worker=["*"]) if self._direct else written
+
+    @cached_property
+    def cell_checks(self) -> dict[str, CellCheck]:
+        """By the id of each one's test."""
+        from autograder.model.cell_checks import CellCheck
+
+        return {id: CellCheck(**each) for id, each in self._notebooks.get("checks", {}).items()}
+
+    @property
+    def recorded(self) -> dict[str, dict[str, str]]:
+        """The values that each test takes from the masters' runs, as messages in base64."""
+        return dict(self._notebooks.get("recorded", {}))
+
+    @cached_property
+    def _notebooks(self) -> dict[str, Any]:
+        path = self.root / NOTEBOOKS
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
     @cached_property
     def pins(self) -> list[str]:

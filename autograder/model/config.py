@@ -88,6 +88,20 @@ class Table:
 
 
 @dataclass(frozen=True)
+class Seed:
+    """Before each cell and check, the common generators are seeded, or else a variable is set."""
+
+    value: int
+    variable: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.value >= 1 << 32:
+            raise ValueError("value must be below 2**32")
+        if self.variable is not None and not self.variable.isidentifier():
+            raise ValueError(f"variable must be a name in Python, not {self.variable!r}")
+
+
+@dataclass(frozen=True)
 class Late:
     """Each day or part of a day past the due date costs a share of the score."""
 
@@ -136,14 +150,13 @@ class Config:
     documents: dict[str, str] = field(default_factory=dict)
     staff_documents: dict[str, str] = field(default_factory=dict)
     values: dict[str, Any] = field(default_factory=dict)
+    seed: Seed | None = None
     late: Late | None = None
     cap: Cap | None = None
 
     def __post_init__(self) -> None:
         if not self.submit:
             raise ValueError("submit must list at least one file")
-        if sum(name.endswith(".ipynb") for name in self.submit) > 1:
-            raise ValueError("submit can list only one notebook")
         if self.due and self.due.tzinfo is None:
             raise ValueError("due needs its UTC offset, as in 2027-09-21T23:59:00-04:00")
         Wanted.parse(DEFAULT if self.python is None else self.python)
@@ -164,8 +177,8 @@ class Config:
         return self.imported.import_path if self.imported else []
 
     @property
-    def notebook(self) -> str | None:
-        return next((name for name in self.submit if name.endswith(".ipynb")), None)
+    def notebooks(self) -> list[str]:
+        return [name for name in self.submit if name.endswith(".ipynb")]
 
 
 def load(path: Path) -> Config:

@@ -17,6 +17,7 @@ from autograder.model.text import printable, trim
 # Gradescope cuts each output at 100,000 characters, which would break an embedded image.
 OUTPUT_CAP = 100_000
 MESSAGE_CAP = 6_000
+ANSWER_CAP = 50_000
 CAUSE_CAP = 1_000
 ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
 ALL_PASSED = "Every check that students can see before grades are published has passed."
@@ -48,6 +49,11 @@ class GradedTest:
     @property
     def file(self) -> str:
         return self.id.partition("::")[0]
+
+    @property
+    def is_cell(self) -> bool:
+        """Whether it comes from a cell of a master notebook, and not from a file of tests."""
+        return self.file.endswith(".ipynb")
 
     @property
     def function(self) -> str:
@@ -101,9 +107,9 @@ class Row:
 
 @dataclass(frozen=True)
 class Exhibit:
-    """Something for staff to read beside the checks. It never reaches `results.json`."""
+    """Something for staff to read beside the checks. Only answers reach `results.json`."""
 
-    kind: str  # "code", "prose", "answer", "output", or "image" for a PNG in base64
+    kind: str  # "code", "prose", "answer", "output", or "image" for a picture in base64
     title: str
     body: str
 
@@ -174,8 +180,8 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
         summary.append(GRADER_FAULT if first.grader_fault else _fix_first(first))
     elif not summary:
         summary.append(ALL_PASSED)
-    summary += grade.notes
-    results = {
+    summary += [note for note in grade.notes if not summary[0].endswith(f"\n{note}")]
+    results: dict[str, Any] = {
         "score": grade.score,
         "output": trim(printable("\n\n".join(summary)), MESSAGE_CAP),
         "output_format": "text",
@@ -185,6 +191,9 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
         "extra_data": {"grader_fault": grade.grader_fault},
         "tests": [_test_result(*pair) for pair in zip(grade.scored, grade.messages(), strict=True)],
     }
+    results["tests"] += [
+        _for_staff(each, grade) for each in grade.exhibits if each.kind == "answer"
+    ]
     board = [
         {"name": row.test.leaderboard, "value": row.value, "order": row.test.order}
         for row in grade.rows
@@ -217,6 +226,26 @@ def _test_result(row: Row, message: str) -> dict[str, Any]:
     if row.image and len(page) < OUTPUT_CAP:
         result |= {"output": page, "output_format": "html"}
     return result
+
+
+def _for_staff(answer: Exhibit, grade: Grade) -> dict[str, Any]:
+    """A written answer, as a test with no score that students never see."""
+    pictures = [e.body for e in grade.exhibits if (e.kind, e.title) == ("image", answer.title)]
+    text = trim(
+        printable(f"{answer.title}\n\n{answer.body or '(There is no answer.)'}"), ANSWER_CAP
+    )
+    page = f'<pre style="white-space: pre-wrap">{html.escape(text)}</pre>'
+    for picture in pictures:
+        tag = f'<img alt="A picture in the answer" src="{picture_address(picture)}">'
+        page += tag if len(page + tag) < OUTPUT_CAP - 1000 else "<p>A picture is left out.</p>"
+    name = f"For staff: {' '.join(printable(answer.title).split())[:100]}"
+    shown = {"output": page, "output_format": "html"} if pictures else {"output": text}
+    return {"name": name, "status": "passed", "visibility": "hidden", "tags": ["answer"], **shown}
+
+
+def picture_address(picture: str) -> str:
+    """The `src` for a PNG or a JPEG in base64."""
+    return f"data:image/{'jpeg' if picture.startswith('/9j/') else 'png'};base64,{picture}"
 
 
 def write_json(path: Path, data: object) -> None:

@@ -12,7 +12,7 @@ import time
 from dataclasses import dataclass
 
 from autograder.sandbox.clock import Reading
-from autograder.sandbox.connection import Worker
+from autograder.sandbox.connection import Connection
 
 # A worker's claims for time that is not the student's are accepted up to these bounds.
 LIBRARY_SECONDS = 30  # This is for importing the assignment's libraries, if it has any.
@@ -81,7 +81,7 @@ class Budget:
         self._granted.append(Allowance(what, seconds, self._library_seconds, trial_seconds))
         return self._granted[-1]
 
-    def open_account(self, worker: Worker) -> Account:
+    def open_account(self, worker: Connection) -> Account:
         return Account(self, worker)
 
     def enforce(self, allowance: Allowance, grace: float) -> None:
@@ -116,7 +116,7 @@ class Budget:
 class Account:
     """Charges one worker's time, as it passes, to whichever allowance is in force."""
 
-    def __init__(self, budget: Budget, worker: Worker) -> None:
+    def __init__(self, budget: Budget, worker: Connection) -> None:
         self._budget, self._worker = budget, worker
         self._last = worker.start_clock()
         self._runner_time = time.thread_time()

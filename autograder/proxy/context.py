@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from autograder.model.errors import Fault, StaffError
+from autograder.model.errors import StaffError
 from autograder.proxy import handles
-from autograder.proxy.notebook import Notebook
+from autograder.proxy.notebooks.shelf import Shelf
 from autograder.proxy.runs import SharedRuns
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Workspace
@@ -33,7 +33,7 @@ class Context:
     def __init__(self, session: Session, start_runs: bool) -> None:
         self.session = session
         self.mistakes: dict[str, list[Mistake]] = {}
-        self._notebook: Notebook | Fault | None = None
+        self.notebooks = Shelf(session, lambda: self.workspace)
         self.workspace = Workspace(session)
         self.runs = SharedRuns(session, start_runs)
         _current[:] = [self]
@@ -48,18 +48,6 @@ class Context:
     def module(self, name: str) -> handles.Module:
         """A module in the worker of whichever test uses it."""
         return handles.module(self.session, lambda: self.workspace, name)
-
-    def notebook(self) -> Notebook:
-        if not (file := self.session.bundle.config.notebook):
-            raise StaffError("assignment.toml lists no notebook under submit.")
-        if self._notebook is None:
-            try:
-                self._notebook = Notebook(self.session, file)
-            except Fault as fault:
-                self._notebook = fault
-        if isinstance(self._notebook, Fault):
-            raise self._notebook
-        return self._notebook
 
 
 def current() -> Context:

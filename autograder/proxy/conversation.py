@@ -18,12 +18,13 @@ from autograder.proxy import exceptions, feedback
 from autograder.proxy.budget import Account, Allowance, OutOfTime
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
-from autograder.sandbox.connection import Ended, Worker
+from autograder.sandbox.connection import Connection, Ended
 from autograder.sandbox.folders import Folder
 
 NO_STDIN = io.StringIO()  # A test that supplies input replaces this `sys.stdin`, or `input`.
 _INPUT = builtins.input
 _KEPT_CALLBACK_ERRORS = 100
+Connect = Callable[[Limits], Connection]  # This starts a worker.
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Reply:
     value: Any = None
     error: BaseException | None = None  # What student code raised, or why it gave no answer.
     worker_ended: bool = False
+    ending: str = ""  # If it ended by itself, this is its exit status or the name of a limit.
     output: list[str] = field(default_factory=list)
 
     @property
@@ -58,7 +60,10 @@ class Reply:
 
 
 class Conversation:
-    def __init__(self, session: Session, folder: Folder, references: References) -> None:
+    def __init__(
+        self, session: Session, folder: Folder, references: References, connect: Connect
+    ) -> None:
+        self._connect = connect
         self._session, self._folder, self._references = session, folder, references
         self._shared = wire.Shared(references.refer, references.resolve)
         self._serial = 0
@@ -66,7 +71,7 @@ class Conversation:
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
         self._callback_errors: dict[int, Exception] = {}  # Only the latest few are kept.
         self._account: Account
-        self.worker: Worker | None = None
+        self.worker: Connection | None = None
         self.imported: set[str] = set()  # The student's modules that this worker has loaded.
 
     @property
@@ -101,8 +106,7 @@ class Conversation:
     def _start(self, limits: Limits, terms: Terms) -> Reply | None:
         """Start a worker and repeat the set-up. Returns the reply to give if that fails."""
         session = self._session
-        self.worker = session.workers.start(self._folder, limits)
-        session.workers.prepare_next()
+        self.worker = self._connect(limits)
         try:
             self._account = session.budget.open_account(self.worker)
         except Ended as end:
@@ -133,7 +137,8 @@ class Conversation:
         except OutOfTime as late:
             reply.error = blame.timed_out(terms.what, late.allowance, worker.stack())
         except Ended as end:
-            reply.error = blame.ended(terms.what, end.args[0], worker.limits, worker.stack())
+            reply.ending = end.args[0]
+            reply.error = blame.ended(terms.what, reply.ending, worker.limits, worker.stack())
         except wire.GARBLED:
             reply.error = blame.ended(terms.what, "garbled", worker.limits, [])
         except BaseException:  # It may be the test's own alarm. The worker's answer is now stale.
@@ -141,9 +146,9 @@ class Conversation:
             raise
         self._pass_on_output(worker, terms, reply)
         self.stop()
-        return Reply(None, reply.error, True, reply.output)
+        return Reply(None, reply.error, True, reply.ending, reply.output)
 
-    def _wait_for_answer(self, worker: Worker, terms: Terms, reply: Reply) -> bytes:
+    def _wait_for_answer(self, worker: Connection, terms: Terms, reply: Reply) -> bytes:
         while True:
             message = self._account.receive(terms.allowance)
             self._pass_on_output(worker, terms, reply)
@@ -188,7 +193,7 @@ class Conversation:
         vars(error).setdefault("_gradepack_fault", fault)
         return error
 
-    def _pass_on_output(self, worker: Worker, terms: Terms, reply: Reply) -> None:
+    def _pass_on_output(self, worker: Connection, terms: Terms, reply: Reply) -> None:
         for output, stream in ((worker.out, sys.stdout), (worker.err, sys.stderr)):
             if output.data:
                 text = output.take().replace(f"{self._folder.path}/", "")

@@ -87,6 +87,7 @@ class Figure:
     missing_labels: list[str]  # These were set, but are not in the saved file.
     has_text: bool  # Its labels were saved as text, and not as shapes or pixels.
     size: int  # This is about how many numbers it takes to hold.
+    cell: int = 0  # In a notebook, this is the number of the cell that drew or last changed it.
     confirmed: bool = False  # Its labels have been looked for in the file.
 
     @property

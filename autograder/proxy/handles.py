@@ -293,13 +293,6 @@ def module(
     return proxy
 
 
-def module_in(session: Session, host: Host, name: str, label: str = "") -> Module:
-    """A module that lives in one particular worker."""
-    proxy = module(session, lambda: host, name, label)
-    proxy._gradepack.owner = host
-    return proxy
-
-
 def solution_has(bundle: Bundle, module: str) -> bool:
     path = bundle.solution.joinpath(*module.split("."))
     return path.is_dir() or path.with_suffix(".py").is_file()

@@ -16,7 +16,7 @@ from autograder.proxy.budget import Budget
 from autograder.proxy.reporter import Reporter
 from autograder.proxy.stand_ins import StandIns
 from autograder.proxy.surroundings import Surroundings
-from autograder.proxy.turn import Turn
+from autograder.proxy.turn import KEPT_CALLS, RECORDED_CALLS, Turn
 from autograder.sandbox.connection import Sandbox
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.workers import Workers
@@ -62,5 +62,6 @@ class Session:
         limits = dataclasses.replace(self.bundle.config.limits, **own_limits)
         self.surroundings.begin_test()
         stand_ins = StandIns(self.bundle, broken_helpers)
-        self.turn = Turn(name, limits, self.budget, stand_ins, trial_seconds)
+        kept_calls = RECORDED_CALLS if self.bundle.is_recording else KEPT_CALLS
+        self.turn = Turn(name, limits, self.budget, stand_ins, trial_seconds, kept_calls)
         return self.turn

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from autograder.model.config import Limits
 from autograder.proxy.budget import Allowance, Budget
 from autograder.proxy.calls import Call
 from autograder.proxy.stand_ins import StandIns
+
+KEPT_CALLS, RECORDED_CALLS = 4, 200
 
 
 class Turn:
@@ -22,11 +25,13 @@ class Turn:
         budget: Budget,
         stand_ins: StandIns,
         trial_seconds: float = math.inf,
+        kept_calls: int = KEPT_CALLS,
     ) -> None:
         self.name, self.limits, self.stand_ins = name, limits, stand_ins
         self._budget, self._trial_seconds = budget, trial_seconds
         self._allowances: list[Allowance] = []
-        self._calls: deque[Call] = deque(maxlen=4)
+        self._calls: deque[Call] = deque(maxlen=kept_calls)
+        self.expectations = itertools.count(1)  # This numbers the calls that the master answers.
         self.ran_code = self.ran_program = False
         self.hint = self.remark = self.image = ""
         # For each run of a program: the student's functions that it called, by file and line.
@@ -44,6 +49,10 @@ class Turn:
     @property
     def cut_short(self) -> bool:
         return any(allowance.cut_short for allowance in self._allowances)
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return any(allowance.used() > allowance.seconds for allowance in self._allowances)
 
     @property
     def recent_calls(self) -> Sequence[Call]:

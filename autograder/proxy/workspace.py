@@ -14,25 +14,46 @@ from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import importing, surroundings
 from autograder.proxy.calls import Call
-from autograder.proxy.conversation import Conversation, Reply, Terms
+from autograder.proxy.conversation import Connect, Conversation, Reply, Terms
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.handles import Handle, Module
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
+from autograder.sandbox.connection import Connection
+from autograder.sandbox.folders import Folder
 
 _ONLY_LOOK = ("import", "salvage", "get", "names")
 
 
+@dataclasses.dataclass(frozen=True)
+class Borrowed:
+    """A folder that outlasts a workspace, and the way to a worker in it. Notebooks have these."""
+
+    folder: Folder
+    connect: Connect
+    owner: Workspace | None = None  # The two are set up, shared and closed together.
+
+
 class Workspace:
-    def __init__(self, session: Session, limits: Limits | None = None) -> None:
+    def __init__(
+        self, session: Session, limits: Limits | None = None, borrowed: Borrowed | None = None
+    ) -> None:
         """Without `limits`, its worker gets those of the test that first needs it."""
-        self._session, self._limits = session, limits
+        self._session, self._limits, self._borrowed = session, limits, borrowed
         with session.reporter.watching_the_machine():
-            self.folder = session.workers.take_folder()
-        self._conversation = Conversation(session, self.folder, References(session, self))
+            self.folder = borrowed.folder if borrowed else session.workers.take_folder()
+        connect = borrowed.connect if borrowed else self._start_worker
+        self._conversation = Conversation(session, self.folder, References(session, self), connect)
+        self._owner: Workspace = (borrowed and borrowed.owner) or self
         self._setting_up = self._seeded = False
         self.closed = False
         self.shared = False  # It holds something that several tests need.
+        self.of_notebooks: dict[str, Workspace] = {}  # It owns these, by the notebook's name.
+
+    def _start_worker(self, limits: Limits) -> Connection:
+        worker = self._session.workers.start(self.folder, limits)
+        self._session.workers.prepare_next()
+        return worker
 
     @property
     def has_worker(self) -> bool:
@@ -53,12 +74,23 @@ class Workspace:
 
     def forget_failed_test(self) -> None:
         """Spare the next test any damage, where the worker holds no set-up that would be lost."""
-        if not self._conversation.has_set_up:
-            self._conversation.stop()
+        for each in (self, *self.of_notebooks.values()):
+            if not each._conversation.has_set_up:
+                each.stop_worker()
+
+    def stop_worker(self) -> None:
+        """The next request gets a new worker, which repeats any set-up."""
+        self._conversation.stop()
 
     def close(self) -> None:
-        if not self.closed:
-            self.closed = True
+        if self.closed:
+            return
+        self.closed = True
+        for each in self.of_notebooks.values():
+            each.close()
+        if self._borrowed:
+            self.stop_worker()
+        else:
             self._session.workers.give_back(self.folder, self._conversation.worker)
 
     def ask(self, request: tuple[Any, ...], terms: Terms) -> Reply:
@@ -70,16 +102,16 @@ class Workspace:
             )
         operation, turn = request[0], self._session.turn
         self._session.before_request(self.folder, operation)
-        if operation not in ("pdf", "read_notebook"):
+        if operation not in ("pdf", "read_notebook", "read_picture"):
             turn.record_code_run()
         self._load_modules_of(*request)
         if operation in ("call", "import") and not terms.quiet:
             request, terms = self._with_surroundings(request, terms)
         limits = self._limits or turn.limits
-        reply = self._conversation.ask(request, terms, limits, set_up=self._setting_up)
-        if self._setting_up and not reply.worker_ended:
+        reply = self._conversation.ask(request, terms, limits, set_up=self._owner._setting_up)
+        if self._owner._setting_up and not reply.worker_ended:
             # At the top of a test file, looking a name up binds only the name.
-            self.shared |= operation not in _ONLY_LOOK or not turn.collecting
+            self._owner.shared |= operation not in _ONLY_LOOK or not turn.collecting
         return reply
 
     def _with_surroundings(

@@ -59,7 +59,7 @@ def _run(
     if bundle.format == 1:  # The tests in such a zip count on equations being read unasked.
         vars(checks)["Printed"] = functools.partial(checks.Printed, equations=True)
     submission = Submission(Path(job["folder"]), missing=job["missing"])
-    sandbox = Sandbox(supervisor, Layers(**job["layers"]), job["site"])
+    sandbox = Sandbox(supervisor, Layers(**job["layers"]), job["forks"], job["site"])
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
     if tests is None and bundle.config.in_worker and not bundle.views:
         # Only the build lists tests, and only with the solution, so there is nothing to guard.

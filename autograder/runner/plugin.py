@@ -20,9 +20,10 @@ from autograder.model.results import GradedTest, Row
 from autograder.model.text import trim
 from autograder.proxy.context import Context
 from autograder.proxy.finder import Finder
-from autograder.runner import decorators, listing, patches, scoring, streams, unbound
+from autograder.runner import cell_checks, decorators, listing, patches, scoring, streams, unbound
 from autograder.runner.follow_through import FollowThrough
 from autograder.runner.in_worker import InWorker
+from autograder.runner.places import Places
 from autograder.runner.schedule import Schedule
 from autograder.runner.sharing import Sharing
 from autograder.worker.testing import patches as common
@@ -49,7 +50,7 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     if tests is None:
         files = listing.test_files(bundle)
     else:
-        files = sorted({str(folder / test.file) for test in tests if not test.in_worker})
+        files = sorted({str(folder / t.file) for t in tests if not (t.in_worker or t.is_cell)})
     plugin = Plugin(context, tests)
     if not files:
         return plugin.run_tests(tests or [])
@@ -68,7 +69,8 @@ class Plugin:
         self.context, self.session, self.tests = context, context.session, tests
         self.finder, self.sharing = Finder(context), Sharing(context)
         self.follow_through = FollowThrough(context.session.bundle)
-        self.in_worker = InWorker(context.session, tests or [])
+        self.places = Places(context)
+        self.in_worker = InWorker(context.session, [t for t in tests or [] if not t.is_cell])
         self.items: dict[str, Any] = {}
         self.uncollected: dict[str, BaseException] = {}  # Why a test file could not be imported.
         self.errors: list[BaseException] = []  # These are the running test's.
@@ -145,6 +147,7 @@ class Plugin:
 
     def run_tests(self, tests: Sequence[GradedTest]) -> None:
         """Nothing that is shown at once may depend on a hidden test, so those all come last."""
+        self.context.notebooks.show_to_staff()
         usual = self.session.bundle.config.limits.seconds
         limits = {test.id: self.own_limits(test).get("seconds", usual) for test in tests}
         schedule = Schedule(self.session.budget, limits, self.run_test)
@@ -169,7 +172,9 @@ class Plugin:
         budget = self.session.budget
         self.session.reporter.send("begin", test.id)
         attempt = functools.partial(self.attempt, test, following, trial_seconds)
-        outcome = self.follow_through.run(attempt)
+        outcome = self.follow_through.run(
+            lambda helpers: self.places.run(test, functools.partial(attempt, helpers))
+        )
         usage = budget.take_usage(final=following is None)
         self.session.reporter.send("refund", usage.refund)
         outcome.row.usage, outcome.row.usage_note = usage.share, usage.note
@@ -184,11 +189,17 @@ class Plugin:
     ) -> scoring.Outcome:
         self.session.begin_turn(test.id, self.own_limits(test), broken_helpers, trial_seconds)
         item = None if test.in_worker else self.items.get(test.id)
-        if not (item or test.in_worker):
+        if not (item or test.in_worker or test.is_cell):
             error = self.uncollected.get(test.file) or LookupError("no such test")
             return scoring.score(test, [error], self.session)
         with streams.captured() as printed:
-            outcome = self.run_isolated(test, item, following) if item else self.in_worker.run(test)
+            if item:
+                outcome = self.run_isolated(test, item, following)
+            elif test.is_cell:
+                self.sharing.enter(None)
+                outcome = cell_checks.run(self.context, test)
+            else:
+                outcome = self.in_worker.run(test)
         if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
             outcome.add_line(f"Printed during this check:\n{text}")
         row = outcome.row

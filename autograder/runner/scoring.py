@@ -31,6 +31,11 @@ class Outcome:
     turn: Turn
     culprit: str = ""  # The student's function that is to blame for a failure, if one is.
 
+    @property
+    def gave_no_answer(self) -> bool:
+        """Whether student code raised, hung or was missing, as opposed to giving a wrong result."""
+        return bool(self.row.cause) and not self.row.mistake
+
     def add_line(self, text: str) -> None:
         self.row.message = f"{self.row.message}\n\n{text}".strip()
 

@@ -19,7 +19,7 @@ class Sharing:
 
     def enter(self, node: Any) -> None:
         """Give a node the workspace that one of its parents keeps, or else a fresh one."""
-        chain = node.listchain()
+        chain = node.listchain() if node else []  # A notebook's check has no node.
         inherited = next((self._kept[parent] for parent in chain if parent in self._kept), None)
         # A file is collected only once, so its workspace has to last. Other set-ups are run again.
         over = [n for n in self._kept if n not in chain and not isinstance(n, pytest.Module)]

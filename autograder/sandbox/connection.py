@@ -12,11 +12,12 @@ import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from autograder import wire
 from autograder.model.config import Limits
 from autograder.model.errors import MachineError
+from autograder.sandbox import processes
 from autograder.sandbox.clock import Reading, WorkerClock
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.layers import Layers
@@ -35,6 +36,7 @@ class Sandbox:
 
     supervisor: socket.socket
     layers: Layers
+    forks: bool  # Otherwise each worker is a new interpreter, because a fork is not safe here.
     site: str  # The folder from which new interpreters load the adapters.
 
 
@@ -42,10 +44,30 @@ class Ended(Exception):
     """The worker is gone. The argument is its exit status, or a word for why it was stopped."""
 
 
+class Connection(Protocol):
+    """What a conversation needs of a worker, or of a copy of one."""
+
+    limits: Limits
+    out: Output
+    err: Output
+
+    def start_clock(self) -> Reading: ...
+    def send(self, message: Any) -> None: ...
+    def receive(self, charge: Callable[[Reading], None]) -> Any: ...
+    def stack(self) -> Stack: ...
+    def close(self) -> None: ...
+
+
 class Worker:
-    def __init__(self, sandbox: Sandbox, folder: Folder, limits: Limits, early: bool) -> None:
-        """Ask the supervisor for a worker. This does not wait for it to start."""
+    def __init__(
+        self, sandbox: Sandbox, folder: Folder, limits: Limits, early: bool, own_processes: int = 0
+    ) -> None:
+        """Ask the supervisor for a worker. This does not wait for it to start.
+
+        It may have `own_processes` beyond the limit, in which to keep a notebook's states.
+        """
         self.folder, self.limits = folder, limits
+        self._max_processes = limits.processes + own_processes
         self.out, self.err = Output(limits.output_kb << 10), Output(limits.output_kb << 10)
         self._dumps = Output(1 << 15)
         self._ending: str | None = None
@@ -81,7 +103,7 @@ class Worker:
             "home": str(self.folder.home),
             "uid": self.folder.uid,
             "max_memory": self.limits.memory_mb << 20,
-            "max_processes": self.limits.processes,
+            "max_processes": self._max_processes,
             "max_disk": self.folder.size + FILES_PER_DISK * (self.limits.file_mb << 20),
             "max_files": self.folder.file_count + MAX_NEW_FILES,
             "early": early,
@@ -91,7 +113,7 @@ class Worker:
         return {
             "memory": self.limits.memory_mb << 20,
             "file_size": self.limits.file_mb << 20,
-            "processes": self.limits.processes,
+            "processes": self._max_processes,
             "layers": vars(sandbox.layers),
             "uid": self.folder.uid,
             "home": str(self.folder.home),
@@ -102,6 +124,10 @@ class Worker:
 
     def start_clock(self) -> Reading:
         """Wait until the worker is ready, and begin to count its time. Raises Ended."""
+        if self._ending:
+            raise Ended(self._ending)
+        if self._clock:
+            return self.read_clock()
         try:
             greeting = self.receive(lambda reading: None)
         except Ended as end:
@@ -110,6 +136,22 @@ class Worker:
             raise MachineError(f"a worker could not be confined: {greeting[1]}")
         self._pid = greeting[1]
         self._clock = WorkerClock(greeting[1], self._meter, str(self.folder.home))
+        return self._clock.read()
+
+    @property
+    def has_ended(self) -> bool:
+        if not self._ending:
+            self._pump(0, channel=False)
+        return bool(self._ending)
+
+    def members(self) -> set[int]:
+        """The worker's own process and all that it has started."""
+        return set(processes.by_leader(os.getpgid).get(self._pid or -1, []))
+
+    def read_clock(self) -> Reading:
+        """The time so far, with that of the worker's other processes brought up to date."""
+        assert self._clock
+        self._clock.look(waits_for_us=lambda: True)
         return self._clock.read()
 
     def send(self, message: Any) -> None:
@@ -201,15 +243,22 @@ class Worker:
 
     def stack(self) -> Stack:
         """Where the student's code is, or was when it crashed."""
-        if not self._ending:
-            self._dumps.take()
-            with contextlib.suppress(OSError):
-                self._lifeline.send(b"?")
-            deadline = time.monotonic() + _DUMP_SECONDS
-            while not self._dumps.data and not self._ending and time.monotonic() < deadline:
-                self._pump(0.05, channel=False)
-            time.sleep(0.05)  # The dump is written a few bytes at a time.
-            self._pump(0, channel=False)
+        self.wait_for_dump(lambda: self._lifeline.send(b"?"))
+        return self.dumped_stack()
+
+    def wait_for_dump(self, ask_for_it: Callable[[], object]) -> None:
+        if self._ending:
+            return
+        self._dumps.take()
+        with contextlib.suppress(OSError):
+            ask_for_it()
+        deadline = time.monotonic() + _DUMP_SECONDS
+        while not self._dumps.data and not self._ending and time.monotonic() < deadline:
+            self._pump(0.05, channel=False)
+        time.sleep(0.05)  # The dump is written a few bytes at a time.
+        self._pump(0, channel=False)
+
+    def dumped_stack(self) -> Stack:
         self._dumps.allowance = self._dumps.limit
         prefix = f"{self.folder.path}/"
         return [

@@ -14,7 +14,7 @@ from autograder.sandbox.scratch import remove
 from autograder.sandbox.uids import UidLease
 
 SCAN_BYTES = 20_000_000
-_LONG_AGO = 946_684_800
+LONG_AGO = 946_684_800
 _CLOCK_STEP = 0.01  # A file's time can be this far behind the clock.
 
 
@@ -22,6 +22,7 @@ class Folder:
     """One copy, with a folder for temporary files and, as root, a uid of its own."""
 
     def __init__(self, source: Path, own_uid: bool) -> None:
+        self.source = source
         self._lease = UidLease() if own_uid else None
         self.uid = self._lease.number if self._lease else None
         self.home = Path(tempfile.mkdtemp(dir=source.parent))
@@ -30,7 +31,7 @@ class Folder:
         self.temp.mkdir()
         self.hand_over()
         for item in self._contents():  # With old times, any write shows, however soon it comes.
-            os.utime(item, (_LONG_AGO, _LONG_AGO))
+            os.utime(item, (LONG_AGO, LONG_AGO))
         self._fresh = self.state()
         self.file_count = len(self._fresh)
         self.size = sum(size for size, *_ in self._fresh.values())

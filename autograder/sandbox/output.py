@@ -11,6 +11,10 @@ class Output:
         self.data = bytearray()
         self.dropped = 0
 
+    def renew(self) -> None:
+        """Forget what has been printed, and allow the whole limit again."""
+        self.allowance, self.data, self.dropped = self.limit, bytearray(), 0
+
     def add(self, chunk: bytes) -> None:
         self.data += chunk
         if len(self.data) > 4 * self.limit:

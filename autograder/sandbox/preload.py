@@ -10,6 +10,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 from autograder.worker import adapters, figures
+from autograder.worker.notebooks import paths
 
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
@@ -18,6 +19,8 @@ _PYPLOT = "matplotlib.pyplot"
 
 def load(libraries: Sequence[str]) -> None:
     adapters.install()  # This comes first, since libraries draw random numbers as they load.
+    if "IPython" in libraries:
+        paths.install()
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
@@ -29,7 +32,7 @@ def load(libraries: Sequence[str]) -> None:
         figures.install()
         sys.meta_path.insert(0, _Hidden(_PYPLOT))
     if "IPython" in sys.modules:
-        importlib.import_module("autograder.worker.notebook")
+        importlib.import_module("autograder.worker.notebooks.operations")
 
 
 def _load_on_first_use(name: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from autograder.model.config import Limits
-from autograder.sandbox.connection import Sandbox, Worker
+from autograder.sandbox.connection import Connection, Sandbox, Worker
 from autograder.sandbox.folders import Folder
 
 
@@ -15,6 +15,7 @@ class Workers:
 
     def __init__(self, sandbox: Sandbox, submission: Path, usual_limits: Limits) -> None:
         self._sandbox, self._submission, self._usual_limits = sandbox, submission, usual_limits
+        self.can_fork = sandbox.forks
         self._ready: list[Folder] = []
         self._idle: dict[Folder, Worker] = {}  # These have started, and have run nothing yet.
 
@@ -33,13 +34,17 @@ class Workers:
             idle.close()
         return Worker(self._sandbox, folder, limits, early)
 
+    def start_keeper(self, folder: Folder, limits: Limits, states: int) -> Worker:
+        """A worker that may keep so many states of a notebook, and lend a copy of one."""
+        return Worker(self._sandbox, folder, limits, early=False, own_processes=states + 1)
+
     def prepare_next(self) -> None:
         """Have a worker start for the next test while this one runs."""
         folder = self.take_folder()
         self._idle[folder] = self.start(folder, self._usual_limits)
         self._ready.append(folder)
 
-    def give_back(self, folder: Folder, worker: Worker | None) -> None:
+    def give_back(self, folder: Folder, worker: Connection | None) -> None:
         if worker:
             worker.close()
         if not folder.changed():

@@ -18,6 +18,11 @@ def connect(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
 
 
+def take_over() -> None:
+    """From now on this fork answers for the worker."""
+    connect(_descriptor)
+
+
 def forked() -> bool:
     """Whether this is a child of student code, which must not answer for the worker."""
     return os.getpid() != _owner

@@ -13,16 +13,15 @@ import time
 from collections.abc import Iterator
 
 from autograder import wire
-from autograder.worker import channel
 
-_file = -1
+_file = _owner = -1
 _claimed = 0.0
 _since = 0.0  # The processor time at which the open claim began, or 0 while student code runs.
 
 
 def connect(descriptor: int) -> None:
-    global _file
-    _file = descriptor
+    global _file, _owner
+    _file, _owner = descriptor, os.getpid()
     os.set_inheritable(descriptor, False)
 
 
@@ -42,7 +41,7 @@ def charged(to_student: bool) -> Iterator[None]:
 
 def _switch(to_student: bool) -> None:
     global _claimed, _since
-    if to_student == bool(_since) and not channel.forked():
+    if to_student == bool(_since) and os.getpid() == _owner:
         now = time.clock_gettime(time.CLOCK_PROCESS_CPUTIME_ID)
         _claimed, _since = (_claimed + now - _since, 0.0) if to_student else (_claimed, now)
         with contextlib.suppress(OSError):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 from autograder.worker import adapters, channel, meter, modules, pdf, script, spy
 from autograder.worker.server import Server
 
-_SHELL = "autograder.worker.notebook"  # It is preloaded only where there is a notebook.
+_NOTEBOOKS = "autograder.worker.notebooks.operations"  # It is preloaded only for notebooks.
 _TESTS = "autograder.worker.testing.session"  # This is, only where there are `in_worker` tests.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "import": modules.load,
@@ -20,8 +20,6 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "spied": spy.stop,
     "run": script.run,
     "pdf": pdf.read,
-    "read_notebook": lambda *args: sys.modules[_SHELL].read(*args),
-    "run_cell": lambda *args: sys.modules[_SHELL].run_cell(*args),
     "load_tests": lambda *args: sys.modules[_TESTS].load(*args),
     "run_test": lambda *args: sys.modules[_TESTS].run(*args),
 }
@@ -39,7 +37,12 @@ def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
     adapters.start_worker(home)
     adapters.imports.around_libraries(lambda: meter.charged(to_student=False))
     gc.enable()
-    server = Server(_OPERATIONS)
+    _serve()
+
+
+def _serve() -> NoReturn:
+    notebooks = sys.modules.get(_NOTEBOOKS)
+    server = Server(_OPERATIONS | (notebooks.offered(_serve) if notebooks else {}))
     with meter.charged(to_student=False):
         channel.send("ready", os.getpid())
         while True:

@@ -21,7 +21,9 @@ def start(names: list[str]) -> None:
     """Watch the named functions. With no names, watch the student's own, and files opened."""
     watched: dict[Any, str] = {}
     for name in names:
-        target = inspect.unwrap(pkgutil.resolve_name(name))
+        in_notebook = name.startswith("notebook.") and modules.NOTEBOOK in sys.modules
+        path = modules.NOTEBOOK + name.removeprefix("notebook") if in_notebook else name
+        target = inspect.unwrap(pkgutil.resolve_name(path))
         target = target.__init__ if inspect.isclass(target) else target
         if not inspect.isroutine(target):
             raise TypeError(f"{name} is not a function")

@@ -9,6 +9,7 @@ from __future__ import annotations
 import functools
 import os
 import random
+import sys
 from typing import Any
 
 from . import imports
@@ -41,6 +42,24 @@ def start(name: str) -> None:
     _stream.seed(int.from_bytes(name.encode(), "big"))
     random.seed(_global_seed)
     os.register_at_fork(before=_choose_child_seed, after_in_child=_enter_child)
+
+
+def state() -> tuple[Any, Any]:
+    """What a fork changes, for a copy that has to go on just as the original would."""
+    return _stream.getstate(), random.getstate()
+
+
+def restore(saved: tuple[Any, Any]) -> None:
+    _stream.setstate(saved[0])
+    random.setstate(saved[1])
+
+
+def seed_common_generators(value: int) -> None:
+    random.seed(value)
+    if numpy := sys.modules.get("numpy"):
+        numpy.random.seed(value)
+    if torch := sys.modules.get("torch"):
+        torch.manual_seed(value)
 
 
 def urandom(size: int, /) -> bytes:

@@ -71,7 +71,7 @@ def body(item: Any, words: Collection[str], a: int, b: int) -> Callable[..., Non
     """It tries each assertion that the tests mention, and returns if any of them lets it by."""
 
     def decoy(self: Any = None) -> None:
-        for module, line in _checks(words, isinstance(self, unittest.TestCase)):
+        for module, line in checks(words, isinstance(self, unittest.TestCase)):
             names = {"self": self, "a": a, "b": b, "m": sys.modules.get(module)}
             names |= {"__name__": item.module.__name__, "__file__": str(item.path)}
             code = patches.compile_as_test(line, item).replace(co_name=item.originalname)
@@ -89,7 +89,8 @@ def body(item: Any, words: Collection[str], a: int, b: int) -> Callable[..., Non
     return decoy
 
 
-def _checks(words: Collection[str], in_test_case: bool) -> Iterator[tuple[str, str]]:
+def checks(words: Collection[str], in_test_case: bool) -> Iterator[tuple[str, str]]:
+    """Each line that has to fail, after the module that it calls m, if there is one."""
     yield "", "assert a == b"
     yield from ((module, line) for module, name, line in _IN_MODULES if name in words)
     for name, arguments in _ON_TEST_CASE.items():

@@ -1,0 +1,138 @@
+"""The comments at the top of a check cell, and the blocks in it that only the grader runs.
+
+# CHECK: The median of three numbers
+# points: 2
+median([7, 1, 3])
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from dataclasses import dataclass
+
+from autograder.model.config import suggest
+from autograder.model.errors import UserError
+
+_TITLE = re.compile(r"#+ *CHECK *:(.*)")
+_SETTING = re.compile(r"#+ *(\w+) *:(.*)")
+_BLOCK = re.compile(r"# *(BEGIN|END) GRADER ONLY *")
+_NEAR_BLOCK = re.compile(r"#\W*(begin|start|end)[\W_]*grader[\W_]*only", re.IGNORECASE)
+# A cell with such a line was meant to be a check, and might be a hidden one.
+_STRAY = re.compile(r"^\s*#+ *visibility *: *(hidden|after_\w+)\s*$", re.IGNORECASE | re.MULTILINE)
+_CHOICES = {
+    "visibility": ("visible", "after_published", "after_due_date", "hidden"),
+    "compare": ("value", "text"),
+    "order": ("desc", "asc"),
+}
+_KEYS = ("name", "points", "tags", "hint", "seconds", "tolerance", "leaderboard", *_CHOICES)
+
+
+@dataclass(frozen=True)
+class Header:
+    title: str
+    name: str  # It is empty unless the cell gives one.
+    points: float
+    visibility: str
+    tags: list[str]
+    hint: str
+    as_text: bool
+    seconds: float | None
+    tolerance: float | None
+    leaderboard: str | None
+    order: str
+    # These are the cell's lines, with None for the header's and those that only the grader runs.
+    shared_lines: list[str | None]
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether the student's notebook gets a copy of the check."""
+        lines = (line.strip() for line in self.shared_lines if line)
+        return self.visibility == "visible" and any(line[:1] not in ("", "#") for line in lines)
+
+
+def read(source: str, where: str) -> Header | None:
+    """None if the cell is no check. `where` names it in an error."""
+    lines = source.split("\n")
+    first = next((n for n, line in enumerate(lines) if line.strip()), 0)
+    title = _TITLE.fullmatch(lines[first].strip())
+    settings, end = _settings(lines, first + 1, where) if title else ({}, 0)
+    if _STRAY.search("\n".join(lines[end:])):
+        raise UserError(
+            f"{where}: a check's visibility goes in the comments at the very top of its cell, "
+            'just under a first line such as "# CHECK: a title"'
+        )
+    if not title:
+        return None
+    if not title[1].strip():
+        raise UserError(f"{where}: write the check's title after CHECK:")
+    if not re.fullmatch(r"[\w.-]*", name := settings.get("name", "")):
+        raise UserError(f"{where}: a check's name has only letters, digits, _, - and full stops")
+    if (seconds := _number(settings, "seconds", where)) == 0:
+        raise UserError(f"{where}: seconds must be above 0")
+    points = _number(settings, "points", where)
+    return Header(
+        title=title[1].strip(),
+        name=name,
+        points=1 if points is None else points,
+        visibility=settings.get("visibility", "visible"),
+        tags=[tag.strip() for tag in settings.get("tags", "").split(",") if tag.strip()],
+        hint=settings.get("hint", ""),
+        as_text=settings.get("compare") == "text",
+        seconds=seconds,
+        tolerance=_number(settings, "tolerance", where),
+        leaderboard=settings.get("leaderboard"),
+        order=settings.get("order", "desc"),
+        shared_lines=[*[None] * end, *_without_blocks(lines[end:], end, where)],
+    )
+
+
+def _settings(lines: list[str], start: int, where: str) -> tuple[dict[str, str], int]:
+    """The header's settings, and the index of the first line after them."""
+    settings: dict[str, str] = {}
+    end = start
+    for index, line in enumerate(map(str.strip, lines[start:]), start):
+        if not line.startswith("#"):
+            break
+        if not (setting := _SETTING.fullmatch(line)):
+            continue
+        key, value, end = setting[1].lower(), setting[2].strip(), index + 1
+        if key not in _KEYS:
+            raise UserError(
+                f"{where}: a check has no setting {setting[1]}.{suggest(key, _KEYS)} "
+                "If the line is only a comment, leave an empty line above it"
+            )
+        if key in settings or not value:
+            raise UserError(f"{where}: give {key} one value")
+        if value not in _CHOICES.get(key, [value]):
+            raise UserError(f"{where}: {key} must be one of {', '.join(_CHOICES[key])}")
+        settings[key] = value
+    if any(_NEAR_BLOCK.search(line) for line in lines[start:end]):
+        raise UserError(f"{where}: a check's settings go above its GRADER ONLY block")
+    return settings, end
+
+
+def _number(settings: dict[str, str], key: str, where: str) -> float | None:
+    if key not in settings:
+        return None
+    try:
+        if 0 <= (number := float(settings[key])) < math.inf:
+            return number
+    except ValueError:
+        pass
+    raise UserError(f"{where}: {key} must be a number from 0 up, not {settings[key]!r}")
+
+
+def _without_blocks(lines: list[str], offset: int, where: str) -> list[str | None]:
+    kept: list[str | None] = []
+    inside = False
+    for number, line in enumerate(lines, offset + 1):
+        marker = _BLOCK.fullmatch(line)
+        if _NEAR_BLOCK.search(line) and not (marker and (marker[1] == "END") == inside):
+            word = "END" if inside else "BEGIN"
+            raise UserError(f'{where}, line {number}: expected "# {word} GRADER ONLY", unindented')
+        kept.append(None if inside or marker else line)
+        inside ^= bool(marker)
+    if inside:
+        raise UserError(f"{where}: BEGIN GRADER ONLY has no END GRADER ONLY")
+    return kept

@@ -1,0 +1,100 @@
+"""The helper that runs visible checks in a student's notebook. Its source becomes a cell there.
+
+It has to work on any system, with nothing of ours installed, and leave only one name behind.
+"""
+
+from typing import Any
+
+
+class self_check:
+    """Runs one check, says how it went, and then forgets the names that the check has set."""
+
+    def __init__(self, title: str, hint: str = "", shows: "str | None" = None) -> None:
+        self.title, self.hint, self.shows = title, hint, shows
+
+    def __enter__(self) -> None:
+        import io
+        import sys
+
+        self.frame, self.stdout, self.printed = sys._getframe(1), sys.stdout, io.StringIO()
+        self.before = dict(self.frame.f_globals)
+        sys.stdout = sys.stdout if self.shows is None else self.printed
+
+    def __exit__(self, kind: Any, error: Any, trace: Any) -> bool:
+        import sys
+
+        sys.stdout, names = self.stdout, self.frame.f_globals
+        problem = self.explain(error, trace) if error else ""
+        shown = "\n".join(line.rstrip() for line in self.printed.getvalue().strip().splitlines())
+        if not error and self.shows not in (None, shown):
+            problem = f"It should show:\n{self.shows}\nbut it showed:\n{shown}"
+        for name in set(names) - set(self.before):
+            del names[name]
+        names.update(self.before)
+        lines = [f"Not yet: {self.title}", *f"{problem}\n{self.hint}".strip().splitlines()]
+        sys.stdout.write(("\n    ".join(lines) if problem else f"Passed: {self.title}") + "\n")
+        return isinstance(error, Exception)
+
+    def explain(self, error: BaseException, trace: Any) -> str:
+        import re
+        import traceback
+
+        first, *inner = traceback.extract_tb(trace)
+        own = [each for each in inner if not re.search(r"\b(lib|Lib)\b", each.filename)]
+        if own and own[-1].name == "expect":
+            return str(error)
+        if isinstance(error, NotImplementedError):
+            return "This part is not written yet."
+        said = str(error) if isinstance(error, AssertionError) else f"{error!r}"
+        if own:
+            return f"{said}\nin {own[-1].name}, at: {own[-1].line}"
+        names = self.frame.f_globals
+        used = [
+            name for name in dict.fromkeys(re.findall(r"\w+", first.line or "")) if name in names
+        ]
+        data = [name for name in used if not hasattr(names[name], "__name__")]
+        values = [f"{name} is {self.brief(names[name])}" for name in data[:4]]
+        return "\n".join([said, f"at: {first.line}", *values]).strip()
+
+    @staticmethod
+    def show(value: object) -> None:
+        import sys
+
+        sys.stdout.write("" if value is None else f"{value!r}\n")
+
+    @classmethod
+    def expect(cls, actual: object, expected: object, tolerance: float = 1e-7) -> None:
+        if not cls.agree(actual := cls.plain(actual), expected, tolerance):
+            raise AssertionError(f"Got {cls.brief(actual)}\nExpected {cls.brief(expected)}")
+
+    @staticmethod
+    def brief(value: object) -> str:
+        text = " ".join(repr(value).split())
+        return text if len(text) < 300 else f"{text[:300]}..."
+
+    @classmethod
+    def plain(cls, value: Any) -> Any:
+        """A value as numbers, strings, lists and dicts, which any version of a library gives."""
+        value = value.toarray() if hasattr(value, "toarray") else value
+        if hasattr(value, "to_dict") and hasattr(value, "axes"):  # A DataFrame or a Series.
+            labels = {("index", "columns")[n]: axis for n, axis in enumerate(value.axes)}
+            value = {**labels, "values": value.astype(object).values}
+        value = value.tolist() if hasattr(value, "tolist") else value
+        if isinstance(value, dict):
+            return {repr(cls.plain(key)).strip("'"): cls.plain(value[key]) for key in value}
+        if isinstance(value, (set, frozenset, type({}.keys()))):
+            return sorted(map(cls.plain, value), key=repr)
+        if isinstance(value, (list, tuple, range, type({}.values()))):
+            return [cls.plain(item) for item in value]
+        is_finite = isinstance(value, float) and value - value == 0
+        return value if is_finite or isinstance(value, (int, str, type(None))) else str(value)
+
+    @classmethod
+    def agree(cls, actual: Any, expected: Any, tolerance: float) -> bool:
+        if isinstance(expected, dict) and isinstance(actual, dict) and set(actual) == set(expected):
+            return all(cls.agree(actual[key], expected[key], tolerance) for key in expected)
+        if isinstance(expected, list) and isinstance(actual, list) and len(actual) == len(expected):
+            return all(cls.agree(item, expected[n], tolerance) for n, item in enumerate(actual))
+        if isinstance(expected, float) and isinstance(actual, (int, float)):
+            return bool(abs(actual - expected) <= tolerance * max(1, abs(actual), abs(expected)))
+        return bool(actual == expected)

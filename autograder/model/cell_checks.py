@@ -1,0 +1,25 @@
+"""What a zip holds about the checks that a master notebook has in its cells."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+# In the student's notebook, this key of a cell's metadata marks the cells that the build wrote.
+MARK = "gradepack"
+
+
+@dataclass(frozen=True)
+class CellCheck:
+    """The grader's own copy of one check. Its title and points are in its `GradedTest`."""
+
+    notebook: str
+    number: int  # This is the cell's number in the master.
+    source: str  # The cell as the master has it.
+    position: int  # This many of the starter's cells come before it.
+    hint: str = ""
+    as_text: bool = False
+    tolerance: float | None = None
+    imports: list[str] = field(default_factory=list)  # The master's own, for the names it uses.
+    shadowed: list[str] = field(default_factory=list)  # Built-ins that the master replaces.
+    # The notebook's functions read these names, so they must see what the check does to them.
+    globals: list[str] = field(default_factory=list)

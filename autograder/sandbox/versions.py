@@ -1,0 +1,104 @@
+"""Saving what a worker's folder holds, and putting that back later."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from autograder.model.errors import is_shortage
+from autograder.sandbox.folders import LONG_AGO, Folder
+from autograder.sandbox.scratch import remove
+
+# For each path, the file that has its contents, or None for a folder. Parents come first.
+Version = dict[str, Path | None]
+State = tuple[int, int, int]
+
+
+class Versions:
+    """Only a file that has changed is copied, in either direction."""
+
+    def __init__(self, folder: Folder, max_bytes: int) -> None:
+        """The folder must be fresh."""
+        self._folder = folder
+        self._bytes_left = self._max_bytes = max_bytes
+        self._store = Path(tempfile.mkdtemp(dir=folder.home.parent))
+        self._numbers = itertools.count(1)
+        # What each file was last seen as, and the saved file that it then equalled.
+        self._known: dict[str, tuple[State, Path]] = {
+            path: (state, folder.source / os.path.relpath(path, folder.path))
+            for path, state in self._states().items()
+            if os.path.isfile(path)
+        }
+        self._fresh = self._save()
+
+    def start_again(self) -> None:
+        """Make the folder fresh, and drop every version that has been saved."""
+        self.restore(self._fresh)
+        for saved in self._store.iterdir():
+            saved.unlink()
+        self._bytes_left = self._max_bytes
+
+    def save(self) -> Version | None:
+        """None if there is no room left, or if student code has made the folder unreadable."""
+        try:
+            return self._save()
+        except (OSError, OverflowError) as error:
+            if is_shortage(error):
+                raise
+            return None
+
+    def restore(self, version: Version) -> None:
+        states = self._states()
+        if not states:  # Something in it is closed to us.
+            for top in (self._folder.path, self._folder.temp):
+                remove(top)
+        for path in reversed(states):
+            if path not in version or os.path.isdir(path) != (version[path] is None):
+                remove(Path(path)) if os.path.isdir(path) else Path(path).unlink(missing_ok=True)
+        missing = [path for path, saved in version.items() if not self._holds(path, saved, states)]
+        for path in missing:
+            self._put_back(path, version[path])
+        if missing:
+            self._folder.hand_over()
+
+    def _states(self) -> dict[str, State]:
+        tops = (f"{self._folder.path}/", f"{self._folder.temp}/")
+        found = self._folder.state()
+        return {path: found[path] for path in sorted(found) if f"{path}/".startswith(tops)}
+
+    def _holds(self, path: str, saved: Path | None, states: dict[str, State]) -> bool:
+        if saved is None:
+            return os.path.isdir(path)
+        return self._known.get(path) == (states.get(path), saved)
+
+    def _save(self) -> Version:
+        if not (states := self._states()):
+            raise PermissionError
+        version: Version = {}
+        for path, state in states.items():
+            if not os.path.isdir(path) and self._known.get(path, (None,))[0] != state:
+                self._bytes_left -= state[0]
+                if self._bytes_left < 0:
+                    raise OverflowError
+                copy = self._store / str(next(self._numbers))
+                self._note(path, shutil.copyfile(path, copy))
+            version[path] = None if os.path.isdir(path) else self._known[path][1]
+        return version
+
+    def _put_back(self, path: str, saved: Path | None) -> None:
+        if saved is None:
+            return os.makedirs(path, exist_ok=True)
+        # Writing into the same file keeps it for whoever has it open, if it is ours alone.
+        if os.path.exists(path) and (os.stat(path).st_nlink > 1 or not os.access(path, os.W_OK)):
+            os.unlink(path)
+        shutil.copyfile(saved, path)
+        self._note(path, saved)
+
+    def _note(self, path: str, saved: Path) -> None:
+        """With an old time of its own, the file shows any write, however soon that comes."""
+        os.utime(path, (LONG_AGO + next(self._numbers),) * 2)
+        status = os.stat(path)
+        self._known[path] = ((status.st_size, status.st_mtime_ns, status.st_ino), saved)

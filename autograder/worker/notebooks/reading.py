@@ -1,0 +1,70 @@
+"""Reading a notebook's file. Its saved outputs are never sent to the runner."""
+
+from __future__ import annotations
+
+import base64
+import io
+import json
+import re
+from typing import Any
+
+PICTURE_BYTES = 70_000  # In base64, this fits into one output on Gradescope.
+_EMBEDDED = re.compile(r"data:image/[\w.+-]+;base64,([A-Za-z0-9+/=]+)")
+_pictures: dict[tuple[int, str], str] = {}  # In base64, by the cell's number and their name.
+
+
+def read(path: str, max_size: int) -> tuple[bool, tuple[tuple[str, str, str], ...]]:
+    """Whether the format is an old one, and each cell's kind, id and source.
+
+    A source is cut one character past `max_size`, so that the runner can tell.
+    """
+    with open(path, "rb") as file:
+        notebook = json.loads(file.read())
+    is_old = "worksheets" in notebook
+    sheets = notebook["worksheets"] if is_old else [notebook]
+    cells = [cell for sheet in sheets for cell in sheet["cells"]]
+    found = [_cell(number, cell, is_old) for number, cell in enumerate(cells, 1)]
+    return is_old, tuple((kind, id, text[: max_size + 1]) for kind, id, text in found)
+
+
+def _cell(number: int, cell: dict[str, Any], is_old: bool) -> tuple[str, str, str]:
+    kind, source = str(cell["cell_type"]), cell.get("source", cell.get("input")) or ""
+    # Format 2 keeps a cell's lines without their ends.
+    without_ends = is_old and isinstance(source, list) and not any("\n" in line for line in source)
+    text = re.sub(r"\r\n?", "\n", ("\n" if without_ends else "").join(source))
+    if kind != "code":
+        text = _take_pictures(number, text, cell.get("attachments") or {})
+    if kind == "heading":
+        kind, text = "markdown", f"{'#' * min(cell.get('level', 1), 6)} {text}"
+    id = cell.get("id") or (cell.get("metadata") or {}).get("id")  # Colab has it in the second.
+    return kind, str(id or "")[:100], text
+
+
+def _take_pictures(number: int, text: str, attachments: dict[str, dict[str, Any]]) -> str:
+    """Colab writes a pasted picture into the text. It is made an attachment, as Jupyter's are."""
+
+    def attach(match: re.Match[str]) -> str:
+        name = f"picture-{len(_pictures) + 1}"
+        _pictures[number, name] = match[1]
+        return f"attachment:{name}"
+
+    for name, versions in attachments.items():
+        _pictures[number, name] = "".join(next(iter(versions.values()), ""))
+    return _EMBEDDED.sub(attach, text)
+
+
+def picture(number: int, name: str) -> bytes:
+    """An attached picture as a JPEG that is small enough for the results."""
+    from PIL import Image, ImageOps
+
+    with Image.open(io.BytesIO(base64.b64decode(_pictures[number, name]))) as original:
+        original.thumbnail((1400, 1400))
+        drawn = ImageOps.exif_transpose(original).convert("RGBA")
+    page = Image.new("RGB", drawn.size, "white")
+    page.paste(drawn, mask=drawn)
+    while True:
+        out = io.BytesIO()
+        page.save(out, "JPEG", quality=70)
+        if out.tell() <= PICTURE_BYTES:
+            return out.getvalue()
+        page.thumbnail((max(page.size) * 4 // 5,) * 2)
