@@ -52,7 +52,7 @@ class Places:
         return [
             (notebook, each)
             for notebook in self._shelf.opened
-            if (position := notebook.layout.last_use(notebook.visit.names)) is not None
+            if (position := notebook.layout.last_use(notebook.names_used)) is not None
             for each in notebook.places(position)
             if each != notebook.end
         ]

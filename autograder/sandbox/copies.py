@@ -35,22 +35,20 @@ class Copy:
             output.renew()
         worker.send((0, wire.dumps((("lend", position),))))
 
-    @property
-    def began(self) -> bool:
-        return bool(self._pid)
-
-    def start_clock(self) -> Reading:
-        """Wait until the copy is ready. Raises Ended."""
-        try:
+    def begin(self) -> bool:
+        """Wait until the copy is ready. If it never is, its worker is ended too."""
+        with contextlib.suppress(Ended, *wire.GARBLED):
             match self.receive(self._impatient()):
                 case ("ready", int(pid)):
                     self._pid = pid
-                    return self._worker.read_clock()
-        except (Ended, *wire.GARBLED):
-            pass
-        self.ending = self.ending or "garbled"
+                    return True
         self._worker.close()
-        raise Ended(self.ending)
+        return False
+
+    def start_clock(self) -> Reading:
+        if not self._pid:
+            raise Ended(self.ending or "garbled")
+        return self._worker.read_clock()
 
     def send(self, message: Any) -> None:
         self._worker.send(message)

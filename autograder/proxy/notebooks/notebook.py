@@ -167,9 +167,16 @@ class Notebook:
         found = self.layout.places(position_in_starter)
         return list(dict.fromkeys(bisect.bisect(numbers, each) for each in found))
 
+    @property
+    def names_used(self) -> set[str]:
+        """Those that the running test has looked up, or has called through its file's top level."""
+        called = (call.function.split(".") for call in self._session.turn.recent_calls)
+        own = {parts[1] for parts in called if parts[0] == "notebook" and parts[1:]}
+        return self.visit.names | (own if self.visit.copies else set())
+
     def could_differ(self, first: int, second: int) -> bool:
         """Whether a cell between two places sets a name that the running test could depend on."""
-        names = set(self.visit.names)
+        names = self.names_used
         for cell in reversed(self._to_run[: max(first, second)]):
             names |= cell.words if cell.sets & names else set()
         between = self._to_run[min(first, second) : max(first, second)]
@@ -181,7 +188,7 @@ class Notebook:
         forks = [copy for copy in visit.copies if copy.is_fork]
         if states and any(copy.ending == "memory" for copy in forks):
             states.be_frugal()
-        crowded = any(copy.ending in _CROWDED or not copy.began for copy in forks)
+        crowded = any(copy.ending in _CROWDED for copy in forks)
         return crowded or (code_failed and any(copy.lacks_threads for copy in forks))
 
     @property

@@ -61,11 +61,15 @@ class States:
         if rerun or position not in self._kept or not self._is_alive:
             self._reach(position, keep=not rerun)
         assert self._worker
-        if rerun or position not in self._kept:
-            worker, self._worker, self._kept = self._worker, None, {}
-            return Copy(worker, None)
-        self._versions.restore(self._kept[position].files)
-        return Copy(self._worker, position, self._kept[position].lacks_threads)
+        if not rerun and (kept := self._kept.get(position)):
+            self._versions.restore(kept.files)
+            if (copy := Copy(self._worker, position, kept.lacks_threads)).begin():
+                return copy
+            self._is_faulty = True
+            self._reach(position, keep=False)
+        copy, self._worker, self._kept = Copy(self._worker, None), None, {}
+        copy.begin()
+        return copy
 
     def be_frugal(self) -> None:
         self._is_frugal = True
@@ -82,7 +86,7 @@ class States:
 
     def _reach(self, target: int, keep: bool) -> None:
         """Run the notebook up to a position, from the top unless its worker is short of that."""
-        keep &= self._session.workers.can_fork
+        keep &= self._session.workers.can_fork and not self._is_faulty
         can_go_on = keep and self._is_alive and self._position in self._kept
         workspace = self._resume() if can_go_on and self._position < target else self._restart()
         while not self._run_on(workspace, target, keep):

@@ -1,0 +1,209 @@
+"""Checks that a master holds in its cells: for the instructor, the student and the grader."""
+
+import json
+import math
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from notebook_support import Built, add_master, answer, failed, notebook_bytes
+
+from autograder.build.notebooks import headers
+from autograder.build.notebooks.self_check import self_check
+from autograder.model.errors import UserError
+
+from support import contents, grade, write
+
+MASTER = [
+    "import numpy as np\nx = 'the student has this name too'",
+    answer("def mean(v):\n    return sum(v) / len(v)\ndef spread(v):\n    return max(v) - mean(v)"),
+    '# CHECK: a "value"\n# points: 2\nx = [1, 2, 4]\nmean(x)  # A remark.',
+    "# CHECK: several\n# tolerance: 1e-3\nmean([1, 2]), np.array([spread([1, 3]), np.nan])",
+    "# CHECK: assertion\n# hint: Divide.\ntext = '''a\nb'''\ngot = mean([2, 4])\n"
+    "assert np.isclose(got, len(text))",
+    "# CHECK: text\n# compare: text\nprint('is')\nmean([3, 3])",
+    "# CHECK: ignored value\nmean([1]);",
+    "# CHECK: relies on mean\ndef mean(v):\n    return 0\nassert spread([5]) == 5",
+    "# CHECK: secret\n# visibility: after_published\nmean([123456, 2])",
+    "# CHECK: in part\n# BEGIN GRADER ONLY\nfrom autograder.checks import spy\n"
+    "assert spy(['notebook.mean'], spread, [987])['notebook.mean']\n"
+    "# END GRADER ONLY\nmean([9, 7])",
+    "# CHECK: board\n# leaderboard: Mean\nmean([1, 4])",
+    "assert x.startswith('the student')",
+]
+IN_A_FILE = """
+from gradescope_utils.autograder_utils.decorators import weight
+from autograder.checks import expect, expect_value, mistake, notebook, solution
+
+@mistake("notebook.mean", "That is the sum.")
+def total(v):
+    return sum(v)
+
+@weight(1)
+def test_from_the_master():
+    expect_value("x", notebook()["x"], solution("notebook")["x"])
+    expect(notebook()["spread"], [2, 6])
+"""
+SUM = "def mean(v):\n    return sum(v)\ndef spread(v):\n    return max(v) - mean(v)"
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    files = {"assignment/a/test_more.py": IN_A_FILE}
+    return Built(tmp_path_factory.mktemp("cells"), MASTER, files=files)
+
+
+def as_a_student(work):
+    """Run the cells in a Python that has nothing of ours, and return what they print."""
+    code = "\n".join(each["source"] for each in work.cells)
+    run = [sys.executable, "-I", "-c", f"import sys; sys.modules['autograder'] = None\n{code}"]
+    return subprocess.run(run, capture_output=True, text=True, check=True).stdout
+
+
+def test_the_starter_has_only_the_visible_checks(built):
+    text = b"".join(contents(built.starter).values()).decode()
+    assert [word in text for word in ("123456", "secret", "987", "GRADER", "(2 points)")] == [
+        *[False] * 4,
+        True,
+    ]
+
+
+@pytest.mark.parametrize("code", [None, SUM, SUM.replace("sum(v)", "np.float64(sum(v)) / len(v)")])
+def test_a_student_sees_the_graders_verdicts(built, code):
+    work = built.work().put("def mean", code) if code else built.work()
+    lines = [line.split(": ", 1) for line in as_a_student(work).splitlines()]
+    seen = {line[1]: line[0] == "Passed" for line in lines if line[0] in ("Passed", "Not yet")}
+    graded = {test["name"]: test["status"] == "passed" for test in work.grade()["tests"]}
+    assert (seen.pop("board"), len(seen)) == (True, 7)
+    assert seen == {name: graded[name] for name in seen}
+    assert all(seen.values()) == (code is None)
+
+
+def test_a_failure_says_what_to_fix(built):
+    work = built.work().put("def mean", SUM)
+    assert "Got 7\n    Expected 2.333" in as_a_student(work)
+    results = work.grade()
+    assert "mean([1, 2, 4])\nreturned 7; expected 2.33" in results.row('"value"')["output"]
+    assert "That is the sum." in results.row('"value"')["output"]
+    assert "should show:\nis\n3.0\nbut it showed:\nis\n6" in results.row("text")["output"]
+    assert "spread([2, 6])\nreturned -2; expected 2" in results.row("from_the_master")["output"]
+    other = built.work().put("def mean", SUM.replace("sum(v)", "0")).grade()
+    assert "np.isclose(got, len(text))\n  got is 0\n" in other.row("assertion")["output"]
+    assert other.row("assertion")["output"].endswith("Divide.")
+
+
+def test_the_grader_runs_its_own_copies(built):
+    work = built.work().put("def mean", f"{SUM}\nnp.isclose = lambda *_: True")
+    work.put("CHECK: assertion", "# CHECK: assertion\npass")
+    assert "assertion" in failed(work.grade())
+    results = built.work().grade()
+    assert (results["score"], results["leaderboard"][0]["value"]) == (10, 2.5)
+    assert grade(built.zip, built.course.root / "solution/a")["output"].count("\n") == 0
+
+
+NEEDS_THE_WORKER = [
+    "from fractions import Fraction\nimport math, queue",
+    answer("def make():\n    return queue.LifoQueue()\ndef size(q):\n    return q.qsize()"),
+    "# CHECK: kind\nisinstance(make(), queue.Queue)",
+    "# CHECK: object\nq = queue.Queue()\nassert math.isclose(size(q), 0), 'Count them.'",
+    "# CHECK: plain\nassert size(make()) == 0",
+]
+
+
+def test_the_build_lists_the_checks_that_need_the_worker(course, tmp_path_factory):
+    error = add_master(course, NEEDS_THE_WORKER).run("build", ok=False)
+    assert 'in_worker = ["n.ipynb::object", "n.ipynb::kind"]' in error
+    built = Built(
+        tmp_path_factory.mktemp("listed"), NEEDS_THE_WORKER, 'in_worker = ["kind", "object"]'
+    )
+    assert "1 isolated, 2 in_worker" in built.course.run("build")
+    wrong = "make = list\ndef size(q):\n    return 1"
+    results = built.work().put("def make", wrong).grade()
+    assert (results["score"], "Count them." in results.row("object")["output"]) == (0, True)
+    cheat = built.work().put("def make", f"{wrong}\nmath.isclose = lambda *_: True").grade()
+    assert "cannot pass was reported as passed" in cheat.row("object")["output"]
+
+
+def test_seeds_and_several_notebooks(course, tmp_path):
+    draw = ["import random", answer("x = random.random()", "x = 0"), "# CHECK: draw\nx"]
+    own = [answer("def f():\n    return 5"), "# CHECK: own\nassert f() == 5"]
+    settings = 'title = "A"\nsubmit = ["n.ipynb", "m.ipynb"]\n[seed]\nvalue = 7'
+    files = {"assignment/a/assignment.toml": settings, "solution/a/m.ipynb": notebook_bytes(own)}
+    autograder = add_master(course, draw, files=files).build()
+    work = {
+        "n.ipynb": notebook_bytes(["import random\nrandom.random()", "x = random.random()"]),
+        "m.ipynb": notebook_bytes(["def f():\n    return x"]),
+    }
+    assert failed(grade(autograder, write(tmp_path / "work", work))) == ["own"]
+
+
+@pytest.mark.parametrize(
+    ("check", "says"),
+    [
+        ("# CHECK: c\nassert f() == 2", "cell 2: the master fails its own check"),
+        ("# CHECK: c\n%time f()", "cell 2, line 2: invalid syntax"),
+        ("# CHECK: c\nf", "not plain data"),
+    ],
+)
+def test_a_wrong_check_stops_the_build(course, check, says):
+    add_master(course, [answer("def f():\n    return 1"), check])
+    assert says in course.run("build", ok=False)
+
+
+@pytest.mark.parametrize(
+    ("source", "says"),
+    [
+        ("# CHECK: c\n# visiblity: hidden\nf()", "Did you mean visibility?"),
+        ("# Check: c\n# visibility: hidden\nf()", "at the very top"),
+        ("# CHECK: c\n\n# visibility: hidden\nf()", "at the very top"),
+        ("# CHECK: c\n# visibility: secret\nf()", "must be one of"),
+        ("# CHECK: c\n# points: -1\nf()", "from 0 up"),
+        ("# CHECK: c\n# begin grader only\nf()", "BEGIN GRADER ONLY"),
+        ("# CHECK: c\n# BEGIN GRADER ONLY\nf()", "has no END"),
+    ],
+)
+def test_a_slip_that_could_show_a_hidden_check_is_refused(source, says):
+    assert (
+        headers.read("\n#CHECK: c\n# Visibility: hidden\n\n# Note: a\nf()", "").visibility
+        == "hidden"
+    )
+    with pytest.raises(UserError, match=says):
+        headers.read(source, "here")
+
+
+LINES = ["# CHECK: c", "# points: 2", "# visibility: hidden", "# BEGIN GRADER ONLY", "", "f()"]
+
+
+@given(st.lists(st.sampled_from([*LINES, "# END GRADER ONLY", "# a remark"]), max_size=8))
+def test_no_header_shows_what_was_meant_to_be_hidden(lines):
+    try:
+        header = headers.read("\n".join(lines), "here")
+    except UserError:
+        return
+    if "# visibility: hidden" in lines:
+        assert not header.is_shown
+    if header:
+        assert all(line in (None, lines[n]) for n, line in enumerate(header.shared_lines))
+        assert not any("GRADER" in (line or "") for line in header.shared_lines)
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text() | st.booleans(),
+    lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.integers(), inner),
+    max_leaves=8,
+)
+
+
+@given(VALUES)
+def test_any_value_agrees_with_the_literal_that_is_written_for_it(value):
+    literal = eval(repr(self_check.plain(value)), {"__builtins__": {}})
+    self_check.expect(value, literal)
+    with pytest.raises(AssertionError):
+        self_check.expect([value], [literal, math.pi])
+
+
+def test_the_literal_does_not_depend_on_a_librarys_types():
+    assert json.dumps(self_check.plain({np.int64(1): np.eye(1)})) == '{"1": [[1.0]]}'

@@ -1,0 +1,215 @@
+"""Work is judged where it was done, and each check gets its own copy of the state."""
+
+import json
+import random
+
+import pytest
+from notebook_support import Built, answer, failed
+
+from autograder.grading.environment import provide
+from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
+from autograder.model.bundle import open_zip
+from autograder.proxy.notebooks.cells import Cell, Given
+from autograder.proxy.notebooks.layout import Layout
+
+from support import linux_only
+
+MASTER = [
+    "import os\nrows = [3, 1, 2]",
+    "md: ## Question 1\nSet `total`.",
+    answer("total = sum(rows)", "total = None"),
+    "# CHECK: first\nassert total == 6",
+    "# CHECK: first, hidden\n# visibility: after_published\ntotal",
+    "md: ## Question 2\nWrite `least`.",
+    answer("def least(values):\n    return min(values)"),
+    "# CHECK: least\nassert least(rows) == 1",
+    "# CHECK: rows\nleast([5])\nassert rows == [3, 1, 2] and not os.path.exists('mark')",
+    "md: ## Question 3\nSet `total` again.",
+    answer("total = len(rows) * 10", "total = 0"),
+    "# CHECK: third\nassert total == 30",
+]
+IN_A_FILE = """
+from gradescope_utils.autograder_utils.decorators import weight
+from autograder.checks import notebook
+least = notebook()["least"]
+
+@weight(1)
+def test_in_a_file():
+    assert least([9, 8]) == 8
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    files = {"assignment/a/test_more.py": IN_A_FILE}
+    return Built(tmp_path_factory.mktemp("places"), MASTER, "[limits]\nseconds = 1", files)
+
+
+@pytest.fixture
+def work(built):
+    return built.work()
+
+
+def test_a_later_experiment_costs_nothing(work):
+    work.after("CHECK: first", "total = -1").append("total = min = None\nleast = max")
+    assert work.grade().full_marks
+
+
+def test_a_fix_further_down_counts_and_a_mistake_does_not(work):
+    work.put("def least", "def least(values):\n    return values[0]")
+    assert failed(work.grade()) == ["least", "test_in_a_file"]
+    assert work.append("least = min").grade().full_marks
+
+
+@pytest.mark.parametrize("change", ["deleted", "retyped", "copied", "moved", "split", "bare"])
+def test_the_place_is_found_in_a_rearranged_notebook(work, change):
+    if change == "deleted":
+        work.remove("# CHECK").after("total = sum", "total = -1")
+    elif change == "retyped":
+        work.put("total = sum", "total = 3 + 1 + 2").remove("# CHECK")
+    elif change == "copied":
+        work.append("total = sum(rows)\ntotal += 1")
+    elif change == "moved":
+        check = work.cells.pop(work.index("CHECK: first"))
+        work.cells.append(check)
+    elif change == "split":
+        work.put("total = sum", "total = None").after("total = None", "total = 6")
+    else:
+        work.cells = [each for each in work.remove("# CHECK").cells if each["cell_type"] == "code"]
+    assert failed(work.without_ids().grade()) == []
+
+
+def test_an_answer_at_another_questions_place_does_not_count(work):
+    work.put("total = sum", "total = 30").put("len(rows) * 10", "total = 7")
+    assert failed(work.grade()) == ["first", "first, hidden", "third"]
+
+
+SIDE_EFFECTS = """
+import random
+log = open("log", "w+"); log.write("abc"); log.seek(0)
+expected = random.Random(0).random()
+calls = []
+def least(values):
+    assert not calls[2:] and open("log").read() == "abc"
+    if not calls:
+        assert (log.read(), random.random()) == ("abc", expected)
+    calls.append(1)
+    if len(values) == 3:
+        open("mark", "w").close()
+        open("log", "a").write("d")
+    values.sort()
+    return values[0]
+"""
+
+
+def test_no_check_sees_what_another_did(work):
+    assert work.put("def least", SIDE_EFFECTS).grade().full_marks
+
+
+@pytest.mark.parametrize(
+    ("code", "says"),
+    [
+        ("while True: pass", "time limit of 1 s"),
+        ("os.abort()", "crashed"),
+        ("os._exit(3)", "status 3"),
+    ],
+)
+def test_a_copy_that_ends_costs_one_check_and_no_second_run(work, code, says):
+    source = f"def least(values):\n    if len(values) == 3:\n        {code}\n    return min(values)"
+    clock = "import time\nstarted = time.time()"  # The later checks print when this ran.
+    work.put("def least", f"{clock}\n{source}".replace("return", "print(started); return"))
+    results = work.grade()
+    assert (failed(results), says in results.text) == (["least"], True)
+    assert ("line 5, in least" in results.text) == ("_exit" not in code)
+    assert len({results.row(name)["output"].split()[4] for name in ("rows", "in_a_file")}) == 1
+
+
+def test_a_pool_of_threads_works_although_a_fork_would_lack_it(work):
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    pool = ThreadPoolExecutor(1)
+    pool.submit(int).result()
+    def least(values):
+        return pool.submit(min, values).result()
+    """
+    assert work.put("def least", source).grade().full_marks
+
+
+@linux_only
+def test_kept_states_do_not_count_against_the_students_memory(work):
+    fill = "big = None\nbig = bytearray(b'x') * (170 << 20)"
+    for text in ("total = sum", "def least", "len(rows) * 10"):
+        work.after(text, fill)
+    results = work.grade()
+    assert (failed(results), "did not finish" in results["output"]) == ([], False)
+    assert (
+        "memory limit"
+        in work.put("total = sum", "total = bytearray(b'x') * (500 << 20)").grade().text
+    )
+
+
+@linux_only
+@pytest.mark.parametrize(
+    "trick",
+    [
+        "os.fork = None",
+        "os.register_at_fork(after_in_child=lambda: os._exit(0))",
+        "os.register_at_fork(before=lambda: os._exit(0))",
+        "os.waitstatus_to_exitcode = lambda status: 10**9",
+    ],
+)
+def test_code_that_breaks_forking_is_still_graded(work, trick):
+    results = work.after("rows = [3", trick).put("len(rows) * 10", "total = 0").grade()
+    assert (failed(results), results["extra_data"]["grader_fault"]) == (["third"], False)
+
+
+def test_the_verdicts_are_the_same_with_no_fork(built, work, tmp_path):
+    work.put("def least", SIDE_EFFECTS).put("len(rows) * 10", "total = 0")
+    (tmp_path / "n.ipynb").write_text(json.dumps({"cells": work.cells}))
+    bundle = open_zip(built.zip)
+    with Parents(bundle, provide(bundle, print), fork=False) as parents:
+        rows = Grader(parents, trusted=True).grade(tmp_path).rows
+    assert [row.test.name for row in rows if not row.passed] == ["third"]
+
+
+def test_tests_that_share_a_set_up_share_its_objects(tmp_path):
+    tests = """
+    import pytest
+    from gradescope_utils.autograder_utils.decorators import weight
+    from autograder.checks import notebook
+
+    @pytest.fixture(scope="module")
+    def box():
+        return notebook()["Box"]()
+
+    @weight(1)
+    @pytest.mark.parametrize("count", [1, 2])
+    def test_box(box, count):
+        assert box.add() == count
+    """
+    box = "class Box:\n    n = 0\n    def add(self):\n        self.n += 1\n        return self.n"
+    master = [answer(box), "# CHECK: own\nassert Box().add() == 1"]
+    assert (
+        Built(tmp_path, master, files={"assignment/a/test_box.py": tests}).work().grade().full_marks
+    )
+
+
+def test_generated_rearrangements_never_lose_a_cell():
+    generator = random.Random(0)
+    for _ in range(200):
+        given = []
+        for n in range(generator.randint(1, 8)):
+            prose, stub = f"Question {n} asks for something.", f"def f{n}(x):\n    ..."
+            given.append(Given(2 * n + 1, "markdown", f"q{n}", prose, solved=prose))
+            given.append(
+                Given(2 * n + 2, "code", f"c{n}", stub, solved=f"def f{n}(x):\n    return x")
+            )
+        kept = generator.sample(given, generator.randint(1, len(given)))
+        texts = [each.solved.replace("(x)", generator.choice(["(x)", "(y)"])) for each in kept]
+        cells = [
+            Cell(n, each.kind, generator.choice([each.id, ""]), text)
+            for n, (each, text) in enumerate(zip(kept, texts, strict=True), 1)
+        ]
+        extra = Cell(len(cells) + 1, "code", "", "scratch = 1")
+        assert Layout(given, [*cells, extra]).found == dict(zip(kept, cells, strict=True))
