@@ -36,7 +36,8 @@ def find(
     """A reason for each test that differs, by its id.
 
     The solution must come first. `grades` has any isolated grades that are known already, and
-    `grader` is one for the bundle, if the caller has started one.
+    `grader` is one for the bundle, if the caller has started one. A known grade may lack the rows
+    of later tests, which are then not compared.
     """
     of_cells = both_ways.find(bundle, python, tests, submissions, grades)
     with contextlib.ExitStack() as stack:
@@ -80,7 +81,8 @@ class _Comparison:
         """Each test's isolated row, with its row under pytest."""
         ours = {row.test.id: row for row in rows}
         # The limit is the same both ways, so it is not waited for a second time.
-        tests = [t for t in self._tests if not _ran_out_of_time(submission, ours[t.id])]
+        reached = [test for test in self._tests if test.id in ours]
+        tests = [t for t in reached if not _ran_out_of_time(submission, ours[t.id])]
         for test, theirs in zip(tests, self._pytest.grade(submission.folder, tests), strict=True):
             if submission.folder == self._bundle.solution and NOT_FOUND in theirs.message:
                 self._tests.remove(test)  # pytest names a case after a student's object.

@@ -89,5 +89,20 @@ def parser() -> argparse.ArgumentParser:
         "--solution", type=Path, metavar="DIR", help="a folder with a correct submission"
     )
 
+    audit = command("audit", "find the small changes to the solution that keep full marks")
+    audit.add_argument("name", metavar="NAME")
+    audit.add_argument("--data", type=Path, metavar="DIR", help="replace data files, as in build")
+    audit.add_argument(
+        "--jobs", type=int, metavar="N", help="how many at once (default: one a core)"
+    )
+    answer = audit.add_mutually_exclusive_group()
+    answer.add_argument(
+        "--example", nargs="+", metavar="ID", help="write these changes out as examples"
+    )
+    answer.add_argument(
+        "--harmless", nargs="+", metavar="ID", help="record these changes as harmless"
+    )
+    audit.add_argument("--reason", metavar="TEXT", help="why they are harmless")
+
     command("selftest", "run this checkout's tests; elsewhere, prove the installation")
     return top

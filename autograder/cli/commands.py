@@ -13,6 +13,7 @@ from autograder.model.errors import UserError
 if TYPE_CHECKING:
     from argparse import Namespace
 
+    from autograder.build.course import Source
     from autograder.model.bundle import Bundle
     from autograder.model.results import Grade, GradedTest
 
@@ -30,10 +31,7 @@ def build(options: Namespace) -> None:
         raise UserError(
             f"{options.course} has no assignment/NAME/assignment.toml; make one with `new`"
         )
-    if options.data and not any(source.replacements for source in sources):
-        raise UserError(
-            f"{options.data} has no file with the name of one of the assignment's data files"
-        )
+    _check_data(options, sources)
     out = (options.out or options.course / "dist").absolute()
     for number, source in enumerate(sources):
         print("\n" * bool(number) + zips.build(source, out, say), flush=True)
@@ -63,8 +61,7 @@ def grade(options: Namespace) -> None:
 def grade_all(options: Namespace) -> None:
     from autograder.classroom.batch import Batch
 
-    if options.jobs is not None and options.jobs < 1:
-        raise UserError("--jobs must be at least 1")
+    _check_jobs(options)
     bundle, python = _target(options)
     secrets = _secrets(options, bundle, options.export)
     batch = Batch(bundle, options.export.resolve(), options.out.resolve())
@@ -90,6 +87,30 @@ def import_suite(options: Namespace) -> None:
     print(f"\nTo build it: {Path(sys.argv[0]).name} build {options.name}")
 
 
+def audit(options: Namespace) -> int:
+    _check_jobs(options)
+    if bool(options.harmless) != (options.reason is not None):
+        raise UserError("--harmless and --reason go together: the record says why")
+
+    from autograder.build import course
+    from autograder.build.audit.auditor import Auditor
+    from autograder.cli import audits
+
+    source = course.Source(options.course, options.name, options.data)
+    _check_data(options, [source])
+    auditor = Auditor(source, options.jobs, say, audits.ProgressLine().show)
+    if options.harmless:
+        path = auditor.record_as_harmless(options.harmless, options.reason)
+        print(f"Recorded in {os.path.relpath(path)}.")
+        return 0
+    if options.example:
+        print(audits.examples_written(auditor.write_examples(options.example)))
+        return 0
+    findings = auditor.run()
+    print(audits.report(source, findings, Path(sys.argv[0]).name))
+    return 1 if findings.survivors else 0
+
+
 def selftest(options: Namespace) -> int:
     import subprocess
     import tempfile
@@ -109,6 +130,7 @@ def selftest(options: Namespace) -> int:
 
 
 BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
+    "audit": audit,
     "build": build,
     "grade": grade,
     "grade-all": grade_all,
@@ -116,6 +138,18 @@ BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
     "new": new,
     "selftest": selftest,
 }
+
+
+def _check_data(options: Namespace, sources: list[Source]) -> None:
+    if options.data and not any(source.replacements for source in sources):
+        raise UserError(
+            f"{options.data} has no file with the name of one of the assignment's data files"
+        )
+
+
+def _check_jobs(options: Namespace) -> None:
+    if options.jobs is not None and options.jobs < 1:
+        raise UserError("--jobs must be at least 1")
 
 
 def _target(options: Namespace) -> tuple[Bundle, Path]:

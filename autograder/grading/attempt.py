@@ -13,12 +13,19 @@ from autograder.model.results import Exhibit, Grade, Row
 
 NOT_REACHED = "Not checked: grading stopped before it reached this check."
 _STOPPED = "The check could not use your result: it stopped the process that runs the checks."
+Until = Callable[[Row], bool]
 
 
 class Attempt:
     def __init__(
-        self, grade: Grade, deadline: Deadline, on_progress: Callable[[Grade], object]
+        self,
+        grade: Grade,
+        deadline: Deadline,
+        on_progress: Callable[[Grade], object],
+        until: Until | None = None,
     ) -> None:
+        """With `until`, the attempt ends at the first row that it accepts."""
+        self._until = until
         self.grade, self._deadline, self._on_progress = grade, deadline, on_progress
         self._waiting = {row.test.id: index for index, row in enumerate(grade.rows)}
         self._running: str | None = None
@@ -28,6 +35,7 @@ class Attempt:
 
     def run(self, parents: Parents, job: dict[str, Any]) -> None:
         """Fill in every row. If a runner stops, a new one takes the tests that are left."""
+        job = job | {"may_stop": bool(self._until)}
         while self._waiting:
             self._running = None
             tests = [self.grade.rows[index].test for index in self._waiting.values()]
@@ -60,9 +68,12 @@ class Attempt:
                 self._blame_running_test(value)
 
     def _fill(self, test_id: str, **fields: Any) -> None:
-        index = self._waiting.pop(test_id)
-        self.grade.rows[index] = Row(self.grade.rows[index].test, **fields)
+        if (index := self._waiting.pop(test_id, None)) is None:
+            return  # An earlier row has ended the attempt.
+        self.grade.rows[index] = row = Row(self.grade.rows[index].test, **fields)
         self._changed = True
+        if self._until and self._until(row):
+            self._waiting.clear()
 
     def _tick(self) -> None:
         if self._deadline.has_passed():

@@ -1,4 +1,4 @@
-"""The one grading function, which Gradescope, `grade`, `grade-all` and the build all use.
+"""The one grading function, which Gradescope, `grade`, `grade-all`, `audit` and the build use.
 
 The tests run in another process, the runner, which reports each row as it goes. This process only
 listens, keeps the deadline and decides whose fault a failure is.
@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.grading.attempt import NOT_REACHED, Attempt
+from autograder.grading.attempt import NOT_REACHED, Attempt, Until
 from autograder.grading.deadline import Deadline
 from autograder.grading.parents import Parents
 from autograder.grading.uploads import Packed, unpack
@@ -62,8 +62,12 @@ class Grader:
         tests: Sequence[GradedTest] | None = None,
         wall_seconds: float | None = None,
         on_progress: Progress = lambda grade: None,
+        until: Until | None = None,
     ) -> Grade:
         """Run all tests, or the given ones. `on_progress` gets the grade so far now and then.
+
+        With `until`, grading ends at the first row that it accepts. The rows up to that one are
+        those of a whole grading, and the message of each later one is NOT_REACHED.
 
         When the machine fails, this tries again. If that lasts, the result has a `fault`, and is
         no grade.
@@ -75,7 +79,7 @@ class Grader:
         reason, mishap_before = "", False
         for _ in range(ATTEMPTS):
             try:
-                grade, mishap = self._attempt(upload, tests, on_progress)
+                grade, mishap = self._attempt(upload, tests, on_progress, until)
                 if not mishap or self._out_of_time():
                     return self._review_doubtful_rows(grade, upload)
                 # A mishap that comes again, and never to the solution, is the submission's doing.
@@ -96,6 +100,7 @@ class Grader:
         upload: Path | Packed,
         tests: Sequence[GradedTest],
         on_progress: Progress = lambda grade: None,
+        until: Until | None = None,
     ) -> tuple[Grade, str]:
         """A grade, and any mishap on the way to it. Raises MachineError or OSError."""
         grade = Grade.unchecked(tests, NOT_REACHED)
@@ -107,7 +112,7 @@ class Grader:
             grade.refusal = str(refusal)
             return grade, ""
         grade.notes, grade.digest = submission.notes, submission.digest
-        attempt = Attempt(grade, self._deadline(), on_progress)
+        attempt = Attempt(grade, self._deadline(), on_progress, until)
         attempt.run(self._parents, self._job(submission))
         return grade, attempt.mishap
 
@@ -131,6 +136,7 @@ class Grader:
             "folder": str(submission.folder),
             "missing": submission.missing,
             "layers": self.layers,
+            "may_stop": False,
             "site": str(self._parents.scratch.site),
         }
 

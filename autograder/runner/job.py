@@ -67,8 +67,8 @@ def _run(
         return listing.list_directly(Context(session, start_runs=False))
     guard = Guard(bundle.assignment, submission.folder.parent)
     session = Session(bundle, submission, sandbox, reporter, budget, guard.before_request)
-    # A few chosen tests may need none of the shared runs.
-    context = Context(session, start_runs=tests == bundle.tests)
+    # A few chosen tests may need none of the shared runs, and so may a grading that stops early.
+    context = Context(session, start_runs=tests == bundle.tests and not job["may_stop"])
     if tests is not None:
         _show_files(session)
         importing.note_skipped_imports(session)

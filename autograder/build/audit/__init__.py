@@ -1,0 +1,1 @@
+"""Finding what the tests miss, by grading small changes to the solution."""

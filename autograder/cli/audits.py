@@ -1,0 +1,83 @@
+"""An audit's progress and findings, for the terminal."""
+
+from __future__ import annotations
+
+import os
+import sys
+import time
+
+from autograder.build import in_worker
+from autograder.build.audit.auditor import Findings, Written
+from autograder.build.audit.changes import Change
+from autograder.build.course import Source
+from autograder.model.text import printable
+
+LOG_SECONDS = 10
+MAX_DIFF_LINES = 12
+
+
+class ProgressLine:
+    """One line that is rewritten on a terminal. A log gets a new line now and then."""
+
+    def __init__(self) -> None:
+        self._stage, self._shown_at = "", 0.0
+
+    def show(self, stage: str, done: int, total: int) -> None:
+        line, now = f"{stage}: {done} of {total}", time.monotonic()
+        if not total:
+            return
+        if sys.stderr.isatty():
+            print(f"\r{line}", end="\n" if done == total else "", file=sys.stderr, flush=True)
+        elif stage != self._stage or done == total or now - self._shown_at >= LOG_SECONDS:
+            print(line, file=sys.stderr, flush=True)
+            self._stage, self._shown_at = stage, now
+
+
+def report(source: Source, findings: Findings, program: str) -> str:
+    folder, parts = os.path.relpath(source.solution), []
+    for change, failed in findings.survivors:
+        remarks = [f"  It fails {test.id}, which carries no points." for test in failed[:1]]
+        parts.append("\n".join([_diff(folder, change), *remarks]))
+    if findings.never_failed:
+        names = "\n".join(f"  {test.id}" for test in findings.never_failed)
+        parts.append(f"No change and no example failed these checks:\n{names}")
+    if reasons := findings.differences:
+        advice = in_worker.advice_for(findings.listed_in_worker, reasons)
+        parts.append(f"Isolated, these tests do not mean what they mean under pytest:\n{advice}")
+        named = [c for c in findings.changes if any(c.id in text for text in reasons.values())]
+        parts += [_diff(folder, change) for change in named]
+    parts += [*findings.notes, _summary(source.name, findings, program)]
+    return printable("\n\n".join(parts))
+
+
+def examples_written(written: Written) -> str:
+    lines = [f"Written to {os.path.relpath(written.path)}:"]
+    for name, fails in written.fails.items():
+        lines.append(f"  [{name}] fails {', '.join(fails) or 'no check yet'}")
+    if not all(written.fails.values()):
+        lines.append("Write a test that catches it. The build then names that test, for `fails`.")
+    return "\n".join(lines)
+
+
+def _diff(folder: str, change: Change) -> str:
+    lines = change.diff
+    if (extra := len(lines) - MAX_DIFF_LINES) > 1:
+        half = MAX_DIFF_LINES // 2
+        lines = [*lines[:half], f"  ({extra} more lines)", *lines[-half:]]
+    return "\n  ".join([f"{change.id}  {folder}/{change.place}", *lines])
+
+
+def _summary(name: str, findings: Findings, program: str) -> str:
+    total, alive = len(findings.changes), len(findings.survivors)
+    counts = (
+        f"{name}: {total} change{'s' * (total != 1)}. Caught: {total - alive - findings.harmless}. "
+        f"Recorded as harmless: {findings.harmless}. Keeping full marks: {alive}."
+    )
+    if not alive:
+        return counts
+    first = findings.survivors[0][0].id
+    return (
+        f"{counts}\nFor each, add a test, or say why it needs none:\n"
+        f"  {program} audit {name} --example {first}\n"
+        f'  {program} audit {name} --harmless {first} --reason "..."'
+    )
