@@ -39,7 +39,7 @@ def test_grown():
     assert student.is_adult(40) is True
 @weight(1)
 def test_hollow():
-    assert student.LIMIT
+    assert student.is_adult(50) in (True, False, None)
 """
 BOUNDARY = "@weight(1)\ndef test_boundary():\n    assert student.is_adult(18)\n"
 
