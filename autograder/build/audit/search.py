@@ -65,7 +65,7 @@ def _pieces(source: Source, bundle: Bundle) -> Iterator[Piece]:
         if path.suffix == ".py":
             parts = markers.split(text_of(source.solution / name), name)
             yield Piece(name, parts.solution, parts.origins)
-        elif name == bundle.config.notebook:
+        elif name in bundle.config.notebooks:
             yield from _cells(source.solution / name, name, sources_in(path))
 
 
