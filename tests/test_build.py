@@ -9,7 +9,17 @@ import pytest
 from autograder.build import advice
 from autograder.model.config import Limits
 
-from support import PROJECT, contents, edit, grade, gradescope, linux_only, run_autograder, write
+from support import (
+    PROJECT,
+    contents,
+    edit,
+    grade,
+    gradescope,
+    linux_only,
+    run_autograder,
+    unzip,
+    write,
+)
 
 RELEASED = PROJECT.parent / "shared/released/format-1"
 
@@ -29,6 +39,15 @@ def test_a_new_assignment_builds_at_once(course, options):
         word in output for word in ("Autograder points", "Manual rubric", "Ubuntu 22.04", "0.75 GB")
     )
     assert "already exists" in course.run("new", "week-1", ok=False)
+
+
+def test_the_data_science_scaffold_builds_with_a_leaderboard(course):
+    course.run("new", "a", "--data-science")
+    assert "earns 10 of 10" in course.run("build")
+    (board,) = grade("a", "solution/a", cwd=course.root)["leaderboard"]
+    assert (board["order"], 5 < board["value"] < 25) == ("asc", True)
+    starter = unzip(course.root / "dist/a/a-starter.zip", course.root / "starter")
+    assert set(contents(starter)) == {"exercises.ipynb", "data/rentals.csv"}
 
 
 def test_only_a_change_makes_it_build_again(made):

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from notebook_support import Built, add_master, answer, failed, notebook_bytes
 
 from autograder.build.notebooks import headers
 from autograder.build.notebooks.self_check import self_check
 from autograder.model.errors import UserError
 
+from notebook_support import Built, add_master, answer, failed, notebook_bytes
 from support import contents, grade, write
 
 MASTER = [

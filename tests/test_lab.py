@@ -188,8 +188,8 @@ def test_figures_are_there_for_a_test_that_asks_for_nothing_else(course):
     course.run("new", "a", "--notebook")
     edit(
         course.root / "solution/a/exercises.ipynb",
-        "# Self-check",
-        "import matplotlib.pyplot as p; p.plot([1])",
+        "def median(values):",
+        "import matplotlib.pyplot as p; p.plot([1])\\ndef median(values):",
     )
     test = (
         "from autograder.checks import notebook\ndef test_plot(): assert notebook().figures[0].axes"

@@ -7,9 +7,9 @@ import random
 import zipfile
 
 import pytest
-from notebook_support import Built, answer, cell, failed
 from PIL import Image
 
+from notebook_support import Built, answer, cell, failed
 from support import PROJECT, Course, grade, write
 
 MASTER = [

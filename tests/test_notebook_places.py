@@ -4,7 +4,6 @@ import json
 import random
 
 import pytest
-from notebook_support import Built, answer, failed
 
 from autograder.grading.environment import provide
 from autograder.grading.grader import Grader
@@ -13,6 +12,7 @@ from autograder.model.bundle import open_zip
 from autograder.proxy.notebooks.cells import Cell, Given
 from autograder.proxy.notebooks.layout import Layout
 
+from notebook_support import Built, answer, failed
 from support import linux_only
 
 MASTER = [

@@ -23,11 +23,12 @@ def check_free(course: Path, name: str) -> None:
             raise UserError(f"{course / part / name} already exists")
 
 
-def new(course: Path, name: str, notebook: bool) -> list[Path]:
+def new(course: Path, name: str, kind: str) -> list[Path]:
+    """`kind` is one of the folders in `scaffolds/`."""
     check_free(course, name)
     written = []
     for part in PARTS:
-        scaffold = SCAFFOLDS / ("notebook" if notebook else "script") / part
+        scaffold = SCAFFOLDS / kind / part
         for path in files_in(scaffold):
             written.append(course / part / name / path.relative_to(scaffold))
             written[-1].parent.mkdir(parents=True, exist_ok=True)

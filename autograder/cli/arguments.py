@@ -74,9 +74,13 @@ def parser() -> argparse.ArgumentParser:
 
     new = command("new", "write a small working assignment to start from")
     new.add_argument("name", metavar="NAME")
-    new.add_argument(
-        "--notebook", action="store_true", help="a Jupyter notebook instead of a script"
-    )
+    kinds = new.add_mutually_exclusive_group()
+    for kind, what in (
+        ("notebook", "a Jupyter notebook instead of a script"),
+        ("data-science", "a pandas notebook with a plot, a scikit-learn model and a leaderboard"),
+    ):
+        kinds.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=what)
+    new.set_defaults(kind="script")
 
     adopt = command(
         "import", "turn a unittest, pytest or gradescope-utils suite into an assignment"

@@ -75,7 +75,7 @@ def grade_all(options: Namespace) -> None:
 def new(options: Namespace) -> None:
     from autograder.build import scaffold
 
-    for path in scaffold.new(options.course, options.name, options.notebook):
+    for path in scaffold.new(options.course, options.name, options.kind):
         print(os.path.relpath(path))
     print(f"\nIt builds as it is: {Path(sys.argv[0]).name} build {options.name}")
 

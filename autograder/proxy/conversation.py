@@ -112,7 +112,7 @@ class Conversation:
         except Ended as end:
             self.stop()
             fault = session.blame.ended(terms.what, end.args[0], limits, [])
-            return Reply(error=fault, worker_ended=True)
+            return Reply(error=fault, worker_ended=True, ending=end.args[0])
         # The set-up may have been made under a longer limit than this test's.
         seconds = max(session.bundle.config.limits.seconds, limits.seconds)
         for message in self._set_up:

@@ -121,36 +121,36 @@ class States:
 
     def _run_on(self, workspace: Workspace, target: int, keep: bool) -> bool:
         """False if the worker ended on the way. Each such ending rules out its own cause."""
-        while self._is_alive:
-            wanted = self._position == target or (
-                self._position in self._wanted and not self._is_frugal
-            )
-            if keep and wanted and self._position not in self._kept and not self._is_faulty:
-                self._keep(workspace)
+        while True:
+            on_the_way = self._position in self._wanted and not self._is_frugal
+            wanted = (on_the_way or self._position == target) and self._position not in self._kept
+            if keep and wanted and not self._is_faulty and self._keep(workspace).worker_ended:
+                return False
             if self._position == target:
-                return self._is_alive
-            if self._is_alive:
-                self._run_cell(workspace, self._cells[self._position])
-        return False
+                return True
+            cell, self._position = self._cells[self._position], self._position + 1
+            if not self._runner.is_hopeless(cell) and self._run(workspace, cell).worker_ended:
+                return False
 
-    def _run_cell(self, workspace: Workspace, cell: Cell) -> None:
-        self._position += 1
-        if self._runner.is_hopeless(cell):
-            return
+    def _run(self, workspace: Workspace, cell: Cell) -> Reply:
         if seed := self._session.bundle.config.seed:
             self._ask(workspace, "reseed", seed.value, seed.variable)
-        if self._runner.run(cell, workspace, not self._is_frugal).ending == "memory":
+        reply = self._runner.run(cell, workspace, may_be_crowded=not self._is_frugal)
+        if reply.ending == "memory":
             self.be_frugal()
+        return reply
 
-    def _keep(self, workspace: Workspace) -> None:
-        if files := self._versions.save():
-            reply = self._ask(workspace, "keep", self._position)
-            if reply.error is None:
-                self._kept[self._position] = _Kept(files, reply.value is not False)
-            elif reply.ending == "memory" and not self._is_frugal:
-                self.be_frugal()
-            else:
-                self._is_faulty = True
+    def _keep(self, workspace: Workspace) -> Reply:
+        if not (files := self._versions.save()):
+            return Reply()
+        reply = self._ask(workspace, "keep", self._position)
+        if reply.error is None:
+            self._kept[self._position] = _Kept(files, reply.value is not False)
+        elif reply.ending == "memory" and not self._is_frugal:
+            self.be_frugal()
+        else:
+            self._is_faulty = True
+        return reply
 
     def _ask(self, workspace: Workspace, *request: object) -> Reply:
         what = "Keeping the notebook's state"
