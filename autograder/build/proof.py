@@ -29,6 +29,14 @@ _IN_WORKER_ADVICE = (
 )
 
 
+class TooSlow(UserError):
+    """The solution uses too much of a time limit in this row."""
+
+    def __init__(self, message: str, row: Row) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> str:
     """Raises UserError on any surprise. Otherwise says what was proved."""
     known = examples.load(source.solution)
@@ -118,11 +126,12 @@ def _check_solution(source: Source, bundle: Bundle, python: Path, grade: Grade) 
 def _check_headroom(source: Source, config: Config, grade: Grade) -> None:
     row = max(grade.rows, key=lambda row: row.usage)
     if row.usage > 1 / HEADROOM:
-        raise UserError(
+        raise TooSlow(
             f"{source.config_file}: a time limit is too tight for {row.test.id}. With the "
             f"solution: {row.usage_note}. A limit must be at least {HEADROOM} times what the "
             f"solution takes, or correct work would fail on a slower machine. "
-            f"Raise {_setting_behind(row.usage_note, config)}"
+            f"Raise {_setting_behind(row.usage_note, config)}",
+            row,
         )
 
 

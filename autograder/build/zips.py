@@ -26,7 +26,7 @@ def build(source: Source, out: Path, say: Callable[[str], None]) -> str:
     if stamp := _current_stamp(folder, source.key(inputs)):
         return _report(source, folder, stamp, "is up to date")
     try:
-        bundle, names, proof = _make_and_prove(source, folder, say)
+        bundle, names, proof = make_and_prove(source, folder, say)
     except UserError as error:
         from autograder.build.comparison import with_every_test  # This is slow to import.
 
@@ -51,7 +51,7 @@ def _current_stamp(folder: Path, key: str) -> Stamp | None:
     return stamp if stamp["keys"] == [key, files] else None
 
 
-def _make_and_prove(
+def make_and_prove(
     source: Source, folder: Path, say: Callable[[str], None]
 ) -> tuple[Bundle, list[str], str]:
     """The new autograder, the names of the files now in `folder`, and what was proved."""

@@ -23,6 +23,14 @@ class Recording:
     not_isolated: dict[str, str]  # Why each check that passes only in the worker fails isolated.
 
 
+class FailedChecks(UserError):
+    """The master fails these checks both ways. The message is about the first."""
+
+    def __init__(self, message: str, rows: Sequence[Row]) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+
 def record(source: Source, bundle: Bundle, python: Path) -> Recording:
     """Grade the solution with a bundle that is recording. Raises UserError if a check is wrong."""
     recording = Recording({}, {})
@@ -33,9 +41,9 @@ def record(source: Source, bundle: Bundle, python: Path) -> Recording:
         for test in moved:
             recording.values.pop(test.id, None)
         still_failing = {row.test.id for row in _run(grader, moved, recording)} if moved else set()
+    if wrong := [row for row in failed if row.test.in_worker or row.test.id in still_failing]:
+        raise FailedChecks(_wrong(source, bundle, wrong[0]), wrong)
     for row in failed:
-        if row.test.in_worker or row.test.id in still_failing:
-            raise UserError(_wrong(source, bundle, row))
         recording.not_isolated[row.test.id] = f"the solution fails isolated: {twin.why(row)}"
     return recording
 
