@@ -19,6 +19,8 @@ class CellCheck:
     hint: str = ""
     as_text: bool = False
     tolerance: float | None = None
+    as_score: bool = False
+    praise: str = ""
     imports: list[str] = field(default_factory=list)  # The master's own, for the names it uses.
     shadowed: list[str] = field(default_factory=list)  # Built-ins that the master replaces.
     # The notebook's functions read these names, so they must see what the check does to them.

@@ -7,6 +7,8 @@ import builtins
 import contextlib
 import io
 import linecache
+import math
+import numbers
 import os
 import random
 import re
@@ -48,19 +50,29 @@ def run(context: Context, test: GradedTest) -> scoring.Outcome:
             value = way.evaluate(context.notebooks.get(check.notebook))
         if check.as_text:
             _compare_text(context, printed.getvalue() + ("" if value is None else value))
-        elif test.leaderboard is None:
+        elif test.leaderboard is None and not check.as_score:
             _compare_value(context, check, value)
         way.confirm()
     except BaseException as error:
         errors.append(error)
     is_for_board = test.leaderboard is not None and not (errors or isinstance(value, Handle))
-    outcome = scoring.score(test, errors, session, None, value if is_for_board else None)
+    points = _points(value) if check.as_score and not errors else None
+    outcome = scoring.score(test, errors, session, points, value if is_for_board else None)
     row = outcome.row
+    if not errors:
+        said = check.praise if row.passed else f"This check gave partial credit.\n{check.hint}"
+        row.message = f"{said.strip()}\n\n{row.message}".strip()
     if errors and not (outcome.gave_no_answer or row.grader_fault):
         row.message = "\n".join(filter(None, [row.message, way.explain(errors[0]), check.hint]))
     if test.in_worker:
         row.doubtful = False  # A worker could make any check look doubtful.
     return outcome
+
+
+def _points(value: Any) -> float | None:
+    """The score that a check's last value stands for. Any other value leaves it its points."""
+    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool | Handle)
+    return float(value) if is_number and 0 <= float(value) < math.inf else None
 
 
 def _compare_text(context: Context, shown: str) -> None:
@@ -165,8 +177,8 @@ class _InWorker:
 
     def confirm(self) -> None:
         """Each assertion that the check mentions is given values for which it has to fail."""
-        numbers = random.Random(self._check.source)
-        a, b = numbers.randrange(100, 500), numbers.randrange(600, 1000)
+        draws = random.Random(self._check.source)
+        a, b = draws.randrange(100, 500), draws.randrange(600, 1000)
         for module, line in decoys.checks(set(re.findall(r"\w+", self._check.source)), False):
             start = f"import {module} as m\n" if module else ""
             answer = self._run(f"{start}a, b = {a}, {b}\n{line}")

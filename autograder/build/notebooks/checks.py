@@ -45,6 +45,8 @@ class Checks:
                 header.hint,
                 header.as_text,
                 header.tolerance,
+                as_score=header.as_score,
+                praise=header.praise,
                 **uses,
             )
 

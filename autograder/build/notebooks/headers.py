@@ -22,10 +22,20 @@ _NEAR_BLOCK = re.compile(r"#\W*(begin|start|end)[\W_]*grader[\W_]*only", re.IGNO
 _STRAY = re.compile(r"^\s*#+ *visibility *: *(hidden|after_\w+)\s*$", re.IGNORECASE | re.MULTILINE)
 _CHOICES = {
     "visibility": ("visible", "after_published", "after_due_date", "hidden"),
-    "compare": ("value", "text"),
+    "compare": ("value", "text", "score"),
     "order": ("desc", "asc"),
 }
-_KEYS = ("name", "points", "tags", "hint", "seconds", "tolerance", "leaderboard", *_CHOICES)
+_KEYS = (
+    "name",
+    "points",
+    "tags",
+    "hint",
+    "praise",
+    "seconds",
+    "tolerance",
+    "leaderboard",
+    *_CHOICES,
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +46,9 @@ class Header:
     visibility: str
     tags: list[str]
     hint: str
+    praise: str
     as_text: bool
+    as_score: bool
     seconds: float | None
     tolerance: float | None
     leaderboard: str | None
@@ -78,7 +90,9 @@ def read(source: str, where: str) -> Header | None:
         visibility=settings.get("visibility", "visible"),
         tags=[tag.strip() for tag in settings.get("tags", "").split(",") if tag.strip()],
         hint=settings.get("hint", ""),
+        praise=settings.get("praise", ""),
         as_text=settings.get("compare") == "text",
+        as_score=settings.get("compare") == "score",
         seconds=seconds,
         tolerance=_number(settings, "tolerance", where),
         leaderboard=settings.get("leaderboard"),

@@ -60,7 +60,7 @@ def _run(grader: Grader, tests: Sequence[GradedTest], recording: Recording) -> l
     for exhibit in (each for each in grade.exhibits if each.kind == EXHIBIT):
         test, key = json.loads(exhibit.title)
         recording.values.setdefault(test, {}).setdefault(key, exhibit.body)
-    return [row for row in grade.rows if row.test.is_cell and not row.passed]
+    return [row for row in grade.rows if row.test.is_cell and not (row.passed or row.fell_short)]
 
 
 def _wrong(source: Source, bundle: Bundle, row: Row) -> str:

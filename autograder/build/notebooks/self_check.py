@@ -9,8 +9,8 @@ from typing import Any
 class self_check:
     """Runs one check, says how it went, and then forgets the names that the check has set."""
 
-    def __init__(self, title: str, hint: str = "", shows: "str | None" = None) -> None:
-        self.title, self.hint, self.shows = title, hint, shows
+    def __init__(self, title: str, hint: str = "", shows: Any = None, praise: str = "") -> None:
+        self.title, self.hint, self.shows, self.praise = title, hint, shows, praise
 
     def __enter__(self) -> None:
         import io
@@ -32,7 +32,8 @@ class self_check:
             del names[name]
         names.update(self.before)
         lines = [f"Not yet: {self.title}", *f"{problem}\n{self.hint}".strip().splitlines()]
-        sys.stdout.write(("\n    ".join(lines) if problem else f"Passed: {self.title}") + "\n")
+        passed = [f"Passed: {self.title}", *self.praise.splitlines()]
+        sys.stdout.write("\n    ".join(lines if problem else passed) + "\n")
         return isinstance(error, Exception)
 
     def explain(self, error: BaseException, trace: Any) -> str:
@@ -41,7 +42,7 @@ class self_check:
 
         first, *inner = traceback.extract_tb(trace)
         own = [each for each in inner if not re.search(r"\b(lib|Lib)\b", each.filename)]
-        if own and own[-1].name == "expect":
+        if own and own[-1].name in ("expect", "earns"):
             return str(error)
         if isinstance(error, NotImplementedError):
             return "This part is not written yet."
@@ -66,6 +67,11 @@ class self_check:
     def expect(cls, actual: object, expected: object, tolerance: float = 1e-7) -> None:
         if not cls.agree(actual := cls.plain(actual), expected, tolerance):
             raise AssertionError(f"Got {cls.brief(actual)}\nExpected {cls.brief(expected)}")
+
+    @classmethod
+    def earns(cls, score: object, points: float) -> None:
+        if type(number := cls.plain(score)) in (int, float) and 0 <= number < points:
+            raise AssertionError(f"It earns {number:g} of {points:g}.")
 
     @staticmethod
     def brief(value: object) -> str:

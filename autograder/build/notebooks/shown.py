@@ -36,9 +36,12 @@ def _write(
     last = last_expression(body, tree) if last and lines[last.lineno - 1] is not None else None
     arguments = [_quoted(header["title"])]
     arguments += [f"hint={_quoted(header['hint'])}"] if header["hint"] else []
+    arguments += [f"praise={_quoted(header['praise'])}"] if header["praise"] else []
     arguments += [f"shows={_quoted(str(expected))}"] if header["as_text"] else []
     if last and (header["as_text"] or header["leaderboard"]):
         body = _wrap(body, tree.body[-1], last, "show")
+    elif last and header["as_score"]:
+        body = _wrap(body, tree.body[-1], last, "earns", f"{weight or 0:g}")
     elif last and expected is not None:
         tolerance = [] if header["tolerance"] is None else [repr(header["tolerance"])]
         body = _wrap(body, tree.body[-1], last, "expect", _literal(expected, where), *tolerance)
