@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 # In the student's notebook, this key of a cell's metadata marks the cells that the build wrote.
 MARK = "gradepack"
+NOT_RUN = "# NOT RUN BY THE GRADER"  # The grader passes over a cell that has this line.
 
 
 @dataclass(frozen=True)

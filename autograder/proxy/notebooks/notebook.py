@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from autograder.model.cell_checks import NOT_RUN
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import handles
@@ -204,6 +205,8 @@ class Notebook:
         checks += [each.source for each in self._session.bundle.cell_checks.values()]
         passed_over = {"", *("".join(source.split()) for source in checks)}
         code = [cell for cell in self.cells if cell.is_code and not cell.fault]
+        # A student's version of such a cell may lack the line, as one that was made for otter does.
+        code = [cell for cell in code if NOT_RUN not in self.layout.origin.get(cell, cell).source]
         return [cell for cell in code if "".join(cell.source.split()) not in passed_over]
 
     def _wanted_places(self) -> set[int]:
