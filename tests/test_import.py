@@ -214,7 +214,8 @@ def test_bad_input_is_named(course, tmp_path):
     master = write(tmp_path / "master", {"hw.ipynb": '{"metadata": {"nbgrader": {}}}'})
     for arguments, message in [
         ((suite, "a"), "needs --solution"),
-        ((master, "a"), "nbgrader's, cannot be imported"),
+        ((master, "a", "--solution", other), "leave out --solution"),
+        ((make_zip(tmp_path / "o.zip", {"otter_config.json": ""}), "a"), "neither a suite nor"),
         ((tmp_path / "absent", "a", "--solution", other), "absent does not exist"),
         ((other, "a", "--solution", other), "has no unittest or pytest tests"),
         ((suite, "a", "--solution", other), "import or name none of the files"),

@@ -83,14 +83,20 @@ def parser() -> argparse.ArgumentParser:
     new.set_defaults(kind="script")
 
     adopt = command(
-        "import", "turn a unittest, pytest or gradescope-utils suite into an assignment"
+        "import", "turn a test suite, an otter master or an nbgrader source into an assignment"
     )
     adopt.add_argument(
-        "source", type=Path, metavar="SOURCE", help="the suite's folder, or its autograder zip"
+        "source",
+        type=Path,
+        metavar="SOURCE",
+        help="a suite's folder or autograder zip, or a master notebook or its folder",
     )
     adopt.add_argument("name", metavar="NAME", help="the new assignment's name")
     adopt.add_argument(
-        "--solution", type=Path, metavar="DIR", help="a folder with a correct submission"
+        "--solution",
+        type=Path,
+        metavar="DIR",
+        help="for a suite: a folder with a correct submission",
     )
 
     audit = command("audit", "find the small changes to the solution that keep full marks")

@@ -80,10 +80,14 @@ def new(options: Namespace) -> None:
     print(f"\nIt builds as it is: {Path(sys.argv[0]).name} build {options.name}")
 
 
-def import_suite(options: Namespace) -> None:
+def adopt(options: Namespace) -> None:
     from autograder.build.importers import suites
+    from autograder.build.importers.masters import adopting
 
-    print(suites.adopt(options.course, options.name, options.source, options.solution, say))
+    if adopting.is_for_notebooks(options.source, options.solution):
+        print(adopting.adopt(options.course, options.name, options.source, say))
+    else:
+        print(suites.adopt(options.course, options.name, options.source, options.solution, say))
     print(f"\nTo build it: {Path(sys.argv[0]).name} build {options.name}")
 
 
@@ -134,7 +138,7 @@ BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
     "build": build,
     "grade": grade,
     "grade-all": grade_all,
-    "import": import_suite,
+    "import": adopt,
     "new": new,
     "selftest": selftest,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import PurePosixPath
 
@@ -30,19 +30,33 @@ _NAMED_AS_IMPORTED = (
     "requests flask django hypothesis mock parameterized timeout_decorator func_timeout tabulate "
     "tqdm toolz more_itertools sortedcontainers freezegun pexpect pycodestyle pylint flake8 lxml "
     "openpyxl polars pyarrow pydantic pytz regex six sqlalchemy jinja2 joblib psutil plotly "
-    "xgboost numba shapely colorama termcolor click rich mypy nose typing_extensions"
+    "xgboost numba shapely colorama termcolor click rich mypy typing_extensions "
+    "datascience ipywidgets altair bokeh folium geopandas xarray h5py astropy pint graphviz "
+    "pydot patsy lightgbm gensim spacy cvxpy tensorflow keras duckdb xlrd imageio nbformat"
 )
 _KNOWN = PACKAGE_OF | {name: name.replace("_", "-") for name in _NAMED_AS_IMPORTED.split()}
 _KNOWN |= {"PIL": "pillow", "dateutil": "python-dateutil"}
+_KNOWN |= {"nose": "pynose"}  # nose itself cannot be imported on Python 3.12 or later.
 
 
 def declared(suite: Folder) -> list[str]:
     """What the suite installs. A later line about one package replaces an earlier one."""
-    lines = [word for command in _commands(suite, _PIP) for word in command]
+    lines = installed_by(suite.text("setup.sh"))
     for name in suite.files:
         if PurePosixPath(name).match("*requirements*.txt") and name.count("/") < 2:
-            lines += [line.partition("#")[0].strip(" \\") for line in suite.text(name).splitlines()]
-    found = {name_of(text): text for text in map(_requirement, lines) if text}
+            lines += suite.text(name).splitlines()
+    return from_lines(lines)
+
+
+def installed_by(script: str) -> list[str]:
+    """What a script's `pip install` commands name."""
+    return [word for command in _commands(script, _PIP) for word in command]
+
+
+def from_lines(lines: Iterable[str]) -> list[str]:
+    """The requirements among the lines of a requirements file, with one for each package."""
+    bare = [line.partition("#")[0].strip(" \\") for line in lines]
+    found = {name_of(text): text for text in map(_requirement, bare) if text}
     return [text for name, text in found.items() if name not in _PROVIDED]
 
 
@@ -52,17 +66,26 @@ def imported(code: list[Folder], already: list[str]) -> list[str]:
     outlines = [outline for folder in code for outline in folder.outlines.values()]
     own = {module.partition(".")[0] for file in files for module in module_names(file)}
     required = {module.partition(".")[0] for each in outlines for module in each["required"]}
-    at_hand = metadata.packages_distributions() if required - own - _KNOWN.keys() else {}
+    return behind(required - own, already)
+
+
+def behind(modules: set[str], already: list[str]) -> list[str]:
+    """The packages that are known to provide some modules, other than those `already` listed."""
+    at_hand = metadata.packages_distributions() if modules - _KNOWN.keys() else {}
     known = {module: names[0] for module, names in at_hand.items()} | _KNOWN
     listed = {*map(name_of, already), *_PROVIDED, "gradepack"}
-    packages = [known[module] for module in sorted(required - own) if module in known]
+    packages = [known[module] for module in sorted(modules) if module in known]
     # One module can come from several packages, as cv2 from opencv-python and its headless build.
     return [name for name in packages if name_of(name).removesuffix("-headless") not in listed]
 
 
+def is_known(package: str) -> bool:
+    return name_of(package) in map(name_of, _KNOWN.values())
+
+
 def of_the_system(suite: Folder) -> list[str]:
     """What setup.sh installs with apt, apart from Python, which gradepack brings."""
-    names = [word for command in _commands(suite, _APT) for word in command]
+    names = [word for command in _commands(suite.text("setup.sh"), _APT) for word in command]
     plain = [name for name in names if re.fullmatch(r"[a-z0-9][a-z0-9+.-]+", name)]
     return [name for name in dict.fromkeys(plain) if not _FOR_PYTHON.match(name)]
 
@@ -71,9 +94,9 @@ def without_versions(requirements: list[str]) -> list[str]:
     return [re.split(r"[<>=!~;]", text)[0] for text in requirements]
 
 
-def _commands(suite: Folder, command: re.Pattern[str]) -> Iterator[list[str]]:
-    """The operands of each such command in setup.sh."""
-    script = re.sub(r"\\\r?\n", " ", suite.text("setup.sh"))
+def _commands(script: str, command: re.Pattern[str]) -> Iterator[list[str]]:
+    """The operands of each such command in a shell script."""
+    script = re.sub(r"\\\r?\n", " ", script)
     for line in re.split(r"[\n;&|]", re.sub(r"(^|\s)#.*", r"\1", script)):
         if match := command.search(line):
             words = _words(match[1])

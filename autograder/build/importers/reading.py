@@ -22,11 +22,20 @@ def read(path: Path) -> Files:
     if not path.exists():
         raise UserError(f"{path} does not exist")
     if path.is_dir():
-        paths = {each.relative_to(path).as_posix(): each for each in files_in(path)}
-        wanted = {name: each for name, each in paths.items() if _is_wanted(name) and each.is_file()}
+        wanted = paths_in(path)
         _check_size(path, sum(each.stat().st_size for each in wanted.values()))
         return {name: each.read_bytes() for name, each in wanted.items()}
     return _read_zip(path) if path.suffix.lower() == ".zip" else {path.name: path.read_bytes()}
+
+
+def paths_in(folder: Path) -> dict[str, Path]:
+    paths = {each.relative_to(folder).as_posix(): each for each in files_in(folder)}
+    return {name: each for name, each in paths.items() if _is_wanted(name) and each.is_file()}
+
+
+def has_marks(notebook: bytes) -> bool:
+    """Whether a notebook is one of otter's or nbgrader's."""
+    return any(mark in notebook for mark in _MASTER_MARKS)
 
 
 def refuse_other_kinds(path: Path, files: Files) -> None:
@@ -34,12 +43,12 @@ def refuse_other_kinds(path: Path, files: Files) -> None:
     if "assignment.toml" in files or "assignment/assignment.toml" in files:
         raise UserError(f"{path} is a gradepack assignment already")
     notebooks = [data for name, data in files.items() if name.endswith(".ipynb")]
-    has_master = any(mark in data for data in notebooks for mark in _MASTER_MARKS)
+    has_master = any(map(has_marks, notebooks))
     has_settings = any(name.endswith(_MASTER_FILES) for name in files)
     if has_master or has_settings or path.suffix == ".ipynb":
         raise UserError(
-            f"{path}: notebook assignments, such as otter's and nbgrader's, cannot be imported "
-            "yet. Start one with `new NAME --notebook`, and copy the cells into it"
+            f"{path} is neither a suite nor a master. Name the notebook that you give to `otter "
+            "assign`, or one assignment's folder in nbgrader's source/, unzipped"
         )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from autograder.build import in_worker
 from autograder.build.importers.layout import Layout
@@ -33,12 +33,12 @@ def describe(name: str, layout: Layout, trial: Trial) -> str:
     return "\n".join(
         [
             f"Wrote assignment/{name} and solution/{name}.",
-            *(f"  {label:17}{_some(names)}" for label, names in lists.items() if names),
+            *table(lists),
             f"  {'Tests':17}{len(tests)}, of which {hidden} hidden",
             f"  {'Weights':17}{'one point a test' if is_plain else 'as the suite gives them'}",
             *trial.notes,
-            *([f"No test is graded in {_some(idle)}."] if idle else []),
-            *_worker_tests(trial.reasons),
+            *([f"No test is graded in {some(idle)}."] if idle else []),
+            *worker_tests(trial.reasons),
             in_worker.summary(tests),
         ]
     )
@@ -51,12 +51,16 @@ def steps_not_run(script: str) -> list[str]:
     return [heading, *(f"  {step}" for step in steps)] if steps else []
 
 
-def _some(names: Sequence[str]) -> str:
+def table(lists: Mapping[str, Sequence[str]]) -> list[str]:
+    return [f"  {label:17}{some(names)}" for label, names in lists.items() if names]
+
+
+def some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMES
     return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
 
 
-def _worker_tests(reasons: dict[str, str]) -> Iterator[str]:
+def worker_tests(reasons: dict[str, str]) -> Iterator[str]:
     yield "These are listed under in_worker:" if reasons else "Every test is isolated."
     for reason in dict.fromkeys(reasons.values()):
         yield from (f"  {test}" for test in reasons if reasons[test] == reason)

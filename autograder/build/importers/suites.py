@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
-import shutil
 import tempfile
 from pathlib import Path
 
-from autograder.build import contents, scaffold
 from autograder.build.contents import Say
-from autograder.build.course import Files, Source
-from autograder.build.importers import discovery, layout, packages, reading, report, settings
+from autograder.build.importers import (
+    discovery,
+    drafts,
+    layout,
+    packages,
+    reading,
+    report,
+)
 from autograder.build.importers.discovery import Discovery
 from autograder.build.importers.folders import Folder
 from autograder.build.importers.layout import Layout
@@ -26,8 +29,7 @@ _WEIGHT_MARKS = (b"gradescope_utils", b"__weight__")
 
 def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say) -> str:
     """Write the assignment and its solution, or else nothing. The text says what was decided."""
-    scaffold.check_free(course, name)
-    _check_apart(course, name, source)
+    drafts.check_place(course, name, source)
     originals = reading.read(source)
     reading.refuse_other_kinds(source, originals)
     if solution is None:
@@ -46,7 +48,8 @@ def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say
     config = _configure(name, suite, found, files)
     warnings = report.steps_not_run(suite.text("run_autograder"))
     with tempfile.TemporaryDirectory() as scratch:
-        draft = _write_draft(Path(scratch), name, files, config)
+        assignment = files.assignment.files | files.stubs.files
+        draft = drafts.write(Path(scratch), name, config, assignment, files.solution.files)
         trial = Trial(draft, config, files, say)
         try:
             trial.run()
@@ -55,16 +58,8 @@ def adopt(course: Path, name: str, source: Path, solution: Path | None, say: Say
             problem = problem.replace(str(draft.assignment), str(source))
             problem = problem.replace(str(draft.solution), str(solution))
             raise UserError("\n".join([f"nothing was imported: {problem}", *warnings])) from None
-        _put_in_place(draft, course)
+        drafts.put_in_place(draft, course)
     return "\n".join([report.describe(name, files, trial), *warnings])
-
-
-def _check_apart(course: Path, name: str, source: Path) -> None:
-    if course.resolve().is_relative_to(source.resolve()):
-        raise UserError(
-            f"assignment/{name} would be written inside {source}, which an import leaves as it "
-            "is. Run this in your course's folder, outside the suite"
-        )
 
 
 def _configure(name: str, suite: Folder, found: Discovery, files: Layout) -> Config:
@@ -87,25 +82,3 @@ def _configure(name: str, suite: Folder, found: Discovery, files: Layout) -> Con
             import_path=found.import_path,
         ),
     )
-
-
-def _write_draft(course: Path, name: str, files: Layout, config: Config) -> Source:
-    assignment: Files = files.assignment.files | files.stubs.files
-    assignment["assignment.toml"] = settings.as_toml(config).encode()
-    contents.write(course / "assignment" / name, assignment)
-    contents.write(course / "solution" / name, files.solution.files)
-    return Source(course, name)
-
-
-def _put_in_place(draft: Source, course: Path) -> None:
-    """Write both folders or neither. Making a folder fails if it has appeared meanwhile."""
-    with contextlib.ExitStack() as undo:
-        for part in scaffold.PARTS:
-            target = course / part / draft.name
-            if not target.parent.exists():
-                target.parent.mkdir(exist_ok=True)
-                undo.callback(target.parent.rmdir)
-            target.mkdir()
-            undo.callback(shutil.rmtree, target)
-            shutil.copytree(draft.course / part / draft.name, target, dirs_exist_ok=True)
-        undo.pop_all()

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autograder.build import comparison, contents, in_worker, proof, remote, staging
+from autograder.build import comparison, in_worker, proof, remote, staging
 from autograder.build.contents import Say
 from autograder.build.course import Source
-from autograder.build.importers import absolute_paths, packages, settings
+from autograder.build.importers import absolute_paths
+from autograder.build.importers.drafts import Settling
 from autograder.build.importers.layout import Layout
 from autograder.grading import environment
 from autograder.grading.grader import Grader
@@ -18,21 +18,17 @@ from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config, Imported
 from autograder.model.errors import UserError
-from autograder.model.results import ISOLATED, Grade, GradedTest, Row, write_text
+from autograder.model.results import ISOLATED, Grade, GradedTest, Row
 
 # A solution that is still too slow after this many longer limits is taken to hang.
 _RAISES = 2
 
 
-class Trial:
-    """A draft of the assignment, whose settings change until it grades its solution rightly."""
-
+class Trial(Settling):
     def __init__(self, source: Source, config: Config, layout: Layout, say: Say) -> None:
-        self._source, self._layout, self._say = source, layout, say
-        self.config = config
+        super().__init__(source, config, say)
+        self._layout = layout
         self.tests: list[GradedTest] = []
-        self.reasons: dict[str, str] = {}  # Why each item of `in_worker` is there.
-        self.notes: list[str] = []
 
     def run(self) -> None:
         """Raises UserError if no settings make the suite work."""
@@ -43,7 +39,7 @@ class Trial:
         if self._move_absolute_paths():
             solution, starter = self._grade()
         for _ in range(_RAISES):
-            if self._raise_time_limits(solution):
+            if self._raise_time_limits(max(row.usage for row in solution.rows)):
                 self._to_worker(comparison.needing_worker(self._source, self._say))
                 solution, starter = self._grade()
         if self._join_files(_failures(solution)):
@@ -53,26 +49,6 @@ class Trial:
         self._leave_out([row.test for row in solution.rows if row.skipped])
         self._check_stubs(starter)
         self._list_worker_tests()
-
-    def _change(self, config: Config) -> None:
-        self.config = config
-        write_text(self._source.config_file, settings.as_toml(config))
-
-    def _settle_versions(self) -> None:
-        """An old suite may ask for versions that today's Python does not have."""
-        loose = packages.without_versions(self.config.requirements)
-        if loose == self.config.requirements:
-            return
-        try:
-            draft = contents.gather(self._source, self._say)
-            environment.with_packages(draft.python, draft.pins, self._say)
-        except UserError:
-            self.notes.append(
-                f"{', '.join(self.config.requirements)} could not be installed, so the "
-                "requirements are listed without their versions."
-            )
-            self._source.lock_file.unlink(missing_ok=True)
-            self._change(replace(self.config, requirements=loose))
 
     def _grade(self) -> tuple[Grade, Grade | None]:
         """The grades of the solution and, if there are stubs, of the starter."""
@@ -115,20 +91,6 @@ class Trial:
         ids = [test.id for test in self.tests]
         found = remote.call(self._python(), absolute_paths.tests_using, texts, ids)
         return self._to_worker(dict.fromkeys(found, "it uses a path in /autograder"))
-
-    def _raise_time_limits(self, solution: Grade) -> bool:
-        """The suite's own runner had no limits, so a slow solution is no mistake."""
-        usage = max(row.usage for row in solution.rows)
-        if usage <= 1 / (proof.HEADROOM + 1):
-            return False
-        limits, factor = self.config.limits, 2 * proof.HEADROOM * usage
-        limits = replace(
-            limits,
-            seconds=math.ceil(limits.seconds * factor),
-            deadline=math.ceil(limits.deadline * min(factor, 2)),
-        )
-        self._change(replace(self.config, limits=limits))
-        return True
 
     def _join_files(self, failures: Sequence[Row]) -> bool:
         """A test may count on what earlier tests of its file left behind in the process."""

@@ -1,0 +1,1 @@
+"""Turning an otter master or an nbgrader source into a notebook assignment."""

@@ -1,0 +1,1 @@
+"""Reading the source of an nbgrader assignment."""

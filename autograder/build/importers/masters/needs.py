@@ -1,0 +1,66 @@
+"""The packages and the Python that a master needs."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from autograder.build import remote, syntax
+from autograder.build.importers import packages
+from autograder.build.importers.folders import module_names
+from autograder.build.importers.masters import sources
+from autograder.build.importers.masters.parts import Cell, Master
+from autograder.build.starter import text_of
+from autograder.model.text import decode
+from autograder.model.versions import Wanted
+
+# These are the old tool and its editor. With otter installed, a submission would run its checks.
+_NOT_FOR_GRADING = re.compile(
+    r"(otter[-_]grader|nbgrader|jupyter([-_]?(lab|hub)[\w-]*|[-_](server|book|contrib)[\w-]*)?"
+    r"|notebook|python|nose)(?![\w.-])",
+    re.IGNORECASE,
+)
+_CONDA_ITEM = re.compile(r"(?:[\w-]+::)?([\w.-]+) *(?:=(\d[\w.]*?)[.*]*(?:=\S+)?|([<>=!~].*))?")
+
+
+def declared_in(folder: Path) -> list[str]:
+    paths = [folder / name for name in ("environment.yml", "requirements.txt")]
+    return [line for path in paths if path.is_file() for line in in_file(path)]
+
+
+def in_file(path: Path) -> list[str]:
+    """The lines of a requirements file, or such lines for a conda environment's packages."""
+    if path.suffix not in (".yml", ".yaml"):
+        return text_of(path).splitlines()
+    items = sources.mapping(text_of(path), path).get("dependencies") or []
+    by_pip = [str(line) for item in items if isinstance(item, dict) for line in item.get("pip", [])]
+    # A name on conda's index can be another package's on pip's, so only known ones are taken.
+    found = [match for item in items if (match := _CONDA_ITEM.fullmatch(str(item)))]
+    known = [match.groups("") for match in found if packages.is_known(match[1])]
+    return [f"{name}=={exact}.*" if exact else name + rest for name, exact, rest in known] + by_pip
+
+
+def python(version: object) -> str | None:
+    """The `python` setting for a master's version, if that is one that can grade."""
+    text = "3.10" if version == 3.1 else str(version)  # YAML reads 3.10 as a number.
+    try:
+        Wanted.parse(text)
+    except ValueError:
+        return None
+    return text
+
+
+def requirements(master: Master, interpreter: Path) -> list[str]:
+    """What the master declares or installs, and the known packages behind its imports."""
+    parts = [part for notebook in master.notebooks.values() for part in notebook]
+    cells = [part.text for part in parts if isinstance(part, Cell) and part.kind == "code"]
+    cells += [case["graded"] for test in master.tests for case in test.cases]
+    files = master.handed_out | master.withheld | master.submitted
+    scripts = [decode(data) for name, data in files.items() if name.endswith(".py")]
+    installs = [line for cell in cells for line in re.findall(r"(?m)^\s*[%!].*", cell)]
+    lines = [*packages.installed_by("\n".join(installs)), *master.requirements]
+    declared = [each for each in packages.from_lines(lines) if not _NOT_FOR_GRADING.match(each)]
+    usage = remote.call(interpreter, syntax.usages, {"": cells + scripts})[""]
+    own = {module.partition(".")[0] for name in files for module in module_names(name)}
+    imported = {name.partition(".")[0] for name in usage["imports"]} - own - {*usage["writes"]}
+    return declared + packages.behind(imported - {"IPython", "google"}, declared)

@@ -1,0 +1,1 @@
+"""Reading a master in the format of `otter assign`."""

@@ -1,0 +1,50 @@
+"""Comparing what a doctest shows in the master's own run with the output that otter saved."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Iterable, Sequence
+
+from autograder import wire
+from autograder.build.importers.masters.parts import Test
+from autograder.build.importers.masters.writing import Check
+from autograder.model.bundle import Bundle
+from autograder.model.errors import UserError
+from autograder.proxy.notebooks.recorded import LAST_VALUE
+
+_NOTE = "These tests expect what the solution shows now, which is not their saved output:"
+# NumPy 2 shows a scalar as np.True_ or np.float64(0.5), where NumPy 1 showed True or 0.5.
+_NUMPY_SCALAR = re.compile(r"np\.(True|False)_|np\.\w+\(([^()]*)\)")
+
+
+def shown_by(bundle: Bundle, check: str) -> str:
+    return str(wire.loads(base64.b64decode(bundle.recorded[check][LAST_VALUE])))
+
+
+def differing(bundle: Bundle, checks: Iterable[Check]) -> dict[str, str]:
+    """What each such doctest shows now, by its id."""
+    doctests = [each for each in checks if each.test.style == "doctest" and not each.is_preview]
+    shown = {each.id: (shown_by(bundle, each.id), each.test.saved_output) for each in doctests}
+    return {id: now for id, (now, saved) in shown.items() if _gist(now) != _gist(saved)}
+
+
+def accept(differences: Sequence[tuple[Test, str]]) -> str:
+    """A note on what some tests show now. Raises UserError if that is a wrong answer."""
+    lines = []
+    for test, shown in differences:
+        now, saved = (" ".join(text.split())[:100] for text in (shown, test.saved_output))
+        # Other text may come from another version of a library, but a new False does not.
+        if shown.count("False") > test.saved_output.count("False"):
+            raise UserError(
+                f"{test.cell.where}: the solution fails {test.title}. It shows {now!r}, where the "
+                f"master's saved output is {saved!r}"
+            )
+        lines.append(f"  {test.title}: {now!r}, not {saved!r}")
+    return "\n".join([_NOTE, *lines]) if lines else ""
+
+
+def _gist(text: str) -> str:
+    """IPython breaks long values into lines, and shows nothing for None."""
+    plain = _NUMPY_SCALAR.sub(lambda scalar: scalar[1] or scalar[2], text)
+    return "".join(re.sub(r"(?m)^None$", "", plain).split())

@@ -1,0 +1,172 @@
+"""Settling what only running a master can show: who needs a worker or an earlier test, and time."""
+
+from __future__ import annotations
+
+import json
+import re
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from autograder.build import contents, in_worker, staging, zips
+from autograder.build.contents import Say
+from autograder.build.course import Source
+from autograder.build.importers import drafts
+from autograder.build.importers.masters import carrying, outputs, writing
+from autograder.build.importers.masters.nbgrader import autotests
+from autograder.build.importers.masters.parts import Cell, Master, Notebook
+from autograder.build.importers.masters.writing import Check, Writer
+from autograder.build.notebooks.recording import FailedChecks
+from autograder.build.proof import TooSlow
+from autograder.model.bundle import Bundle
+from autograder.model.config import Config
+from autograder.model.errors import UserError
+from autograder.model.results import Row
+
+# A solution that still needs more after this many higher limits is taken to hang.
+_RAISES = 2
+_MEMORY_FACTOR = 3
+
+
+class Trial(drafts.Settling):
+    def __init__(self, source: Source, config: Config, master: Master, say: Say) -> None:
+        super().__init__(source, config, say)
+        self._master = master
+        self._writers: dict[str, Writer] = {}
+        self._replays: dict[str, int] = {}  # See `carrying` for what these numbers mean.
+        self._left_out: set[str] = set()
+        self._doubted: set[str] = set()  # These have shown something else than otter saved.
+        self._in_vain: set[str] = set()  # Repeating the earlier tests did not help these.
+        self._raises = 0
+        self.proof = self._outputs_note = ""
+
+    @property
+    def checks(self) -> dict[str, Check]:
+        return {check.id: check for writer in self._writers.values() for check in writer.checks}
+
+    @property
+    def bundle(self) -> Bundle:
+        return staging.staged_bundle(self._source, self._say)
+
+    def run(self, folder: Path) -> None:
+        """Raises UserError if no settings make the master work. `folder` is the original's."""
+        self._settle_versions()
+        python, master = self._environment(), self._master
+        if master.tool == "nbgrader":
+            autotests.expand(master, folder, self._value_left_by)
+        for name, notebook in master.notebooks.items():
+            has_others = sum(map(master.has_tests, master.notebooks)) > 1
+            prefix = f"{Path(name).stem}: " if has_others else ""
+            self._writers[name] = Writer(name, notebook, master.hidden_as, prefix)
+        self._say("Running the master, and finding the checks that cannot be isolated...")
+        while not self.proof:
+            written = {
+                name: writer.write(python, self._replays, self._left_out)
+                for name, writer in self._writers.items()
+            }
+            contents.write(self._source.solution, written)
+            self._attempt()
+        self.notes += filter(None, [self._outputs_note])
+
+    def _attempt(self) -> None:
+        """Build the draft, or else change one thing that is in the way."""
+        try:
+            if self._outputs_are_settled():
+                with tempfile.TemporaryDirectory() as scratch:
+                    self.proof = zips.make_and_prove(self._source, Path(scratch), self._say)[2]
+        except FailedChecks as error:
+            if not (self._raise_limits(error.rows) or self._repair(error.rows)):
+                raise self._failure(error.rows) from None
+        except TooSlow as error:
+            if not self._raise_limits([error.row]):
+                raise
+        except UserError as error:
+            if not self._to_worker(str(error)):
+                raise
+
+    def _to_worker(self, message: str) -> bool:
+        problem, advised = in_worker.split_advice(message)
+        new = [id for id in advised if id not in self.reasons]
+        for id in new:
+            reason = re.search(rf"(?m)^  {re.escape(id)}: (.*?)( At .*)?$", problem)
+            self.reasons[id] = reason[1] if reason else problem.partition("\n")[0]
+        self._change(replace(self.config, in_worker=list(self.reasons)))
+        return bool(new)
+
+    def _raise_limits(self, rows: Sequence[Row]) -> bool:
+        if self._raises == _RAISES:
+            return False
+        limits = self.config.limits
+        if any(f"{limits.memory_mb} MB" in row.message for row in rows):
+            limits = replace(limits, memory_mb=limits.memory_mb * _MEMORY_FACTOR)
+            self._change(replace(self.config, limits=limits))
+        elif not self._raise_time_limits(max(row.usage for row in rows)):
+            return False
+        self._raises += 1
+        return True
+
+    def _repair(self, failures: Sequence[Row]) -> bool:
+        """A test may count on what earlier ones did. A preview may lack a hidden line."""
+        failed = {row.test.id for row in failures}
+        is_repaired = True
+        for id in sorted({each.removesuffix(writing.PREVIEW) for each in failed}):
+            if id in self._doubted and id in self._replays:
+                self._stop_replaying(id)  # It passed without the earlier tests.
+            elif self._replay_more(id):
+                continue
+            elif id in failed:
+                is_repaired = False
+            else:
+                self._left_out.add(id + writing.PREVIEW)
+                del self._replays[id]
+                self.notes.append(
+                    f"{self.checks[id].test.cell.where}: the solution fails this test without its "
+                    "hidden lines, so students get no part of it."
+                )
+        return is_repaired
+
+    def _replay_more(self, id: str) -> bool:
+        """Have a check repeat more of the tests before it, if there are more."""
+        level = self._replays.get(id, carrying.AS_NEEDED)
+        if level == carrying.ALL_EARLIER or id in self._in_vain:
+            return False
+        self._replays[id] = level + 1
+        return True
+
+    def _stop_replaying(self, id: str) -> None:
+        self._in_vain.add(id)
+        del self._replays[id]
+
+    def _outputs_are_settled(self) -> bool:
+        """A doctest expects what the master shows in our run, which should be what otter saved."""
+        shown = outputs.differing(self.bundle, self.checks.values())
+        # A test that already repeats others in order to pass has nothing more to try.
+        untried = shown.keys() - self._in_vain - (self._replays.keys() - self._doubted)
+        self._doubted |= untried
+        for id in untried:
+            if not self._replay_more(id):
+                self._stop_replaying(id)
+        if not untried:
+            self._outputs_note = outputs.accept([(self.checks[id].test, shown[id]) for id in shown])
+        return not untried
+
+    def _failure(self, rows: Sequence[Row]) -> UserError:
+        row, more = rows[0], len(rows) - 1
+        test = self.checks[row.test.id].test
+        others = f" and {more} more" if more else ""
+        return UserError(
+            f"{test.cell.where}: the solution fails {test.title}{others}.\n{row.message}"
+        )
+
+    def _value_left_by(self, notebook: Notebook) -> dict[str, Any]:
+        """Build a notebook that has one check, whose expected text is the value."""
+        code = f"# CHECK: AUTOTEST\n# visibility: hidden\n# compare: text\n{autotests.REPORT}"
+        cells = [cell for cell in (*notebook, Cell("check", code, "")) if isinstance(cell, Cell)]
+        files = {name: writing.as_file([]) for name in self._master.notebooks}
+        contents.write(
+            self._source.solution, files | {self.config.submit[0]: writing.as_file(cells)}
+        )
+        bundle = self.bundle
+        return dict(json.loads(outputs.shown_by(bundle, bundle.tests[0].id)))

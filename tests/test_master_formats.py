@@ -1,0 +1,329 @@
+"""Reading otter's and nbgrader's formats, and writing their tests so that each stands alone."""
+
+import contextlib
+import io
+import math
+from textwrap import dedent
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.build.importers.masters import adopting, needs, outputs, parts, programs
+from autograder.build.importers.masters.otter import answers, cases
+from autograder.model import markers
+from autograder.model.errors import UserError
+
+from masters import answer, block, code, graded, notebook, prose, question, raw, role
+from support import write
+
+TODO = "# TODO: write your code here\n"
+
+
+def read(folder, *cells, files=None):
+    return adopting.read(write(folder, {"hw.ipynb": notebook(*cells)} | (files or {})))
+
+
+def versions(master):
+    """The text of the starter's cells, and of the solution's."""
+    cells = [part for part in master.notebooks["hw.ipynb"] if isinstance(part, parts.Cell)]
+    split = [markers.split(cell.text, cell.where) for cell in cells]
+    return [[getattr(each, v).strip() for each in split] for v in ("starter", "solution")]
+
+
+@pytest.mark.parametrize(
+    ("text", "starter", "solution"),
+    [
+        ("a, b = 1, 2 # SOLUTION", f"{TODO}a, b = ...", "a, b = 1, 2"),
+        (
+            't["a=b"] = t[t["c"] == 1] #SOLUTION',
+            f'{TODO}t["a=b"] = ...',
+            't["a=b"] = t[t["c"] == 1]',
+        ),
+        ("x == 3 # SOLUTION", f"{TODO}...", "x == 3"),
+        ("plot(x, color=1) # SOLUTION", f"{TODO}...", "plot(x, color=1)"),
+        ("seed(1) # SEED\ny = 2", "y = 2", "seed(1)\ny = 2"),
+        (
+            "def f():\n  y = 1 # SOLUTION NO PROMPT\n  return y # SOLUTION",
+            f"def f():\n  {TODO}  ...",
+            "def f():\n  y = 1\n  return y",
+        ),
+        (
+            '# BEGIN SOLUTION NO PROMPT\nx = 1\n# END SOLUTION\n""" # BEGIN PROMPT\n'
+            'if x:\n    ...\n"""; # END PROMPT\nx',
+            f"{TODO}if x:\n    ...\nx",
+            "x = 1\nx",
+        ),
+    ],
+)
+def test_otters_markers_become_ours(text, starter, solution):
+    split = markers.split(answers.convert(text, "here"), "here")
+    assert (split.starter.strip(), split.solution.strip()) == (starter, solution)
+
+
+OTTER_PIECES = {
+    "given{n} = 1": "given{n} = 1",
+    "x = secret{n} # SOLUTION": "x = secret{n}",
+    "  f(a=secret{n}) #SOLUTION": "  f(a=secret{n})",
+    "t[secret{n}] += 1 # SOLUTION": "t[secret{n}] += 1",
+    "secret{n}() # SOLUTION NO PROMPT": "secret{n}()",
+    "seed(secret{n}) # SEED": "seed(secret{n})",
+    "  # BEGIN SOLUTION\n  secret{n}\n  # END SOLUTION": "  secret{n}",
+    "# BEGIN SOLUTION NO PROMPT\nsecret{n} # SOLUTION\n# END SOLUTION": "secret{n}",
+    '""" # BEGIN PROMPT\n  given{n}\nprompt\n""" # END PROMPT': "",
+}
+
+
+@given(st.lists(st.sampled_from(list(OTTER_PIECES))))
+def test_an_otter_answer_is_always_kept_and_never_handed_out(pieces):
+    text = "\n".join(piece.format(n=n) for n, piece in enumerate(pieces))
+    split = markers.split(answers.convert(text, "here"), "here")
+    solution = [OTTER_PIECES[piece].format(n=n) for n, piece in enumerate(pieces)]
+    assert split.solution.splitlines() == list(filter(None, solution))
+    assert "secret" not in split.starter
+    assert split.starter.count("given") == text.count("given")
+
+
+@pytest.mark.parametrize(
+    ("total", "own", "shares"),
+    [
+        (None, [None, None], [0.5, 0.5]),
+        (None, [0, None], [0, 1]),
+        (None, [2, None], [2, 0]),
+        (None, [0, 0], [0, 0]),
+        (5, [1, None, None], [1, 2, 2]),
+        (5, [1, 1], [1, 1]),
+        ([3, 4], [1, None], [3, 4]),
+        ({"each": 2}, [None, 1], [3, 1]),
+    ],
+)
+def test_points_are_shared_as_otter_shares_them(total, own, shares):
+    assert cases.shares(total, own, "here") == shares
+
+
+@given(st.lists(st.none() | st.integers(0, 5)), st.floats(0, 9))
+def test_a_questions_points_are_all_given_out(own, more):
+    total = sum(filter(None, own)) + more
+    assert math.isclose(sum(cases.shares(total, [*own, None], "here")), total, abs_tol=1e-9)
+
+
+def test_an_otter_masters_cells_and_settings(tmp_path):
+    config = (
+        "# ASSIGNMENT CONFIG\nconfig_file: more.yml\nfiles: [data]\nautograder_files: [k.txt]\n"
+    )
+    config += "seed: {variable: rng_seed, autograder_value: 42, student_value: 7}\n"
+    config += "generate: {show_hidden: true}"
+    files = {"more.yml": "generate: {points_possible: 10}", "data/a.csv": "1", "k.txt": "2"}
+    hidden = (
+        '""" # BEGIN TEST CONFIG\nhidden: true\nfailure_message: Too big.\n""" # END TEST CONFIG'
+    )
+    master = read(
+        tmp_path,
+        prose(f"```otter\n{config}\n```\n\nWelcome."),
+        code("import otter\ngrader = otter.Notebook()"),
+        code("rng_seed = 42\nscratch() # IGNORE\n# BEGIN IGNORE\nscratch()\n# END IGNORE"),
+        code("## Ignore ##\nscratch()"),
+        *question("name: q1", [code("x = 1 # SOLUTION")], [code("x"), code(f"{hidden}\nx < 2")]),
+        *question("name: q2\nmanual: true\npoints: 3", [prose("Because.")], [], [prose("Why?")]),
+        *question("name: q3\nmanual: true", [code("plot() # SOLUTION")]),
+        files=files | {"notes.txt": ""},
+    )
+    starter, solution = ([t for t in each if "Question" not in t] for each in versions(master))
+    assert starter == [
+        "Welcome.",
+        "rng_seed = 7",
+        f"{TODO}x = ...",
+        "Why?",
+        f"# MANUAL: q3\n{TODO}...",
+    ]
+    assert solution[2:] == ["x = 1", "Because.", "# MANUAL: q3\nplot()"]
+    tests = [(test.points, test.hint, test.cases) for test in master.tests]
+    assert tests == [
+        (5, "", [{"graded": "x", "shown": "x"}]),
+        (5, "Too big.", [{"graded": "x < 2", "shown": ""}]),
+    ]
+    assert (master.seed, master.seed_variable, master.manual) == (42, "rng_seed", {"q2": 3})
+    assert (list(master.handed_out), list(master.withheld)) == (["data/a.csv"], ["k.txt"])
+    assert master.hidden_as == "after_published"
+
+
+def test_otters_older_format_is_read_as_its_newer_one(tmp_path):
+    master = read(
+        tmp_path,
+        prose("```\nBEGIN ASSIGNMENT\nname: old\n```"),
+        prose("Set x.\n\n```\nBEGIN QUESTION\nname: q1\npoints: 4\n```"),
+        code("x = 1 # SOLUTION"),
+        code("# TEST\nx"),
+        code("## Hidden Test ##\nx < 2"),
+        prose("Say why.\n```\nBEGIN QUESTION\nname: q2\nmanual: true\npoints: 2\n```"),
+        prose("**SOLUTION:** Because."),
+        prose("The end."),
+    )
+    placeholder = "_Type your answer here, replacing this text._"
+    assert versions(master)[0] == ["Set x.", f"{TODO}x = ...", "Say why.", placeholder, "The end."]
+    assert [(test.points, test.cases[0]["shown"]) for test in master.tests] == [(2, "x"), (2, "")]
+    assert (master.title, master.manual) == ("old", {"q2": 2})
+
+
+def test_an_nbgrader_sources_cells_and_settings(tmp_path):
+    config = """
+        c.IncludeHeaderFooter.header = "source/header.ipynb"
+        c.ClearSolutions.code_stub = dict(python="pass")
+        c.ClearHiddenTests.begin_test_delimeter = "SECRET FROM"
+        c.ClearHiddenTests.end_test_delimeter = "SECRET TO"
+        raise SystemExit
+    """
+    write(tmp_path, {"nbgrader_config.py": config, "source/header.ipynb": notebook(prose("Hi."))})
+    scheme = "Draw.\n=== BEGIN MARK SCHEME ===\nTwo for axes.\n=== END MARK SCHEME ==="
+    master = read(
+        tmp_path / "source/a",
+        answer("def f():\n    ### BEGIN SOLUTION\n    return 1\n    ### END SOLUTION"),
+        answer("whole = 2", "whole"),
+        graded("assert f()\n# SECRET FROM\nassert f() == 1\n# SECRET TO", "t", points="1.5"),
+        role(prose("Because."), "why", solution=True, grade=True, points=2),
+        role(prose(scheme), "draw", task=True, points=3),
+        files={"a.csv": "1", "key.py": "### BEGIN SOLUTION", "old/hw.ipynb": notebook(answer("1"))},
+    )
+    starter, solution = versions(master)
+    assert starter[:4] == [
+        "Hi.",
+        f"def f():\n    {TODO}    pass",
+        f"{TODO}pass",
+        "YOUR ANSWER HERE",
+    ]
+    assert (starter[4], solution[5]) == ("Draw.", "Two for axes.")
+    assert "axes" not in "".join(starter)
+    (test,) = master.tests
+    assert test.cases == [{"graded": "assert f()\nassert f() == 1", "shown": "assert f()"}]
+    assert (test.points, master.manual) == (1.5, {"why": 2, "draw": 3})
+    assert (list(master.handed_out), list(master.withheld)) == (["a.csv"], ["key.py"])
+
+
+def test_one_notebook_brings_only_the_files_that_it_names(tmp_path):
+    cells = [code("import tools\nopen('data/a.csv')"), graded("assert 1", "t")]
+    files = {"tools.py": "open('b.txt')", "b.txt": "", "data/a.csv": "", "grades.csv": ""}
+    write(tmp_path, files | {"hw.ipynb": notebook(*cells)})
+    assert set(adopting.read(tmp_path / "hw.ipynb").handed_out) == files.keys() - {"grades.csv"}
+
+
+def test_a_master_reads_the_same_when_windows_has_saved_it(tmp_path):
+    clean = notebook(*question("name: q", [code("x = 1 # SOLUTION\ny = 2")], [code("# HIDDEN\nx")]))
+    saved = b"\xef\xbb\xbf" + clean.replace(b"\\n", b"\\r\\n").replace(b"\n", b"\r\n")
+    first, second = (adopting.read(write(tmp_path, {"hw.ipynb": each})) for each in (clean, saved))
+    assert first == second
+    assert first.tests[0].cases == [{"graded": "x", "shown": ""}]
+
+
+WORKING = question("name: q", [code("x = 1 # SOLUTION")], [code("x")])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (WORKING[:-1], "cell 1: BEGIN QUESTION has no END QUESTION"),
+        ([*WORKING[:-2], WORKING[-1]], "found END QUESTION where END TESTS was expected"),
+        (block("TESTS", code("1")), "BEGIN TESTS is outside any question"),
+        (question("points: 1"), "has no name"),
+        (question("name: [q"), "not valid YAML"),
+        (question("name: q\npoints: [1, 2]", [], [code("1")]), "2 values for 1 tests"),
+        (question("name: q\npoints: many", [], [code("1")]), "points must be a number"),
+        (question("name: q", [code("# BEGIN SOLUTION")]), "cell 4: BEGIN SOLUTION has no END"),
+        ([raw("# ASSIGNMENT CONFIG\nfiles: [a.csv]")], "lists a.csv, which does not exist"),
+        ([graded("### BEGIN HIDDEN TESTS", "t")], "has no END HIDDEN TESTS"),
+        ([answer("x = 1")], "nothing to grade"),
+        ([code("x = 1")], "neither otter's"),
+    ],
+)
+def test_a_broken_master_is_refused_with_its_cause(tmp_path, cells, message):
+    assert read(tmp_path, *WORKING).tests
+    with pytest.raises(UserError, match=message):
+        read(tmp_path, *cells)
+
+
+def test_other_languages_and_damaged_files_are_refused(tmp_path):
+    for data, message in [
+        (notebook(*WORKING, language="R"), "written in R"),
+        (b"[", "not a valid"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            adopting.read(write(tmp_path, {"hw.ipynb": data}))
+
+
+def test_only_known_packages_are_taken_from_a_conda_environment(tmp_path):
+    text = "dependencies: [python=3.11, conda-forge::scipy=1.11, gcc, sympy>=1, {pip: [rare]}]"
+    found = needs.declared_in(write(tmp_path, {"environment.yml": text}))
+    assert found == ["scipy==1.11.*", "sympy>=1", "rare"]
+
+
+def composed(*steps, replay=0):
+    """The program of each step, which is a kind and then the texts of its cases."""
+    described = [
+        {"kind": kind, "where": "", "replay": replay}
+        | {"cases": [{"graded": dedent(text), "shown": dedent(text)} for text in texts]}
+        for kind, *texts in steps
+    ]
+    return programs.compose(described)
+
+
+def outcome(text, names):
+    """What some code prints, or None if it fails."""
+    with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()) as printed:
+        exec(text, names)
+        return printed.getvalue()
+
+
+STATEMENTS = [
+    *("import math", "from math import *", "a = 1", "a = a + 1", "b = [a]", "b.append(2)"),
+    *("def f(): return a", "for a in range(3): assert a < 2", "assert a == 2", "c = floor(1.5)"),
+    *("assert len(b) == 1", "assert f() == 1", "assert math.pi", "assert c", "b[0] = 5"),
+]
+
+
+@given(st.lists(st.lists(st.sampled_from(STATEMENTS), min_size=1, max_size=4), max_size=6))
+def test_a_test_alone_has_the_verdict_that_it_has_after_the_others(tests):
+    texts, shared = list(map("\n".join, tests)), {}
+    alone = [outcome(each["graded"], {}) for each in composed(*(("cell", t) for t in texts))]
+    assert alone == [outcome(text, shared) for text in texts]
+
+
+def test_a_test_repeats_only_what_it_needs_and_leaves_what_later_cells_need():
+    first, _, second = composed(
+        ("cell", "import math, os\nrows = [1]\nunused = 2\nassert f(rows)"),
+        ("code", "total = sum(rows)"),
+        ("cell", "assert math.isclose(total, sum(rows))"),
+    )
+    assert first["leaves"] == "rows = [1]"
+    assert second["graded"] == "import math, os\n\nassert math.isclose(total, sum(rows))"
+
+
+def test_a_name_that_a_test_puts_back_is_not_carried():
+    found = composed(("cell", "old = f\ndel f\nf = old"), ("cell", "assert f()"))
+    assert found[1]["graded"] == "assert f()"
+
+
+def test_the_grader_has_its_own_copy_of_a_read_only_function():
+    helper = "def close(a, b):\n    return abs(a - b) < 1"
+    for kind, copied in (("locked", helper), ("code", "")):
+        assert composed((kind, helper), ("cell", "assert close(x, 2)"))[1]["helpers"] == copied
+
+
+def test_otters_cases_share_their_effects_but_not_their_names():
+    (joined,) = composed(("doctest", "x = x + 1\nitems.append(x)\nx", "print(x, items)"))
+    assert outcome(joined["graded"], {"x": 1, "items": []}) == "2\n1 [2]\n"
+    _, later = composed(("doctest", "print(1)\nitems.pop()"), ("doctest", "print(items)"), replay=1)
+    assert outcome(later["graded"], {"items": [1, 2]}) == "[1]\n"
+
+
+def test_a_test_function_is_called_with_the_notebooks_names():
+    text = "def test(x, env, absent):\n    assert x == env['y']\n\ntest(1, {}, 2)"
+    (program,) = composed(("function", text))
+    assert [outcome(program["graded"], {"x": 1, "y": y}) for y in (1, 2)] == ["", None]
+    with pytest.raises(UserError, match="one function"):
+        composed(("function", "assert x"))
+
+
+def test_a_doctest_that_now_shows_false_is_a_failure_and_other_text_a_note(tmp_path):
+    (test,) = read(tmp_path, *question("name: q", [], [code("x == 1", "True")])).tests
+    assert "q - 1: '1', not 'True'" in outputs.accept([(test, "1")])
+    with pytest.raises(UserError, match="the solution fails q - 1"):
+        outputs.accept([(test, "np.False_")])
