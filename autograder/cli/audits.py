@@ -43,7 +43,7 @@ def report(source: Source, findings: Findings, program: str) -> str:
         parts.append(f"No change and no example failed these checks:\n{names}")
     if reasons := findings.differences:
         advice = in_worker.advice_for(findings.listed_in_worker, reasons)
-        parts.append(f"Isolated, these tests do not mean what they mean under pytest:\n{advice}")
+        parts.append(f"These tests mean something else when they are isolated:\n{advice}")
         named = [c for c in findings.changes if any(c.id in text for text in reasons.values())]
         parts += [_diff(folder, change) for change in named]
     parts += [*findings.notes, _summary(source.name, findings, program)]

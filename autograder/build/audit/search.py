@@ -81,3 +81,5 @@ def _cells(master: Path, name: str, shipped: list[str]) -> Iterator[Piece]:
             position = shipped.index(text, position) + 1
             if cell.cell_type == "code":
                 yield Piece(name, text, parts.origins, position - 1, number)
+        elif parts.answers and cell.cell_type == "code":
+            raise UserError(f"{master}, cell {number}, changed while it was read; audit it again")
