@@ -91,9 +91,8 @@ def _places_to_cut(shape: Shape, other: Shape) -> Iterator[int]:
     """The lengths that a shared prefix could have, longest first. It leaves no bracket open."""
     pairs = zip(shape, other, strict=False)
     shared = sum(1 for _ in itertools.takewhile(lambda pair: pair[0] == pair[1], pairs))
-    for length in range(shared, 0, -1):
-        if sum((token in "[(") - (token in ")]") for token in shape[:length]) <= 0:
-            yield length
+    depths = list(itertools.accumulate((t in "[(") - (t in ")]") for t in shape[:shared]))
+    return (length for length in range(shared, 0, -1) if depths[length - 1] <= 0)
 
 
 def _says_nothing(start: str, vocabulary: Vocabulary) -> bool:

@@ -137,7 +137,7 @@ def _follow(
                 raised = exceptions.read(description, str(run.folder.path))
                 run.fault = session.blame.raised(run.command, raised, limits)
             case ("called", list(functions)):
-                run.called = frozenset((str(file), int(line)) for file, line in functions)
+                run.called = frozenset(map(tuple, functions))
             case ("done", *_):
                 run.fault = Fault(f"{run.command} could not be started.")
                 return
