@@ -84,7 +84,7 @@ def test_a_student_sees_the_graders_verdicts(built, code):
 
 def test_a_failure_says_what_to_fix(built):
     work = built.work().put("def mean", SUM)
-    assert "Got 7\n    Expected 2.333" in as_a_student(work)
+    assert "The result is 7; expected 2.333" in as_a_student(work)
     results = work.grade()
     assert "mean([1, 2, 4])\nreturned 7; expected 2.33" in results.row('"value"')["output"]
     assert "That is the sum." in results.row('"value"')["output"]

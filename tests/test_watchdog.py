@@ -22,3 +22,9 @@ def test_shared_memory_is_counted_once_while_its_sharers_let_go(monkeypatch, rea
     counted = watchdog._shares([1, 2, 3, 4])
     assert 0 < counted <= ARRAY
     assert counted == ARRAY or len(holders) < 4
+
+
+def test_a_measure_grows_by_every_write_and_by_nothing_else():
+    then = {1: (10, 500), 2: (0, 500)}
+    assert watchdog._grown(500, then, then | {3: (0, 500)}) == 500
+    assert watchdog._grown(500, then, {1: (10, 100), 2: (40, 500), 3: (5, 600)}) == 500 + 40 + 105

@@ -32,6 +32,8 @@ def main(grader_descriptor: str, supervisor_descriptor: str, bundle_root: str) -
     bundle = Bundle(Path(bundle_root))
     if "numpy" in bundle.preload and sys.platform == "linux":  # Elsewhere BLAS cannot be forked.
         importlib.import_module("numpy.random")
+        if "pandas" in bundle.preload:  # Any table that crosses needs it, and it is slow to load.
+            importlib.import_module("pandas")
     with contextlib.suppress(ConnectionError):
         while streams := socket.recv_fds(grader, 1, 1)[1]:
             if (pid := os.fork()) == 0:

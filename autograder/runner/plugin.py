@@ -157,6 +157,8 @@ class Plugin:
         self.in_worker.close()
         if hidden:
             self.context.runs.wait()
+            for notebook in self.context.notebooks.opened:
+                notebook.run()  # What goes wrong in its cells is told at once.
             self.session.reporter.begin_hidden_tests()
         for row in schedule.rows(hidden, later=[]):
             self.session.reporter.send("row", row)

@@ -7,13 +7,16 @@ import mmap
 import os
 import signal
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autograder.sandbox import linux, processes
 
 PERIOD = 0.02
 MAX_THREADS = 512
+_FRESH_SECONDS = 1
 MEMORY_MARGIN = 32 << 20  # This lets a lone worker meet MemoryError first, which names the line.
+# For each process, the bytes of its page faults so far, and the bytes that it holds.
+Growth = dict[int, tuple[int, int]]
 
 
 @dataclass
@@ -31,6 +34,9 @@ class Watched:
     ending: str = ""  # Why it was stopped, or else its exit status.
     next_disk_check: float = 0
     measured_at: int = 0  # The estimate of its memory when it was last paused to be measured.
+    latest: Growth = field(default_factory=dict)
+    measured: tuple[int, Growth] | None = None  # Its exact memory, and its processes at that time.
+    stale_at: float = 0  # From this moment, neither of those two is relied on.
 
     def kill(self, ending: str) -> None:
         self.ending = self.ending or ending
@@ -54,7 +60,7 @@ def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
         elif _is_over_disk_limit(worker):
             worker.kill("disk")
         else:
-            used[worker.pid] = _estimate_memory(stats, inherited)
+            used[worker.pid] = _estimate_memory(worker, stats, inherited)
     _keep_memory_limits(workers, groups, used, inherited)
 
 
@@ -103,14 +109,31 @@ def _is_over_disk_limit(worker: Watched) -> bool:
     return size > worker.max_disk or count > worker.max_files
 
 
-def _estimate_memory(stats: dict[int, list[bytes]], inherited: int) -> int:
-    """The most that these processes hold, beyond the libraries shared with the supervisor."""
-    estimate = 0
+def _estimate_memory(worker: Watched, stats: dict[int, list[bytes]], inherited: int) -> int:
+    """The most that these processes hold, beyond the libraries shared with the supervisor.
+
+    A fork shares its parent's pages until it writes to one, and each such write is a fault.
+    """
+    if time.monotonic() > worker.stale_at:
+        worker.latest, worker.measured = {}, None
+        worker.stale_at = time.monotonic() + _FRESH_SECONDS
+    before, worker.latest = worker.latest, {}
     for pid, fields in stats.items():
-        # A fork shares its parent's pages until it writes to one, and each such write is a fault.
-        held, written = _memory_held(pid), int(fields[processes.MINOR_FAULTS]) * mmap.PAGESIZE
-        estimate += min(held, max(held - inherited, 0) + written)
-    return estimate
+        written = int(fields[processes.MINOR_FAULTS]) * mmap.PAGESIZE
+        is_idle = before.get(pid, (None,))[0] == written and fields[processes.STATE] == b"S"
+        worker.latest[pid] = before[pid] if is_idle else (written, _memory_held(pid))
+    each = worker.latest.values()
+    estimate = sum(min(held, max(held - inherited, 0) + written) for written, held in each)
+    return min(estimate, _grown(*worker.measured, worker.latest)) if worker.measured else estimate
+
+
+def _grown(size: int, then: Growth, now: Growth) -> int:
+    """The most that an exact measure can have come to, which spares taking it again."""
+    forked = (0, max((held for _, held in then.values()), default=0))
+    for pid, (written, held) in now.items():
+        written_before, held_before = then.get(pid, forked)
+        size += max(written - written_before, 0) + max(held - held_before, 0)
+    return size
 
 
 def _measure_memory(worker: Watched, members: list[int], estimate: int, inherited: int) -> int:
@@ -121,6 +144,7 @@ def _measure_memory(worker: Watched, members: list[int], estimate: int, inherite
         worker.measured_at = estimate
     with linux.reading_as(worker.uid):
         size = min(estimate, _shares(members) - inherited // 2)
+    worker.measured = size, worker.latest
     if is_growing and size <= worker.max_memory + MEMORY_MARGIN:
         worker.send(signal.SIGCONT)
     return size

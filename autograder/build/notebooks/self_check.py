@@ -1,6 +1,6 @@
 """The helper that runs visible checks in a student's notebook. Its source becomes a cell there.
 
-It has to work on any system, with nothing of ours installed, and leave only one name behind.
+It has to work on any system, with nothing of ours installed.
 """
 
 from typing import Any
@@ -55,7 +55,8 @@ class self_check:
         ]
         data = [name for name in used if not hasattr(names[name], "__name__")]
         values = [f"{name} is {self.brief(names[name])}" for name in data[:4]]
-        return "\n".join([said, f"at: {first.line}", *values]).strip()
+        is_explained = isinstance(error, AssertionError) and said
+        return "\n".join([said if is_explained else f"{said}\nat: {first.line}", *values]).strip()
 
     @staticmethod
     def show(value: object) -> None:
@@ -65,13 +66,8 @@ class self_check:
 
     @classmethod
     def expect(cls, actual: object, expected: object, tolerance: float = 1e-7) -> None:
-        if not cls.agree(actual := cls.plain(actual), expected, tolerance):
-            raise AssertionError(f"Got {cls.brief(actual)}\nExpected {cls.brief(expected)}")
-
-    @classmethod
-    def earns(cls, score: object, points: float) -> None:
-        if type(number := cls.plain(score)) in (int, float) and 0 <= number < points:
-            raise AssertionError(f"It earns {number:g} of {points:g}.")
+        if problem := cls.difference(cls.plain(actual), expected, tolerance, "The result"):
+            raise AssertionError(problem)
 
     @staticmethod
     def brief(value: object) -> str:
@@ -96,11 +92,18 @@ class self_check:
         return value if is_finite or isinstance(value, (int, str, type(None))) else str(value)
 
     @classmethod
-    def agree(cls, actual: Any, expected: Any, tolerance: float) -> bool:
-        if isinstance(expected, dict) and isinstance(actual, dict) and set(actual) == set(expected):
-            return all(cls.agree(actual[key], expected[key], tolerance) for key in expected)
-        if isinstance(expected, list) and isinstance(actual, list) and len(actual) == len(expected):
-            return all(cls.agree(item, expected[n], tolerance) for n, item in enumerate(actual))
+    def difference(cls, actual: Any, expected: Any, tolerance: float, name: str) -> str:
+        """The first part that differs, or nothing."""
+        keys: Any = None
+        if isinstance(expected, dict) and isinstance(actual, dict):
+            keys = expected if set(actual) == set(expected) else None
+        elif isinstance(expected, list) and isinstance(actual, list):
+            keys = range(len(expected)) if len(actual) == len(expected) else None
+        if keys is not None:
+            parts = ((actual[key], expected[key], tolerance, f"{name}[{key!r}]") for key in keys)
+            return next(filter(None, (cls.difference(*part) for part in parts)), "")
         if isinstance(expected, float) and isinstance(actual, (int, float)):
-            return bool(abs(actual - expected) <= tolerance * max(1, abs(actual), abs(expected)))
-        return bool(actual == expected)
+            agrees = abs(actual - expected) <= tolerance * max(1, abs(actual), abs(expected))
+        else:
+            agrees = actual == expected
+        return "" if agrees else f"{name} is {cls.brief(actual)}; expected {cls.brief(expected)}."

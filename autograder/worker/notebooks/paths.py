@@ -75,7 +75,8 @@ class _SecondTry:
 
 def _for_opening(path: str, mode: str) -> str | None:
     if "r" in mode:
-        if found := _file(path, mode):
+        at_home = os.path.dirname(path) == os.environ["HOME"]  # This is also the temporary folder.
+        if found := _nearest(path, _files) if at_home else _file(path, mode):
             channel.send("habit", f"The path {path} was taken to mean the assignment's own file.")
         return found
     if _is_inside(path):
