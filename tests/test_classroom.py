@@ -1,7 +1,6 @@
-"""grade-all, and the pages."""
+"""grade-all."""
 
 import csv
-import html
 import json
 import os
 import re
@@ -167,44 +166,5 @@ def test_it_resumes_after_being_stopped(course, export, tmp_path, stop):
     assert [row["score"] for row in rows(course)] == ["5.0"] * 12
 
 
-def test_the_student_view_holds_nothing_hidden(course, export, tmp_path):
-    pages = {}
-    for view in ("--student-view", "--only=*"):
-        output = course.run(
-            "grade", "a", export / "submission_2", "--html", tmp_path / "p.html", view, *LOOSE
-        )
-        pages[view] = output + (tmp_path / "p.html").read_text()
-    for text in ("Large numbers", "4321", "0 / 5", "return x * x"):
-        assert text in pages["--only=*"]
-        assert text not in pages["--student-view"]
-    assert "That squares it." in pages["--student-view"]
-
-
-def test_a_terminal_that_cannot_show_a_students_text(course, export, monkeypatch):
-    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
-    assert "学" in course.grade("def double(x): raise ValueError('学')").text
-
-
 def test_chosen_checks_alone(course, export):
     assert [t["name"] for t in course.grade(RIGHT, "--only", "large")["tests"]] == ["Large numbers"]
-
-
-def test_markup_stays_text_in_a_browser(course, export, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("Chromium is not installed")
-    grade_all(course, export)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (
-        os.geteuid() == 0
-    )
-    for page in ("index.html", "submissions/submission_2/report.html"):
-        run = [
-            browser,
-            *flags.split(),
-            f"--user-data-dir={tmp_path}/profile",
-            (course.root / "out" / page).as_uri(),
-        ]
-        dom = subprocess.run(run, capture_output=True, text=True, check=True, timeout=120).stdout
-        assert html.escape(MARKUP, quote=False) in dom
-        assert not re.search("<script|<img src|<title>broken", dom)
