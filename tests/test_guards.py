@@ -297,7 +297,7 @@ def test_results_are_valid_throughout_and_after_a_kill(top, autograder):
     assert [test["score"] for test in read_results(path)["tests"]] == [0, 1, 0]
 
 
-NEW_INTERPRETERS = """
+NOTHING_PRELOADED = """
 import json, sys
 from pathlib import Path
 from autograder.build import course, staging
@@ -330,10 +330,12 @@ with Parents(bundle, environment.provide(bundle, len), fork=False) as parents:
         ("regression_lab", "exercises.ipynb", "plt.xlabel(", "__import__('os')._exit(1); print("),
     ],
 )
-def test_new_interpreters_give_the_same_results_as_forks(tmp_path, name, file, old, new):
+def test_workers_that_load_their_own_libraries_give_the_same_results(
+    tmp_path, name, file, old, new
+):
     work = shutil.copytree(PROJECT / "solution" / name, tmp_path / "work")
     (work / file).write_text((work / file).read_text().replace(old, new))
-    run = [sys.executable, "-c", NEW_INTERPRETERS, name, work]
+    run = [sys.executable, "-c", NOTHING_PRELOADED, name, work]
     results = json.loads(subprocess.check_output(run, cwd=PROJECT))
     assert results == grade(name, work)
     assert 0 < len([test for test in results["tests"] if test["status"] == "failed"]) < 20

@@ -12,7 +12,7 @@ from autograder.model.bundle import open_zip
 from autograder.proxy.notebooks.cells import Cell, Given
 from autograder.proxy.notebooks.layout import Layout
 
-from notebook_support import Built, answer, failed
+from notebook_support import Built, answer, failed, notebook_bytes
 from support import linux_only
 
 MASTER = [
@@ -164,7 +164,7 @@ def test_code_that_breaks_forking_is_still_graded(work, trick):
     assert (failed(results), results["extra_data"]["grader_fault"]) == (["third"], False)
 
 
-def test_the_verdicts_are_the_same_with_no_fork(built, work, tmp_path):
+def test_the_verdicts_are_the_same_with_nothing_preloaded(built, work, tmp_path):
     work.put("def least", SIDE_EFFECTS).put("len(rows) * 10", "total = 0")
     (tmp_path / "n.ipynb").write_text(json.dumps({"cells": work.cells}))
     bundle = open_zip(built.zip)
@@ -213,3 +213,14 @@ def test_generated_rearrangements_never_lose_a_cell():
         ]
         extra = Cell(len(cells) + 1, "code", "", "scratch = 1")
         assert Layout(given, [*cells, extra]).found == dict(zip(kept, cells, strict=True))
+
+
+@linux_only
+def test_copies_work_under_each_kind_of_confinement(built, work, mode):
+    work.put(
+        "def least",
+        SIDE_EFFECTS.replace("values.sort()", "while values == [5]: pass\n    values.sort()"),
+    )
+    root = mode.lay_out(built.zip, {"n.ipynb": notebook_bytes(work.cells)})
+    results = mode.run(root)
+    assert (failed(results), "in least" in results.text) == (["rows"], True)

@@ -18,7 +18,7 @@ def test_shared_memory_is_counted_once_while_its_sharers_let_go(monkeypatch, rea
             holders.pop(0)
         return held
 
-    monkeypatch.setattr(watchdog, "_share", share)
+    monkeypatch.setattr(watchdog.system, "memory_share", share)
     counted = watchdog._shares([1, 2, 3, 4])
     assert 0 < counted <= ARRAY
     assert counted == ARRAY or len(holders) < 4

@@ -22,6 +22,7 @@ class Deadline:
         self._last_look = time.monotonic()
         self._wall_end = self._last_look + (math.inf if wall_seconds is None else wall_seconds)
         self._processor = processes.ProcessorTime(parents)
+        self._sleeping_share = processes.system.sleep_gauge()
         self._asleep = self._refunded = 0.0
 
     @property
@@ -40,6 +41,6 @@ class Deadline:
         gap, self._last_look = time.monotonic() - self._last_look, time.monotonic()
         sessions = processes.by_leader(os.getsid)
         everyone = [pid for parent in self._parents for pid in sessions.get(parent, [])]
-        self._asleep += processes.sleeping_share(everyone) * min(gap, 1)
+        self._asleep += self._sleeping_share(everyone) * min(gap, 1)
         self._processor.update(pid for pid in everyone if pid not in self._parents)
         return self.left <= 0 or self._last_look >= self._wall_end

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -22,7 +23,10 @@ HARNESS = (
 def provide(bundle: Bundle, say: Callable[[str], None]) -> Path:
     """The interpreter of a virtual environment with the zip's Python and exactly its packages."""
     system.check(bundle.system_packages, bundle.name)
-    return with_packages(bundle.python, bundle.pins or HARNESS, say)
+    packages = list(bundle.pins or HARNESS)
+    if sys.platform != "linux" and not any(each.startswith("psutil==") for each in packages):
+        packages.append("psutil>=6")  # With no /proc, the watchdog needs it.
+    return with_packages(bundle.python, packages, say)
 
 
 def with_packages(version: str, packages: Sequence[str], say: Callable[[str], None]) -> Path:

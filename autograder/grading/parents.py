@@ -29,9 +29,9 @@ class Parents(contextlib.AbstractContextManager["Parents"]):
     """They load their libraries side by side, once, and then serve one submission at a time."""
 
     def __init__(self, bundle: Bundle, python: Path, fork: bool = sys.platform == "linux") -> None:
-        """Without `fork`, each worker is a new interpreter. Off Linux a fork can crash BLAS."""
+        """Without `fork`, no parent forks with a library loaded. Off Linux that can crash BLAS."""
         self.bundle, self.interpreter = bundle, Interpreter(python)
-        self.scratch, self._role = Scratch(), "fork" if fork else "exec"
+        self.scratch, self._role = Scratch(), "preload" if fork else "bare"
         self._start()
 
     def restart(self) -> None:
@@ -54,7 +54,7 @@ class Parents(contextlib.AbstractContextManager["Parents"]):
             )
             ends = [runners_end.fileno(), to_supervisor.fileno()]
             self._runners = interpreter.start(
-                "autograder.runner.parent", [*ends, bundle.root], ends, cache_folder()
+                "autograder.runner.parent", [self._role, *ends, bundle.root], ends, cache_folder()
             )
         self.pids = [self._supervisor.pid, self._runners.pid]
 
@@ -69,7 +69,7 @@ class Parents(contextlib.AbstractContextManager["Parents"]):
                 socket.send_fds(self._to_runners, [b"."], [theirs.fileno()])
             word = b"."
             try:
-                job = job | {"forks": self._role == "fork"}
+                job = job | {"preloads": self._role == "preload"}
                 ours.sendall(json.dumps(job, default=vars).encode() + b"\n")
                 yield from _events(ours)
                 word = b"?"

@@ -22,7 +22,7 @@ from autograder.proxy.reporter import EXHIBIT_SIZE, Reporter
 from autograder.proxy.session import Session
 from autograder.runner import listing, plugin
 from autograder.runner.guard import Guard
-from autograder.sandbox import linux
+from autograder.sandbox import linux, preload
 from autograder.sandbox.connection import Sandbox
 from autograder.sandbox.layers import Layers
 
@@ -59,7 +59,10 @@ def _run(
     if bundle.format == 1:  # The tests in such a zip count on equations being read unasked.
         vars(checks)["Printed"] = functools.partial(checks.Printed, equations=True)
     submission = Submission(Path(job["folder"]), missing=job["missing"])
-    sandbox = Sandbox(supervisor, Layers(**job["layers"]), job["forks"], job["site"])
+    library_bytes = 0 if job["preloads"] else preload.memory_for(bundle.preload)
+    sandbox = Sandbox(
+        supervisor, Layers(**job["layers"]), job["preloads"], job["site"], library_bytes
+    )
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
     if tests is None and bundle.config.in_worker and not bundle.views:
         # Only the build lists tests, and only with the solution, so there is nothing to guard.

@@ -11,7 +11,6 @@ import importlib
 import os
 import signal
 import socket
-import sys
 from pathlib import Path
 from typing import NoReturn
 
@@ -22,7 +21,9 @@ from autograder.worker.adapters import chance, imports
 _SEED = 1
 
 
-def main(grader_descriptor: str, supervisor_descriptor: str, bundle_root: str) -> NoReturn:
+def main(
+    role: str, grader_descriptor: str, supervisor_descriptor: str, bundle_root: str
+) -> NoReturn:
     imports.install()
     chance.install(_SEED)
     from autograder.runner import job  # It loads libraries, so chance has to be fixed first.
@@ -30,7 +31,7 @@ def main(grader_descriptor: str, supervisor_descriptor: str, bundle_root: str) -
     grader = socket.socket(fileno=int(grader_descriptor))
     supervisor = socket.socket(fileno=int(supervisor_descriptor))
     bundle = Bundle(Path(bundle_root))
-    if "numpy" in bundle.preload and sys.platform == "linux":  # Elsewhere BLAS cannot be forked.
+    if "numpy" in bundle.preload and role == "preload":
         importlib.import_module("numpy.random")
         if "pandas" in bundle.preload:  # Any table that crosses needs it, and it is slow to load.
             importlib.import_module("pandas")

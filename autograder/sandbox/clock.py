@@ -33,6 +33,7 @@ class WorkerClock:
         self._others, self._asleep = processes.ProcessorTime([pid]), 0.0
         self._waited = 0.0  # How long the runner has waited for the worker since the last look.
         self._last = Reading()
+        self._sleeping_share = processes.system.sleep_gauge()
 
     def until_next_look(self) -> float:
         return PERIOD - self._waited
@@ -46,14 +47,15 @@ class WorkerClock:
         group = processes.by_leader(os.getpgid).get(self._pid, [])
         self._others.update(pid for pid in group if pid != self._pid)
         self._tally = min(tally.seconds(self._home) - self._tally_at_start, self._others.seconds)
-        # Where there is no /proc the group is empty, so this measures by the wall clock.
-        if (share := processes.sleeping_share(group)) and not (group and waits_for_us()):
+        if (share := self._sleeping_share(group)) and not waits_for_us():
             self._asleep += share * min(gap, _LONGEST_GAP)
 
     def read(self) -> Reading:
         meter = os.pread(self._meter, wire.METER.size, 0).ljust(wire.METER.size, b"\0")
         claimed, since = wire.METER.unpack(meter)
-        if own := processes.own_seconds(self._pid):  # Once it has gone, the last reading stands.
+        if own := processes.system.own_seconds(
+            self._pid
+        ):  # Once it has gone, the last reading stands.
             claimed += own - since if since else 0
             possible = 0 <= claimed <= own + 1  # This also rules out NaN.
             processor = max(own + self._others.seconds, self._last.processor)

@@ -25,7 +25,7 @@ from autograder.sandbox.output import Output
 
 FILES_PER_DISK = 4  # A worker's files together may take this many times the limit for one.
 MAX_NEW_FILES = 20_000
-_DUMP_SECONDS = 5
+_DUMP_SECONDS, _RECEIPT_SECONDS = 5, 2
 _FRAME = re.compile(r'File "(.+)", line (\d{1,9}) in (.+)')
 Stack = list[tuple[str, int, str]]  # The file, line and function of each frame, innermost first.
 
@@ -36,8 +36,9 @@ class Sandbox:
 
     supervisor: socket.socket
     layers: Layers
-    forks: bool  # Otherwise each worker is a new interpreter, because a fork is not safe here.
+    preloads: bool  # Otherwise a fork is not safe once a library has loaded, so workers load them.
     site: str  # The folder from which new interpreters load the adapters.
+    library_bytes: int = 0  # The memory that a worker gets for libraries that it loads itself.
 
 
 class Ended(Exception):
@@ -74,15 +75,32 @@ class Worker:
         self._pid: int | None = None
         self._clock: WorkerClock | None = None
         self._inbox, self._outbox = bytearray(), bytearray()
-        theirs = self._open_streams()
+        self._supervisor, self._extra_memory = sandbox.supervisor, sandbox.library_bytes
+        # macOS destroys a socket whose only reference is in a message, so ours stay for now.
+        self._in_transit = self._open_streams()
         try:
-            socket.send_fds(sandbox.supervisor, [wire.dumps(self._watch_settings(early))], theirs)
+            message = wire.dumps(self._watch_settings(early))
+            socket.send_fds(self._supervisor, [message], self._in_transit)
         except ConnectionError:
+            self._let_go()
             raise MachineError("the supervisor of the workers has stopped") from None
-        finally:
-            for descriptor in theirs:
-                os.close(descriptor)
         self.send(self._worker_settings(sandbox))
+
+    def _wait_for_receipt(self) -> None:
+        """Once the supervisor has the worker's ends of the streams, or has gone, close ours."""
+        waiting = select.poll()
+        waiting.register(self._lifeline, select.POLLIN)
+        with contextlib.suppress(ConnectionError):
+            while self._in_transit and not waiting.poll(_RECEIPT_SECONDS * 1000):
+                with contextlib.suppress(BlockingIOError):
+                    self._supervisor.send(b"", socket.MSG_DONTWAIT)  # This fails if it has gone.
+            if self._in_transit:
+                self._lifeline.recv(1)
+        self._let_go()
+
+    def _let_go(self) -> None:
+        while self._in_transit:
+            os.close(self._in_transit.pop())
 
     def _open_streams(self) -> list[int]:
         """Keep our end of each stream, and return the other ends."""
@@ -102,7 +120,7 @@ class Worker:
         return {
             "home": str(self.folder.home),
             "uid": self.folder.uid,
-            "max_memory": self.limits.memory_mb << 20,
+            "max_memory": (self.limits.memory_mb << 20) + self._extra_memory,
             "max_processes": self._max_processes,
             "max_disk": self.folder.size + FILES_PER_DISK * (self.limits.file_mb << 20),
             "max_files": self.folder.file_count + MAX_NEW_FILES,
@@ -111,7 +129,7 @@ class Worker:
 
     def _worker_settings(self, sandbox: Sandbox) -> dict[str, Any]:
         return {
-            "memory": self.limits.memory_mb << 20,
+            "memory": (self.limits.memory_mb << 20) + self._extra_memory,
             "file_size": self.limits.file_mb << 20,
             "processes": self._max_processes,
             "layers": vars(sandbox.layers),
@@ -128,6 +146,7 @@ class Worker:
             raise Ended(self._ending)
         if self._clock:
             return self.read_clock()
+        self._wait_for_receipt()
         try:
             greeting = self.receive(lambda reading: None)
         except Ended as end:
@@ -271,6 +290,7 @@ class Worker:
         """Return once the worker and everything that it started are gone."""
         if self._lifeline.fileno() < 0:
             return
+        self._wait_for_receipt()
         if not self._ending:
             with contextlib.suppress(OSError):
                 self._lifeline.shutdown(socket.SHUT_WR)

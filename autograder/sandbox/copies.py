@@ -22,11 +22,11 @@ _KILLING_ROUNDS = 200
 class Copy:
     """Student code runs in the worker too, so nothing that it says of the copy is trusted."""
 
-    def __init__(self, worker: Worker, position: int | None, lacks_threads: bool = False) -> None:
+    def __init__(self, worker: Worker, position: int | None, is_doubtful: bool = False) -> None:
         """With no `position`, the worker itself is used, and is closed afterwards."""
         self._worker, self.is_fork = worker, position is not None
         self.limits, self.out, self.err = worker.limits, worker.out, worker.err
-        self.lacks_threads = lacks_threads  # The state had threads or children, and no fork has.
+        self.is_doubtful = is_doubtful  # Code that fails here might work in the original.
         self.ending = ""  # This says why it ended, if that was not our doing.
         self._pid = 0
         self._is_gone = self._is_closed = False
@@ -96,7 +96,7 @@ class Copy:
 
     def _own_processes(self) -> list[int]:
         new = self._worker.members() - self._others
-        return [pid for pid in new if processes.stat(pid)[:1] not in ([], [b"Z"])]
+        return [pid for pid, status in processes.statuses(new).items() if not status.is_zombie]
 
     def _kill(self) -> bool:
         """Signal each of the copy's processes, and say whether there were any."""

@@ -29,6 +29,7 @@ _SETTINGS = {
 # Some machines cannot run Python or BLAS without these.
 _INHERITED = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
 _PROGRAM_FOLDERS = ("bin", "sbin", "lib", "lib32", "lib64", "libexec", "share", "pyvenv.cfg")
+_FRAMEWORK_PARTS = ("Python", "Resources")  # A framework build for macOS has these beside its lib.
 _SYSTEM_FILES = (
     *("/etc/ld.so.cache", "/etc/localtime", "/etc/fonts", "/etc/mime.types", "/etc/passwd"),
     *("/dev/zero", "/dev/random", "/dev/urandom"),
@@ -66,6 +67,7 @@ class Interpreter:
         """Python, its libraries and the system's programs, but not the folders that hold them."""
         roots = {"/", "/usr", "/usr/local", str(self.prefix), str(self.base_prefix)}
         real = {os.path.realpath(f"{root}/{part}") for root in roots for part in _PROGRAM_FOLDERS}
+        real |= {str(self.base_prefix / part) for part in _FRAMEWORK_PARTS}
         outermost = [path for path in real if not any(path.startswith(f"{top}/") for top in real)]
         return [path for path in (*sorted(outermost), *_SYSTEM_FILES) if os.path.exists(path)]
 

@@ -6,6 +6,7 @@ import sys
 from dataclasses import dataclass, field
 
 from autograder.sandbox import linux
+from autograder.sandbox import seatbelt as macos
 
 
 @dataclass(frozen=True)
@@ -15,9 +16,17 @@ class Layers:
     own_uid: bool = False  # Each live worker has an unused uid.
     landlock: int = 0  # The version in use.
     seccomp: str = ""  # The compiled filter, in hexadecimal.
-    readable: list[str] = field(default_factory=list)  # What Landlock lets a worker read.
+    seatbelt: bool = False
+    readable: list[str] = field(default_factory=list)  # What Landlock or Seatbelt lets it read.
+
+    @property
+    def guards_files(self) -> bool:
+        """Whether a worker can read only its own folder and what is `readable`."""
+        return bool(self.landlock or self.seatbelt)
 
     def apply(self, home: str, uid: int | None) -> None:
         """Confine this process for good. It can then write only below `home`."""
-        if sys.platform == "linux":
+        if self.seatbelt:
+            macos.restrict(home, self.readable)
+        elif sys.platform == "linux":
             linux.restrict(home, uid, self.landlock, self.readable, bytes.fromhex(self.seccomp))

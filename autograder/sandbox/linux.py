@@ -117,9 +117,11 @@ def _landlock(abi: int, home: str, readable: list[str]) -> None:
         target = os.open(path, os.O_PATH)
         if not stat.S_ISDIR(os.fstat(target).st_mode):
             rights &= ~_READ_DIR
-        _call(
-            _LIBC.syscall, _ADD_RULE, ruleset, 1, struct.pack("=Qi", rights & everything, target), 0
-        )
+        rule = struct.pack("=Qi", rights & everything, target)
+        try:
+            _call(_LIBC.syscall, _ADD_RULE, ruleset, 1, rule, 0)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, path) from None
         os.close(target)
     _call(_LIBC.syscall, _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)

@@ -9,18 +9,19 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from autograder.sandbox import figures_on_demand
 from autograder.worker import adapters, figures
 from autograder.worker.notebooks import paths
 
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
 _PYPLOT = "matplotlib.pyplot"
+_PURE_PYTHON = ("IPython", IN_WORKER)
+_USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 
 
 def load(libraries: Sequence[str]) -> None:
-    adapters.install()  # This comes first, since libraries draw random numbers as they load.
-    if "IPython" in libraries:
-        paths.install()
+    _adapt(libraries)
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
@@ -28,11 +29,35 @@ def load(libraries: Sequence[str]) -> None:
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
     if _PYPLOT in sys.modules:
-        _load_on_first_use("fontTools.subset")  # The PDF backend imports it, and seldom needs it.
-        figures.install()
+        _record_figures()
         sys.meta_path.insert(0, _Hidden(_PYPLOT))
     if "IPython" in sys.modules:
         importlib.import_module("autograder.worker.notebooks.operations")
+
+
+def prepare(libraries: Sequence[str]) -> None:
+    """Load only what is pure Python, and leave each worker to load the rest if it needs them."""
+    load([name for name in libraries if name in _PURE_PYTHON])
+    if _PYPLOT in libraries:
+        figures_on_demand.install(_record_figures)
+
+
+def memory_for(libraries: Sequence[str]) -> int:
+    """The bytes to allow a worker that loads these itself, beyond the student's limit."""
+    packages = {name.partition(".")[0] for name in libraries if name not in _PURE_PYTHON}
+    return sum(_MEGABYTES.get(name, _USUAL_MEGABYTES) for name in packages) << 20
+
+
+def _adapt(libraries: Sequence[str]) -> None:
+    """This comes first, since libraries draw random numbers and look up `open` as they load."""
+    adapters.install()
+    if "IPython" in libraries:
+        paths.install()
+
+
+def _record_figures() -> None:
+    _load_on_first_use("fontTools.subset")  # The PDF backend imports it, and seldom needs it.
+    figures.install()
 
 
 def _load_on_first_use(name: str) -> None:

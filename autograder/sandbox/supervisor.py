@@ -2,7 +2,8 @@
 
 It has a clean environment, and is told only folders and limits, so a fork of it holds no secret.
 For each worker the runner sends it some streams and a lifeline. A byte on the lifeline asks for a
-stack dump, and closing it ends the worker. The supervisor answers with how the worker ended.
+stack dump, and closing it ends the worker. The supervisor answers with one byte when it
+has the streams, and later with how the worker ended.
 """
 
 from __future__ import annotations
@@ -13,7 +14,6 @@ import os
 import select
 import signal
 import socket
-import sys
 import time
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,16 +24,12 @@ from autograder.sandbox.watchdog import Watched
 from autograder.worker.adapters import signals
 
 
-def main(role: str, descriptors: str, scratch: str, *libraries: str) -> NoReturn:
-    """`role` is "fork" or "exec" for a supervisor, and "worker" for the child of an "exec" one."""
+def main(role: str, descriptor: str, scratch: str, *libraries: str) -> NoReturn:
+    """`role` is "preload", or "bare" where it is not safe to fork once a library has loaded."""
     gc.disable()
-    streams = [int(number) for number in descriptors.split(",")]
-    if role != "exec":
-        preload.load(libraries)
+    (preload.load if role == "preload" else preload.prepare)(libraries)
     gc.freeze()  # A collection in a fork would copy every page.
-    if role == "worker":
-        confine.become_worker(streams)
-    Supervisor(socket.socket(fileno=streams[0]), role, [scratch, *libraries]).run()
+    Supervisor(socket.socket(fileno=int(descriptor))).run()
     if os.read(0, 1) == b"":  # The grader was killed, since it would have said goodbye.
         from autograder.sandbox.scratch import remove
 
@@ -42,8 +38,8 @@ def main(role: str, descriptors: str, scratch: str, *libraries: str) -> NoReturn
 
 
 class Supervisor:
-    def __init__(self, control: socket.socket, role: str, worker_arguments: list[str]) -> None:
-        self.control, self.role, self.worker_arguments = control, role, worker_arguments
+    def __init__(self, control: socket.socket) -> None:
+        self.control = control
         self.workers: dict[int, Watched] = {}
         self.lifelines: dict[int, int] = {}
         self.child_ended, wake = os.pipe()
@@ -66,7 +62,8 @@ class Supervisor:
                     self.listen(pid, lifeline)
             if self.control.fileno() in ready:
                 message, streams, _, _ = socket.recv_fds(self.control, 1 << 16, 6)
-                self.start(wire.loads(message), streams)
+                if streams:  # A runner sends an empty message to find out whether we are alive.
+                    self.start(wire.loads(message), streams)
             if self.child_ended in ready:
                 os.read(self.child_ended, 1 << 16)
                 self.reap(os.WNOHANG)
@@ -105,6 +102,8 @@ class Supervisor:
 
     def start(self, limits: dict[str, Any], streams: list[int]) -> None:
         lifeline = streams.pop()
+        with contextlib.suppress(OSError):
+            os.write(lifeline, b"+")
         pid = os.fork()
         if pid == 0:
             try:
@@ -126,12 +125,7 @@ class Supervisor:
         self.control.detach()
         for low, high in zip([2, *sorted(streams)], [*sorted(streams), 1 << 12], strict=True):
             os.closerange(low + 1, high)
-        if self.role == "fork":
-            confine.become_worker(streams)
-        for stream in streams:
-            os.set_inheritable(stream, True)
-        arguments = ["worker", ",".join(map(str, streams)), *self.worker_arguments]
-        os.execv(sys.executable, [*sys.orig_argv[:3], *arguments])
+        confine.become_worker(streams)
 
     def reap(self, flags: int) -> None:
         with contextlib.suppress(ChildProcessError):

@@ -10,6 +10,8 @@ import time
 from dataclasses import dataclass, field
 
 from autograder.sandbox import linux, processes
+from autograder.sandbox.processes import system
+from autograder.sandbox.status import Status
 
 PERIOD = 0.02
 MAX_THREADS = 512
@@ -21,7 +23,7 @@ Growth = dict[int, tuple[int, int]]
 
 @dataclass
 class Watched:
-    """A worker's process group, which its members cannot leave."""
+    """A worker's process group, which on Linux its members cannot leave."""
 
     pid: int
     home: str
@@ -36,11 +38,13 @@ class Watched:
     measured_at: int = 0  # The estimate of its memory when it was last paused to be measured.
     latest: Growth = field(default_factory=dict)
     measured: tuple[int, Growth] | None = None  # Its exact memory, and its processes at that time.
-    stale_at: float = 0  # From this moment, neither of those two is relied on.
+    strays: system.Strays = field(default_factory=system.Strays)
+    stale_at: float = 0  # From this moment, neither `latest` nor `measured` is relied on.
 
     def kill(self, ending: str) -> None:
         self.ending = self.ending or ending
         self.send(signal.SIGKILL)
+        self.strays.kill()
 
     def send(self, number: int) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
@@ -49,13 +53,14 @@ class Watched:
 
 def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
     """End any worker that is over a limit."""
-    inherited, used = _memory_held(os.getpid()), {}
+    inherited, used = system.memory_held(os.getpid()), {}
     for worker in workers:
-        members = groups.get(worker.pid, [])
-        stats = {pid: fields for pid in members if (fields := processes.stat(pid))}
+        members = groups.setdefault(worker.pid, [])
+        members += worker.strays.update(members)
+        stats = processes.statuses(members)
         if len(members) > worker.max_processes:
             worker.kill("processes")
-        elif sum(int(fields[processes.THREADS]) for fields in stats.values()) > MAX_THREADS:
+        elif sum(status.threads for status in stats.values()) > MAX_THREADS:
             worker.kill("threads")
         elif _is_over_disk_limit(worker):
             worker.kill("disk")
@@ -109,7 +114,7 @@ def _is_over_disk_limit(worker: Watched) -> bool:
     return size > worker.max_disk or count > worker.max_files
 
 
-def _estimate_memory(worker: Watched, stats: dict[int, list[bytes]], inherited: int) -> int:
+def _estimate_memory(worker: Watched, stats: dict[int, Status], inherited: int) -> int:
     """The most that these processes hold, beyond the libraries shared with the supervisor.
 
     A fork shares its parent's pages until it writes to one, and each such write is a fault.
@@ -118,10 +123,10 @@ def _estimate_memory(worker: Watched, stats: dict[int, list[bytes]], inherited: 
         worker.latest, worker.measured = {}, None
         worker.stale_at = time.monotonic() + _FRESH_SECONDS
     before, worker.latest = worker.latest, {}
-    for pid, fields in stats.items():
-        written = int(fields[processes.MINOR_FAULTS]) * mmap.PAGESIZE
-        is_idle = before.get(pid, (None,))[0] == written and fields[processes.STATE] == b"S"
-        worker.latest[pid] = before[pid] if is_idle else (written, _memory_held(pid))
+    for pid, status in stats.items():
+        written = status.page_faults * mmap.PAGESIZE
+        is_idle = before.get(pid, (None,))[0] == written and status.is_asleep
+        worker.latest[pid] = before[pid] if is_idle else (written, system.memory_held(pid))
     each = worker.latest.values()
     estimate = sum(min(held, max(held - inherited, 0) + written) for written, held in each)
     return min(estimate, _grown(*worker.measured, worker.latest)) if worker.measured else estimate
@@ -156,25 +161,5 @@ def _shares(members: list[int]) -> int:
     When a process lets go of a page during a reading, the others' shares grow, and the page is
     counted twice. So each process is read in two rounds, and is charged its smaller reading.
     """
-    first, second = ([_share(pid) for pid in members] for _ in range(2))
+    first, second = ([system.memory_share(pid) for pid in members] for _ in range(2))
     return sum(map(min, first, second))
-
-
-def _share(pid: int) -> int:
-    try:
-        return _bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",))
-    except OSError:  # It is ending, or it has closed itself to us and is charged in full.
-        return _memory_held(pid)
-
-
-def _memory_held(pid: int) -> int:
-    """The bytes that a process holds outside files."""
-    try:
-        return _bytes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:"))
-    except OSError:
-        return 0
-
-
-def _bytes(path: str, labels: tuple[bytes, ...]) -> int:
-    with open(path, "rb") as file:
-        return sum(int(line.split()[1]) for line in file if line.startswith(labels)) << 10

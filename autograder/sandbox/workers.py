@@ -15,7 +15,7 @@ class Workers:
 
     def __init__(self, sandbox: Sandbox, submission: Path, usual_limits: Limits) -> None:
         self._sandbox, self._submission, self._usual_limits = sandbox, submission, usual_limits
-        self.can_fork = sandbox.forks
+        self.forks_safely = sandbox.preloads
         self._ready: list[Folder] = []
         self._idle: dict[Folder, Worker] = {}  # These have started, and have run nothing yet.
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import gc
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from autograder.worker import adapters, channel, meter, modules, pdf, script, spy
@@ -35,9 +36,18 @@ def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
         sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger
     adapters.start_worker(home)
-    adapters.imports.around_libraries(lambda: meter.charged(to_student=False))
+    adapters.imports.around_libraries(_loading_a_library)
     gc.enable()
     _serve()
+
+
+@contextlib.contextmanager
+def _loading_a_library() -> Iterator[None]:
+    """This costs the student no time and no random numbers, just as if it had been preloaded."""
+    before = adapters.chance.state()
+    with meter.charged(to_student=False):
+        yield
+    adapters.chance.restore(before)
 
 
 def _serve() -> NoReturn:

@@ -190,7 +190,7 @@ class Notebook:
         if states and any(copy.ending == "memory" for copy in forks):
             states.be_frugal()
         crowded = any(copy.ending in _CROWDED for copy in forks)
-        return crowded or (code_failed and any(copy.lacks_threads for copy in forks))
+        return crowded or (code_failed and any(copy.is_doubtful for copy in forks))
 
     @property
     def _last_cell(self) -> int:

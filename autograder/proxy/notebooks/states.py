@@ -2,7 +2,7 @@
 
 The notebook is run once, and its worker keeps a fork of itself at each question. That is only a
 shortcut for running it again as far as that question, which is done whenever the shortcut is
-missing or could change a verdict: with no fork, after a crash, or when memory is short.
+missing or could change a verdict: after a crash, when memory is short, or if a fork lacks threads.
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ MAX_KEPT = 64
 @dataclass(frozen=True)
 class _Kept:
     files: Version
-    lacks_threads: bool  # The notebook had threads or child processes, which no fork has.
+    # The notebook had threads or children, which no fork has, or a fork can crash BLAS here.
+    is_doubtful: bool
 
 
 class States:
@@ -63,7 +64,7 @@ class States:
         assert self._worker
         if not rerun and (kept := self._kept.get(position)):
             self._versions.restore(kept.files)
-            if (copy := Copy(self._worker, position, kept.lacks_threads)).begin():
+            if (copy := Copy(self._worker, position, kept.is_doubtful)).begin():
                 return copy
             self._is_faulty = True
             self._reach(position, keep=False)
@@ -86,7 +87,7 @@ class States:
 
     def _reach(self, target: int, keep: bool) -> None:
         """Run the notebook up to a position, from the top unless its worker is short of that."""
-        keep &= self._session.workers.can_fork and not self._is_faulty
+        keep &= not self._is_faulty
         can_go_on = keep and self._is_alive and self._position in self._kept
         workspace = self._resume() if can_go_on and self._position < target else self._restart()
         while not self._run_on(workspace, target, keep):
@@ -145,7 +146,8 @@ class States:
             return Reply()
         reply = self._ask(workspace, "keep", self._position)
         if reply.error is None:
-            self._kept[self._position] = _Kept(files, reply.value is not False)
+            is_doubtful = reply.value is not False or not self._session.workers.forks_safely
+            self._kept[self._position] = _Kept(files, is_doubtful)
         elif reply.ending == "memory" and not self._is_frugal:
             self.be_frugal()
         else:
