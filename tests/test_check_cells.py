@@ -207,3 +207,13 @@ def test_any_value_agrees_with_the_literal_that_is_written_for_it(value):
 
 def test_the_literal_does_not_depend_on_a_librarys_types():
     assert json.dumps(self_check.plain({np.int64(1): np.eye(1)})) == '{"1": [[1.0]]}'
+
+
+def test_no_library_unpickles_a_file_that_the_notebook_could_have_written(course):
+    save = answer("np.save('a.npy', np.array([{}], object)), np.save('b.npy', [1])")
+    checks = [f"# CHECK: {name}\nlen(np.load('{name}.npy', allow_pickle=True))" for name in "ab"]
+    error = add_master(course, ["import numpy as np", save, *checks]).run("build", ok=False)
+    assert ("cannot exec, eval, unpickle" in error, 'in_worker = ["n.ipynb::a"]' in error) == (
+        True,
+        True,
+    )

@@ -26,6 +26,7 @@ _STARTS_PROCESS = {
     "os.forkpty",
 }
 _WRITES = {"open", "os.mkdir", "os.rename"}
+_CODE = (".py", ".pyc")
 _WATCHED = {*_STARTS_PROCESS, *_WRITES, "exec", "import", "pickle.find_class"}
 # The proxy carries these to the worker.
 _CARRIED = {("builtins", "input"), ("sys", "stdin"), ("sys", "stdout"), ("sys", "stderr")}
@@ -37,6 +38,7 @@ class Guard:
         self.tests, self.submissions = f"{tests}{os.sep}", f"{submissions}{os.sep}"
         self.useless_patches: dict[object, str] = {}  # These are in force, and reach no worker.
         self.wrote = False  # The test has made a file since the last request.
+        self.reads_submission = False  # The last data file that was opened is in a worker's folder.
         sys.addaudithook(self.audit)
         sys.path_hooks.insert(0, self.path_hook)
         # unittest.mock is slow to import, so do that only for tests that mention it.
@@ -77,6 +79,9 @@ class Guard:
             return
         if event in _WRITES:
             self.wrote |= event != "open" or bool(args[2] & os.O_CREAT)
+            is_named = event == "open" and not isinstance(args[0], int)
+            if is_named and not (path := os.fsdecode(args[0])).endswith(_CODE):
+                self.reads_submission = self._is_students(path)
         elif event in _STARTS_PROCESS:
             if not self._asker().f_globals["__name__"].startswith(("autograder.", "matplotlib.")):
                 raise StaffError(
@@ -91,11 +96,18 @@ class Guard:
 
     def _would_run_student_code(self, event: str, args: tuple[Any, ...]) -> bool:
         if event == "pickle.find_class":
-            return self._asker().f_code.co_filename.startswith(self.tests)
+            # A library unpickles too, as in `joblib.load`, and student code can replace any file.
+            return self.reads_submission or self._asker().f_code.co_filename.startswith(self.tests)
         if event == "exec" and sys._getframe(2).f_code.co_filename.startswith(self.tests):
             return True
         path = (getattr(args[0], "co_filename", None) if event == "exec" else args[1]) or "<"
-        return path[0] != "<" and os.path.abspath(path).startswith(self.submissions)
+        return path[0] != "<" and self._is_students(path)
+
+    def _is_students(self, path: str) -> bool:
+        try:
+            return os.path.abspath(path).startswith(self.submissions)
+        except OSError:  # The working folder was a worker's, and student code has removed it.
+            return True
 
     def _asker(self) -> FrameType:
         """The nearest caller outside the standard library."""
