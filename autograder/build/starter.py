@@ -13,7 +13,9 @@ from autograder.model.errors import UserError
 from autograder.model.text import decode
 
 EXAMPLES = "examples"
+# These are always read as text, and so written with plain line ends. Other files are, if marked.
 _TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")
+_HOLD_PYTHON = (".py", ".pyi", ".pyw", ".pyx", ".md")
 
 
 def split_solution(folder: Path) -> tuple[Files, Files, dict[str, list[str]]]:
@@ -25,14 +27,19 @@ def split_solution(folder: Path) -> tuple[Files, Files, dict[str, list[str]]]:
             continue
         if path.suffix == ".ipynb":
             parts = Master(name, path, text_of(path)).split()
-        elif path.suffix in _TEXT:
-            parts = markers.split(text_of(path), str(path))
+        elif path.suffix in _TEXT or _is_marked_text(path.read_bytes()):
+            parts = markers.split(text_of(path), str(path), path.suffix in _HOLD_PYTHON)
         else:
             solution[name] = starter[name] = path.read_bytes()
             continue
         solution[name], starter[name] = parts.solution.encode(), parts.starter.encode()
         answers[name] = parts.answers
     return solution, starter, answers
+
+
+def _is_marked_text(data: bytes) -> bool:
+    text = decode(data)
+    return "\0" not in text and markers.seems_marked(text)
 
 
 def text_of(path: Path) -> str:

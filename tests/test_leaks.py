@@ -1,0 +1,248 @@
+"""No answer reaches the starter, and nothing harmless is taken for one."""
+
+import io
+import json
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from autograder.build import leaks
+from autograder.build.course import Source
+from autograder.build.starter import split_solution
+from autograder.model import foreign_markers, markers
+from autograder.model.errors import UserError
+
+from support import make_zip, write
+
+STYLES = {
+    "#": "",
+    "###": "",
+    "//": "",
+    "--": "",
+    "%": "",
+    ";;": "",
+    "!": "",
+    "'": "",
+    "REM": "",
+    "..": "",
+    "/*": " */",
+    "(*": " *)",
+    "{-": " -}",
+    "{#": " #}",
+    "<%--": " --%>",
+}
+
+
+@given(
+    st.sampled_from(sorted(STYLES)),
+    st.sampled_from(["", "  ", "\t"]),
+    st.lists(st.tuples(st.text("ab \n"), st.text("XY \n")), min_size=1),
+)
+def test_every_style_of_comment_marks_an_answer(opener, indent, pairs):
+    def comment(text):
+        return f"{indent}{opener} {text}{STYLES[opener]}\n"
+
+    begin, end = (
+        comment("BEGIN SOLUTION: hint") + comment("STARTER: z = 0"),
+        comment("END SOLUTION"),
+    )
+    text = "".join(f"{given}\n{begin}{secret}\n{end}" for given, secret in pairs)
+    parts = markers.split(text, "f", is_python=False)
+    stub = comment("TODO: hint").replace("###", "#") + f"{indent}z = 0\n"
+    assert markers.seems_marked(text)
+    assert parts.starter == "".join(f"{given}\n{stub}" for given, _ in pairs)
+    assert parts.solution == "".join(f"{given}\n{secret}\n" for given, secret in pairs)
+    kept = zip(parts.unmarked.split("\n"), text.split("\n"), strict=False)
+    assert all(ours in ("", theirs) for ours, theirs in kept) and "X" not in parts.unmarked
+
+
+@given(st.text("#/*-<>!\"' \t:x", max_size=6), st.text("#/*->\"' :x", max_size=6))
+def test_a_line_with_the_marker_words_never_lets_the_answer_through(before, after):
+    text = f"{before} BEGIN SOLUTION {after}\nSECRET\n{before} END SOLUTION {after}\n"
+    try:
+        assert "SECRET" not in markers.split(text, "f").starter
+    except UserError as error:
+        assert "f, line 1: write BEGIN SOLUTION" in str(error)
+
+
+@pytest.mark.parametrize("line", ["// begin solution", "-- Solution start", "% BEGIN_SOLUTION"])
+def test_a_near_miss_in_any_style(line):
+    with pytest.raises(UserError, match="line 2: write BEGIN SOLUTION"):
+        markers.split(f"x\n{line}\n", "f")
+
+
+@pytest.mark.parametrize(
+    "line", ["- Start solutions early.", r"\begin{solution}", "- STARTER: soup", "end solution"]
+)
+def test_ordinary_writing_is_no_near_miss(line):
+    assert markers.split(line, "f").starter == line
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_of_any_suffix_are_split_and_unmarked_ones_are_left_alone(tmp_path, encoding):
+    texts = {
+        "Makefile": "# BEGIN SOLUTION\nall: secret\n# END SOLUTION\n",
+        "query.sql": "-- BEGIN SOLUTION\nSELECT secret\n-- END SOLUTION\n",
+        "page.html": "<!-- BEGIN SOLUTION -->\nsecret\n<!-- END SOLUTION -->\n",
+        "table.csv": "a,solution\n",
+    }
+    saved = {name: text.replace("\n", "\r\n").encode(encoding) for name, text in texts.items()}
+    solution, starter, _ = split_solution(write(tmp_path, saved))
+    assert starter == {
+        "Makefile": b"# TODO: write your code here\n",
+        "query.sql": b"-- TODO: write your code here\n",
+        "page.html": f"{markers.PLACEHOLDER}\n".encode(),
+        "table.csv": saved["table.csv"],
+    }
+    assert solution["query.sql"] == b"SELECT secret\n"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "answer = 42  # SOLUTION",
+        "x <- 1 #SOLUTION NO PROMPT",
+        "# HIDDEN",
+        "## Hidden Test ##",
+        '""" # BEGIN PROMPT',
+        "# BEGIN QUESTION",
+        "    ### BEGIN HIDDEN TESTS",
+        "=== BEGIN MARK SCHEME ===",
+        "### AUTOTEST f(1)",
+        "**SOLUTION:** because",
+        "<strong>SOLUTION</strong>",
+    ],
+)
+def test_another_tools_marker_points_to_import(line):
+    with pytest.raises(UserError, match=r"f, line 2: .* is a marker of .*gradepack import"):
+        foreign_markers.check_text(f"x\n{line}\ny", "f")
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["# HIDDEN LAYERS", "# hidden", "n = 3  # solution", "**Solution:** a worked", "SOLUTION = 1"],
+)
+def test_ordinary_writing_is_no_marker(line):
+    assert foreign_markers.check_text(line, "f") is None
+
+
+def test_another_tools_metadata():
+    for marked in ({"nbgrader": {"solution": True}}, {"tags": ["solution"]}):
+        with pytest.raises(UserError, match=r"cell 1: .*gradepack import"):
+            foreign_markers.check_metadata(marked, "cell 1")
+    plain = {"nbgrader": {"solution": False, "locked": True}, "tags": ["parameters"]}
+    assert foreign_markers.check_metadata(plain, "cell 1") is None
+
+
+def notebook(*sources, **metadata):
+    kinds = {True: nbformat.v4.new_markdown_cell, False: nbformat.v4.new_code_cell}
+    cells = [kinds[text.startswith("Text:")](text, metadata=metadata) for text in sources]
+    return json.dumps(nbformat.v4.new_notebook(cells=cells))
+
+
+@pytest.fixture
+def hand_out(tmp_path):
+    def hand_out(solution, assignment={}, settings=""):  # noqa: B006
+        """Check a starter that has all of these files. The first one is submitted."""
+        settings = f'title = "A"\nsubmit = ["{next(iter(solution))}"]\n{settings}'
+        write(tmp_path / "assignment/a", {**assignment, "assignment.toml": settings})
+        _, starter, answers = split_solution(write(tmp_path / "solution/a", solution))
+        starter |= {name: (tmp_path / "assignment/a" / name).read_bytes() for name in assignment}
+        source = Source(tmp_path, "a")
+        leaks.check(source, starter, answers, [], {}, Path(sys.executable))
+        return starter
+
+    return hand_out
+
+
+def marked(code, name="answer"):
+    body = "".join(
+        f"    {line}\n" for line in ["# BEGIN SOLUTION", *code.split("\n"), "# END SOLUTION"]
+    )
+    return f"def {name}(data):\n{body}"
+
+
+def plain(code, name):
+    return f"def {name}(data):\n" + "".join(f"    {line}\n" for line in code.split("\n"))
+
+
+LINE = 'y = data["bill_sep05"]'
+STEPS = "model = Model(data)\nmodel.fit(data)\nguess = model.predict(data)\nprint(guess)"
+QUERY = 'query = """\nSELECT name, count(*) FROM visits GROUP BY name\n"""'
+
+
+@pytest.mark.parametrize(
+    "solution",
+    [
+        {"n.ipynb": notebook(LINE, marked(LINE))},
+        {"n.ipynb": notebook(f"Text: run {LINE}", LINE, marked(LINE))},
+        {"s.py": f"{LINE}  # Given.\n{marked(LINE + '  # Again.')}"},
+        {"s.py": f"if True: {LINE}\n{marked(LINE)}"},
+        {"s.py": plain(STEPS, "example") + marked(STEPS)},
+        {"s.py": plain(QUERY, "example") + marked(QUERY)},
+        {"s.py": marked(f"{STEPS}\nreturn 1"), "helper.py": plain(STEPS, "example")},
+        {"s.py": marked(LINE), "helper.py": LINE},
+        {"s.py": marked(f"# STARTER: {LINE}\n{LINE}")},
+        {"s.R": f"{LINE}\n# BEGIN SOLUTION\n{LINE}\n# END SOLUTION\n"},
+    ],
+    ids=range(10),
+)
+def test_given_code_that_an_answer_repeats_is_no_leak(hand_out, solution):
+    assert b"TODO" in hand_out(solution)[next(iter(solution))]
+
+
+@pytest.mark.parametrize(
+    "solution",
+    [
+        {"n.ipynb": notebook(f"Text: write {LINE}", marked(LINE))},
+        {"s.py": f"# {LINE}\n{marked(LINE)}"},
+        {"s.py": f"x = '#'  # {LINE}\n{marked(LINE)}"},
+        {"s.py": f'"""\n{STEPS}\n"""\n{marked(STEPS)}'},
+        {"s.py": plain(STEPS, "answer") + marked(STEPS)},
+        {"s.py": marked(STEPS), "backup.py": plain(STEPS, "old")},
+        {"s.py": marked(f"{STEPS}\nreturn 1"), "README.md": STEPS},
+        {"s.js": f"// {LINE}\n// BEGIN SOLUTION\n{LINE}\n// END SOLUTION\n"},
+    ],
+    ids=range(8),
+)
+def test_an_answer_in_a_comment_in_prose_or_in_a_second_copy_is(hand_out, solution):
+    with pytest.raises(UserError, match="holds text from a solution block"):
+        hand_out(solution)
+
+
+def word_document(*runs):
+    text = "".join(f"<w:r><w:t>{run}</w:t></w:r>" for run in runs)
+    return make_zip(io.BytesIO(), {"word/document.xml": text}).getvalue()
+
+
+@pytest.mark.parametrize(
+    ("solution", "assignment", "cause"),
+    [
+        ({"s.py": marked("1") + "x = 1  # SOLUTION"}, {}, r"s.py, line 5: # SOLUTION is a marker"),
+        ({"s.R": "x <- 1 # SOLUTION"}, {}, "s.R, line 1: .*gradepack import"),
+        ({"s.py": "# BEGIN SOLUTION NO PROMPT"}, {}, "gradepack import"),
+        ({"s.py": "# BEGIN GRADER ONLY"}, {}, "works only in a check's cell"),
+        ({"s.py": ""}, {"t.py": b"\n### BEGIN HIDDEN TESTS"}, "t.py, line 2: .*nbgrader"),
+        ({"s.py": ""}, {"helper.py": marked("1")}, "helper.py has solution markers"),
+        ({"s.py": ""}, {"n.ipynb": notebook("1", nbgrader={"solution": True})}, "cell 1: "),
+        ({"s.py": ""}, {"data/key.txt": marked("1")}, "key.txt still has BEGIN SOLUTION"),
+        ({"s.c": marked("1").encode("utf-16-le")}, {}, "s.c still has BEGIN SOLUTION"),
+        ({"s.docx": word_document("BEGIN ", "SOLUTION")}, {}, "s.docx still has BEGIN"),
+    ],
+    ids=range(10),
+)
+def test_no_marker_is_passed_on(hand_out, solution, assignment, cause):
+    with pytest.raises(UserError, match=cause):
+        hand_out(solution, assignment)
+
+
+def test_markers_that_reach_no_student_and_words_in_data_are_left_alone(hand_out):
+    solution = {"s.py": marked("x = 1  # SOLUTION"), "s.docx": word_document("A solution")}
+    starter = hand_out(solution, {"data/posts.csv": "**SOLUTION:** reboot"})
+    assert b"SOLUTION" not in starter["s.py"]
+    assert zipfile.is_zipfile(io.BytesIO(starter["s.docx"]))
