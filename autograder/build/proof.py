@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from autograder.build import differences, examples, in_worker
+from autograder.build import differences, examples, in_worker, slips
 from autograder.build.course import Source
 from autograder.grading import pool
 from autograder.grading.grader import Grader
@@ -39,6 +39,7 @@ class TooSlow(UserError):
 
 def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> str:
     """Raises UserError on any surprise. Otherwise says what was proved."""
+    slips.check(source, bundle, python)
     known = examples.load(source.solution)
     with tempfile.TemporaryDirectory() as scratch:
         made = examples.submissions(known, bundle, starter_zip, Path(scratch))
@@ -64,15 +65,28 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
 def _grade_all(
     source: Source, bundle: Bundle, python: Path, made: Sequence[examples.Submission]
 ) -> dict[Path, Grade]:
-    uploads, grades = [each.folder for each in made], {}
+    runs = slips.runs_of_solution(bundle)
+    uploads, grades = [bundle.solution] * (runs - 1) + [each.folder for each in made], {}
+    of_solution: list[Grade] = []
     for upload, grade in pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True):
         if isinstance(grade, Exception):
             raise UserError(f"{source.name}: grading failed: {grade}")
-        if upload == bundle.solution:  # If this fails, the other grades mean nothing.
-            _check_solution(source, bundle, python, grade)
-            _check_headroom(source, bundle.config, grade)
+        of_solution += [grade] if upload == bundle.solution else []
+        # If the solution fails, the other grades mean nothing.
+        if upload == bundle.solution and len(of_solution) == runs:
+            slips.check_steady(source, of_solution)
+            _check_solution(source, bundle, python, min(of_solution, key=_passes))
+            _check_headroom(source, bundle.config, min(of_solution, key=_greatest_usage))
         grades[upload] = grade
     return grades
+
+
+def _passes(grade: Grade) -> int:
+    return sum(row.passed for row in grade.rows)
+
+
+def _greatest_usage(grade: Grade) -> float:
+    return max(row.usage for row in grade.rows)
 
 
 def _compare(
