@@ -224,6 +224,9 @@ def word_document(*runs):
     ("solution", "assignment", "cause"),
     [
         ({"s.py": marked("1") + "x = 1  # SOLUTION"}, {}, r"s.py, line 5: # SOLUTION is a marker"),
+        ({"n.ipynb": notebook(marked("1"), "Text: **SOLUTION:** 2")}, {}, "cell 2, line 1: "),
+        ({"n.ipynb": notebook("x = 1", nbgrader={"solution": True})}, {}, "cell 1: .*nbgrader"),
+        ({"n.ipynb": notebook("# CHECK: x\n\n# HIDDEN\nx")}, {}, "cell 1, line 3: # HIDDEN"),
         ({"s.R": "x <- 1 # SOLUTION"}, {}, "s.R, line 1: .*gradepack import"),
         ({"s.py": "# BEGIN SOLUTION NO PROMPT"}, {}, "gradepack import"),
         ({"s.py": "# BEGIN GRADER ONLY"}, {}, "works only in a check's cell"),
@@ -234,7 +237,7 @@ def word_document(*runs):
         ({"s.c": marked("1").encode("utf-16-le")}, {}, "s.c still has BEGIN SOLUTION"),
         ({"s.docx": word_document("BEGIN ", "SOLUTION")}, {}, "s.docx still has BEGIN"),
     ],
-    ids=range(10),
+    ids=range(13),
 )
 def test_no_marker_is_passed_on(hand_out, solution, assignment, cause):
     with pytest.raises(UserError, match=cause):
@@ -243,6 +246,8 @@ def test_no_marker_is_passed_on(hand_out, solution, assignment, cause):
 
 def test_markers_that_reach_no_student_and_words_in_data_are_left_alone(hand_out):
     solution = {"s.py": marked("x = 1  # SOLUTION"), "s.docx": word_document("A solution")}
+    hidden = "# CHECK: x\n# visibility: hidden\n\n# HIDDEN\nx"
+    solution["n.ipynb"] = notebook(marked("1"), hidden, nbgrader={"solution": True})
     starter = hand_out(solution, {"data/posts.csv": "**SOLUTION:** reboot"})
-    assert b"SOLUTION" not in starter["s.py"]
+    assert b"SOLUTION" not in starter["s.py"] and b"HIDDEN" not in starter["n.ipynb"]
     assert zipfile.is_zipfile(io.BytesIO(starter["s.docx"]))

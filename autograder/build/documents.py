@@ -14,7 +14,7 @@ import jinja2
 
 from autograder.build.course import Source
 from autograder.build.starter import text_of
-from autograder.model import markers
+from autograder.model import foreign_markers, markers
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest, points_by_tag, total
@@ -81,9 +81,11 @@ def _fill_in(template: Path, names: dict[str, Any], staff: bool) -> str:
     )
     # Removing the markers moves lines, so a syntax error is looked for in the whole text first.
     environment.parse(text)
-    return environment.from_string(parts.solution if staff else parts.starter).render(
-        names, staff=staff
-    )
+    marked = environment.from_string(parts.solution if staff else parts.starter)
+    filled = marked.render(names, staff=staff)
+    if not staff:
+        foreign_markers.check_text(filled, f"{template}, as students get it")
+    return filled
 
 
 def _convert(name: str, text: str, template: Path, assignment: Path) -> dict[str, bytes]:

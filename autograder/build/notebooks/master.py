@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from autograder.build.notebooks import headers
-from autograder.model import markers
+from autograder.model import foreign_markers, markers
 from autograder.model.cell_checks import MARK
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
@@ -82,6 +82,7 @@ class Master:
     def _add(self, cell: Any, number: int, header: headers.Header | None) -> None:
         where = f"{self.path}, cell {number}"
         parts = markers.split(cell.source, where)
+        _refuse_other_tools_markers(cell, parts, header, where)
         id = self._new_id(cell.get("id") or _digest(header.title if header else parts.starter))
         if not header:
             self._cells.append(_Cell(cell.cell_type, id, parts, cell.get("attachments", {})))
@@ -116,6 +117,18 @@ class Master:
             order=header.order,
             limits={"seconds": header.seconds} if header.seconds else {},
         )
+
+
+def _refuse_other_tools_markers(
+    cell: Any, parts: markers.Split, header: headers.Header | None, where: str
+) -> None:
+    """Only what students get matters. A cell that has been marked our way may keep old metadata."""
+    if not header:
+        foreign_markers.check_text(parts.unmarked, where)
+    elif header.is_shown:
+        foreign_markers.check_text("\n".join(line or "" for line in header.shared_lines), where)
+    if not (header or parts.answers):
+        foreign_markers.check_metadata(cell.get("metadata", {}), where)
 
 
 def _same(text: str) -> markers.Split:
