@@ -262,7 +262,12 @@ def _list_tests(source: Source, bundle: Bundle, python: Path) -> list[GradedTest
             f"{source.assignment} has no tests; they go in files named test*.py, "
             "or in a notebook's CHECK cells"
         )
-    return [dataclasses.replace(test, visibility=test.visibility or visibility) for test in tests]
+    # A suite's default hides rows of the results, and a leaderboard's test has no row.
+    usual = {True: visibility, False: "visible"}
+    return [
+        dataclasses.replace(test, visibility=test.visibility or usual[test.leaderboard is None])
+        for test in tests
+    ]
 
 
 def _manifest(draft: Draft) -> dict[str, Any]:
