@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 from textwrap import dedent, indent
 
+import nbformat
 import pytest
 
 from autograder.build import set_ups, slips, unsupported
@@ -12,7 +13,7 @@ from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
 
-from support import edit, write
+from support import IMPORTS, edit, grade, write
 
 
 def in_class(set_up, visible="m.f(1)", hidden="self.x", hook="setUp"):
@@ -185,3 +186,22 @@ def test_a_verdict_that_changes_between_runs_is_refused(course, tmp_path):
     course.add(SOLUTION, f"@weight(1)\ndef test_f(): assert student.f(1) and {first}")
     error = course.run("build", ok=False)
     assert "test_f gives the solution different verdicts: it earned 1 in one run and fail" in error
+
+
+def test_check_started_in_a_notebook(course, tmp_path):
+    def notebook(*sources):
+        cells = [nbformat.v4.new_code_cell(text) for text in sources]
+        return nbformat.writes(nbformat.v4.new_notebook(cells=cells))
+
+    def started(*sources):
+        folder = write(tmp_path / "work", {"n.ipynb": notebook(*sources)})
+        return grade("a", folder, cwd=course.root).full_marks
+
+    files = {
+        "assignment/a/assignment.toml": 'title = "A"\nsubmit = ["n.ipynb"]',
+        "assignment/a/test_a.py": f"{IMPORTS}def test_started(): checks.check_started()",
+        "solution/a/n.ipynb": notebook(SOLUTION),
+    }
+    write(course.root, files)
+    assert not started("# Ada", "def f(x):\n    raise NotImplementedError", "")
+    assert started("def f(x):\n    return 2")

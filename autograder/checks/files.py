@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from autograder.checks.pdfs import check_written_in
@@ -14,6 +15,7 @@ from autograder.model.text import decode
 from autograder.proxy.context import current
 from autograder.proxy.feedback import Raised
 from autograder.proxy.importing import MAX_SOURCE_BYTES
+from autograder.proxy.notebooks import cells
 
 MAX_TEXT_BYTES = 4_000_000
 _NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILINE | re.IGNORECASE)
@@ -52,13 +54,25 @@ def syntax_tree(name: str) -> ast.Module:
 def check_started() -> None:
     """Fail if all the code is still the starter's, whose stubs would pass rules on style."""
     session = current().session
-    for name in session.bundle.config.submit:
-        ours, theirs = session.bundle.starter / name, session.submission.folder / name
-        given = decode(ours.read_bytes()).split() if name.endswith(".py") and ours.exists() else []
-        if name.endswith(".py") and theirs.is_file() and read_text(name).split() != given:
-            return
-    if not any(name.endswith(".py") for name in session.submission.missing):
+    code = [name for name in session.bundle.config.submit if name.endswith((".py", ".ipynb"))]
+    if not any(name in session.submission.missing or _is_started(name) for name in code):
         raise Fault("Your code is still the starter's: nothing has been written yet.")
+
+
+def _is_started(name: str) -> bool:
+    bundle = current().session.bundle
+    starter = bundle.starter / name
+    if name.endswith(".py"):
+        given = decode(starter.read_bytes()) if starter.exists() else ""
+        return read_text(name).split() != given.split()
+    # Running a notebook, or adding, moving or deleting cells, writes no code.
+    ours = _code_lines(cells.given(bundle, name)) if starter.exists() else set()
+    return bool(_code_lines(current().notebooks.get(name).cells) - ours)
+
+
+def _code_lines(notebook: Sequence[cells.Cell]) -> set[str]:
+    lines = (line for cell in notebook if cell.is_code for line in cell.source.splitlines())
+    return {"".join(line.split()) for line in lines if line.strip()[:1] not in ("", "#")}
 
 
 def check_filled_in(name: str, words: int = 0) -> None:
