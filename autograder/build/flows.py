@@ -7,6 +7,7 @@ variable has the function's place in front of its name.
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -29,6 +30,7 @@ class Step:
     scope: str = ""
     local: frozenset[str] = frozenset()
     is_entry: bool = False  # It fills one entry of a collection.
+    writes: bool = False  # It writes the file that its target names.
 
     @property
     def line(self) -> int:
@@ -55,13 +57,15 @@ class Flows:
 
     def inputs(self, step: Step) -> set[str]:
         """The text of each argument that a step gives to student code, itself or by a helper."""
+        if step.writes:  # A test works in its worker's folder, where student code can read.
+            return {ast.unparse(step.value)}
         return set(self._inputs(step, step.value, set()))
 
     def has_parts(self, step: Step) -> bool:
         """Whether a step's result is a collection that holds the results of several calls."""
         if step.is_entry or isinstance(step.value, _COLLECTIONS):
             return True
-        is_call = isinstance(step.value, ast.Call)
+        is_call = isinstance(step.value, ast.Call) and not step.writes
         return is_call and not any(self._passed(step, step.value))
 
     def _inputs(self, step: Step, within: ast.AST, seen: set[str]) -> Iterator[str]:
@@ -135,6 +139,10 @@ def _steps(body: list[ast.stmt], scope: str, local: frozenset[str], result: str)
         return Step(value, frozenset(names), scope, local, is_entry)
 
     for node in (each for statement in body for each in _walk(statement)):
+        if isinstance(node, ast.Call) and (file := _file_written_by(node)):
+            texts = [each.value for each in ast.walk(file) if isinstance(each, ast.Constant)]
+            name = str(texts[-1]) if texts else _name(file, scope, local)
+            yield Step(node, frozenset([name]), scope, local, writes=True)
         match node:
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if len(targets) == len(values):
                 yield from map(step, values, targets)
@@ -148,6 +156,25 @@ def _steps(body: list[ast.stmt], scope: str, local: frozenset[str], result: str)
                 yield Step(value, frozenset([result]), scope, local)
             case ast.Expr(ast.Call(func=ast.Attribute(value=owner)) as value):
                 yield step(value, owner)
+
+
+def _file_written_by(call: ast.Call) -> ast.expr | None:
+    """The expression that names the file, if a call writes one."""
+    given = [*call.args, *(each.value for each in call.keywords)]
+    modes = [each.value for each in given if isinstance(each, ast.Constant)]
+    opens_to_write = any(re.fullmatch("[wax][bt+]*", str(mode)) for mode in modes)
+    match call.func:
+        case ast.Name(id="open") if opens_to_write:
+            return given[0]
+        case ast.Attribute(value=path, attr="write_text" | "write_bytes"):
+            return path
+        case ast.Attribute(value=path, attr="open") if opens_to_write:
+            return path if len(call.args) < 2 else given[0]
+        case ast.Attribute(attr="to_csv" | "to_json" | "savetxt" | "savez") if call.args:
+            return given[0]
+        case ast.Attribute(value=ast.Name(id="shutil"), attr=name) if name.startswith("copy"):
+            return given[1] if len(given) > 1 else None
+    return None
 
 
 def _changed(target: ast.expr, scope: str, local: frozenset[str]) -> Iterator[str]:
