@@ -44,6 +44,7 @@ def test_one_refusal_lists_exactly_the_tests_that_need_a_worker(course):
     from student import one, three
     def clock(): return time.process_time()
     def test_refused(): assert clock() and one() == 1
+    @weight(1)
     def test_fine(): assert three() == 3
     def test_equal(): assert student.Box() == student.Box()
     def test_exists(): assert globals()["on" + "e"] is not None
@@ -91,6 +92,7 @@ def test_needing_worker_gives_a_line_for_each_case(course):
 def test_the_documented_rulings_do_not_stop_the_build(course):
     tests = """
     from student import one, three
+    @weight(1)
     def test_one(): assert one() == 1
     def test_two(): assert student.two() == 2
     @pytest.mark.parametrize(("function", "value"), [(one, 1), (student.three, 3)], ids="ab")
@@ -114,6 +116,7 @@ def test_a_pass_that_no_ruling_explains_stops_the_build(course):
     # The test hides from the build's reading that it asks for the identity of a tuple.
     tests = """
     def same(a, b): return a is b
+    @weight(1)
     def test_copy(): assert not same(student.copy(PAIR), PAIR)
     PAIR = (1, 2)
     def test_helper(): checks.expect(student.one)
@@ -132,6 +135,7 @@ def test_a_verdict_that_rests_on_chance_is_no_difference(course):
     # and the test's own draws come from the student's generator.
     tests = """
     import random
+    @weight(1)
     @pytest.mark.parametrize("draws", range(4))
     def test_toss(draws):
         [random.random() for _ in range(draws)]

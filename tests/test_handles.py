@@ -364,7 +364,9 @@ def test_state_that_a_test_sets_reaches_the_worker_or_is_refused(course):
     """
     results = course.add(STATEFUL, tests).grade(STATEFUL)
     assert [test["output"] for test in results.failed] == []
-    ban = "import builtins\ndef test_ban():\n    builtins.oct = hex\n    student.order()"
+    ban = (
+        "import builtins\n@weight(1)\ndef test_ban():\n    builtins.oct = hex\n    student.order()"
+    )
     error = course.add(STATEFUL, ban).run("build", ok=False)
     assert ("built-in oct" in error, "in_worker" in error) == (True, True)
 

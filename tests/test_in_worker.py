@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from support import PROJECT, Course, edit, grade, linux_only, unzip, write
+from support import IMPORTS, PROJECT, Course, edit, grade, linux_only, unzip, write
 
 SOLUTION = """
 import warnings
@@ -409,7 +409,9 @@ def test_an_existing_suite_runs_unchanged(course):
 )
 def test_the_builds_advice_makes_a_test_work(course, tests, line, pattern):
     files = {"test_a.py": f"import os, time\nimport student\n{tests}\n"}
-    files["test_b.py"] = "import student\ndef test_b(): assert student.add(1, 1) == 2\n"
+    files["test_b.py"] = (
+        f"{IMPORTS}import student\n@weight(1)\ndef test_b(): assert student.add(1, 1)"
+    )
     error = assignment(course, files, ["test_b"]).run("build", ok=False)
     assert f"test_a.py, line {line}" in error
     assert f'in_worker = ["test_b", "{pattern}"]' in error
@@ -427,7 +429,7 @@ def test_a_helper_that_needs_the_runner_is_refused(course):
 
 
 def test_only_a_zip_with_such_tests_loads_pytest_for_its_workers(course, mixed, tmp_path):
-    course.add(SOLUTION, "def test_x(): assert student.add(1, 2) == 3")
+    course.add(SOLUTION, "@weight(1)\ndef test_x(): assert student.add(1, 2) == 3")
     zips = {"plain": course.build(), "mixed": mixed.root / "dist/a/a-autograder.zip"}
     manifests = [unzip(path, tmp_path / name) / "bundle.json" for name, path in zips.items()]
     plain, both = (json.loads(path.read_text()) for path in manifests)

@@ -136,6 +136,7 @@ def program(outside):
 @pytest.fixture(scope="module")
 def autograder(tmp_path_factory):
     tests = f"""
+    @weight(1)
     @pytest.mark.parametrize("name", {[*WORKS, *FAILS]})
     def test_it(name):
         getattr(student, name)()

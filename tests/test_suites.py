@@ -226,9 +226,9 @@ def test_an_object_that_agrees_with_everything_earns_nothing(course, assertion):
 )
 def test_the_build_names_the_line_that_cannot_work_and_the_helper(course, line, helper):
     tests = "import os, runpy, subprocess, sys\nfrom unittest import mock\n"
-    tests += f"def test_a(monkeypatch):\n    {line}"
+    tests += f"@weight(1)\ndef test_a(monkeypatch):\n    {line}"
     error = course.add(SOLUTION, tests).run("build", ok=False)
-    assert f"assignment/a/test_a.py, line 9: {line}" in error
+    assert f"assignment/a/test_a.py, line 10: {line}" in error
     assert helper in error
 
 
@@ -241,8 +241,8 @@ def test_the_build_names_the_line_that_cannot_work_and_the_helper(course, line, 
     ],
 )
 def test_the_build_names_what_would_pass_without_looking(course, line):
-    error = course.add(SOLUTION, f"def test_a():\n    {line}").run("build", ok=False)
-    assert re.search("test_a.py, line 7: .*Use ", error)
+    error = course.add(SOLUTION, f"import time\ndef test_a():\n    {line}").run("build", ok=False)
+    assert re.search("test_a.py, line 8: .*Use ", error)
 
 
 def test_the_visibility_in_a_suites_own_script_is_kept(course):
