@@ -2,6 +2,7 @@
 
 import ast
 import re
+import zipfile
 from pathlib import Path
 from textwrap import dedent, indent
 
@@ -9,11 +10,12 @@ import nbformat
 import pytest
 
 from autograder.build import set_ups, slips, unsupported
+from autograder.model import left_out
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
 
-from support import IMPORTS, edit, grade, write
+from support import IMPORTS, grade, write
 
 
 def in_class(set_up, visible="m.f(1)", hidden="self.x", hook="setUp"):
@@ -40,23 +42,38 @@ def check(tmp_path):
             for spaces, name in re.findall(r"^( *)def (test\w+)", text, re.MULTILINE)
         ]
         visible, hidden = ([i for i in ids if word in i] for word in ("shown", "hidden"))
-        return set_ups.check(write(tmp_path, files), Path("a"), ["m"], visible, hidden)
+        return set_ups.examine(write(tmp_path, files), ["m"], visible, hidden)
 
     return check
 
 
-LEAKY = [
+LEFT_OUT = [
     in_class("self.x = m.f('SECRET')"),
-    in_class("self.x = m.load('SECRET')", hook="setUpClass"),
-    in_class("self.y, self.x = m.f('a'), m.f('SECRET')", visible="self.y"),
-    in_class("result = m.f(key='SECRET')\nself.x = result[0]"),
-    in_class("self.x = m.Stack()\nself.x.push('SECRET')"),
+    in_class("self.x = m.load(\n    'SECRET'\n)", hook="setUpClass"),
+    in_class("result = m.f(key='SECRET')\nself.x = result[0]\nassert self.x"),
+    in_class("self.x = m.Stack()\nfor n in 'SECRET':\n    self.x.push(n)"),
     in_class("self.y = m.Bank()\nself.x = self.y.open('SECRET')", visible="self.y"),
-    in_class("self.x = {k: m.f(k) for k in ['a', 'SECRET']}", "self.x['a']", "self.x['b']"),
-    in_class("self.x = {}\nfor k in 'ab': self.x[k] = m.f(k, 'SECRET')", "self.x['a']"),
+    in_class("self.x = m.f('SECRET')\npytest.keep(self.x)", visible="pytest.approx(1)"),
     "def make(text): return m.f(text)\n" + in_class("self.x = make('SECRET')"),
     in_class("with open('b.txt', 'w') as f: f.write('SECRET')", hidden="m.f('b.txt')"),
     in_class("self.x = folder / 'b.txt'\nself.x.write_text('SECRET')"),
+]
+
+
+@pytest.mark.parametrize("code", LEFT_OUT, ids=range(len(LEFT_OUT)))
+def test_a_hidden_input_in_a_classs_set_up_is_left_out_with_all_that_needs_it(check, code):
+    spans, refused = check(code)
+    rest = left_out.without(spans, "test_a.py", f"\n{code}")
+    set_up = ast.unparse(ast.parse(rest).body[-1].body[0])
+    assert (refused, re.findall(r"SECRET|self\.x|result", set_up)) == ([], [])
+    assert ("self.y" in set_up, rest.count("\n")) == ("self.y" in code, code.count("\n") + 1)
+
+
+REFUSED = [
+    in_class("self.y, self.x = m.f('a'), m.f('SECRET')", visible="self.y"),
+    in_class("self.y = m.f('a'); self.x = m.f('SECRET')", visible="self.y"),
+    in_class("self.x = {k: m.f(k) for k in ['a', 'SECRET']}", "self.x['a']", "self.x['b']"),
+    in_class("self.x = {}\nfor k in 'ab': self.x[k] = m.f(k, 'SECRET')", "self.x['a']"),
     at_top("X = 'b.csv'\nshutil.copy(data_file('SECRET.csv'), X)"),
     at_top("X = m.f('SECRET')"),
     at_top("from m import *\nX = f('SECRET')"),
@@ -71,11 +88,9 @@ LEAKY = [
 ]
 
 
-@pytest.mark.parametrize("code", LEAKY, ids=range(len(LEAKY)))
-def test_a_set_up_that_shows_a_hidden_input_is_refused_at_its_line(check, code):
-    line = code[: code.index("SECRET")].count("\n") + 2
-    with pytest.raises(UserError, match=f"a/test_a.py, line {line}: .* only hidden tests use"):
-        check(code)
+@pytest.mark.parametrize("code", REFUSED, ids=range(len(REFUSED)))
+def test_any_other_is_refused_at_its_line(check, code):
+    assert check(code) == ([], [("test_a.py", code[: code.index("SECRET")].count("\n") + 2)])
 
 
 SAFE = [
@@ -103,18 +118,17 @@ SAFE = [
 
 @pytest.mark.parametrize("code", SAFE, ids=range(len(SAFE)))
 def test_a_set_up_that_shows_nothing_new_is_let_through(check, code):
-    assert check(code) is None
+    assert check(code) == ([], [])
 
 
 def test_set_ups_in_other_files(check):
     shown = "def test_shown(): m.f(1)"
-    assert check(shown, {"test_b.py": "import m\nX = m.f(2)\ndef test_hidden(): X"}) is None
+    assert check(shown, {"test_b.py": "import m\nX = m.f(2)\ndef test_hidden(): X"}) == ([], [])
     others = {
         "conftest.py": "import m, pytest\n" + fixture("return m.f(2)", "autouse=True"),
         "test_b.py": "def test_hidden(x): x",
     }
-    with pytest.raises(UserError, match=r"conftest\.py, line 4"):
-        check(shown, others)
+    assert check(shown, others) == ([], [("conftest.py", 4)])
 
 
 def test_a_leaderboard_value_has_to_come_from_a_visible_test():
@@ -160,29 +174,42 @@ def test_a_name_is_refused_only_where_it_is_the_librarys(code, is_refused):
 SOLUTION = "def f(x):\n    # BEGIN SOLUTION\n    return 1\n    # END SOLUTION\n"
 TESTS = """
 class TestA(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.once = student.f("SECRET once")
+
     def setUp(self):
-        self.kept = student.f("SECRET")
+        super().setUp()
+        self.each = student.f("SECRET each")
 
     @weight(1)
     def test_shown(self):
-        assert student.f("shown") == 1
+        self.assertEqual(student.f("shown"), 1)
 
     @weight(1)
     @visibility("hidden")
     def test_hidden(self):
-        assert self.kept == 1
+        self.assertEqual([self.once, self.each], [1, 1])
 """
 
 
-def test_the_build_refuses_a_leaky_set_up_and_takes_its_own_advice(course):
-    course.add(SOLUTION, TESTS)
-    assert "test_a.py, line 9: this gives student code" in course.run("build", ok=False)
-    tests = course.root / "assignment/a/test_a.py"
-    edit(tests, 'self.kept = student.f("SECRET")', "pass")
-    edit(tests, "self.kept", 'student.f("SECRET")')
-    course.build()
-    echo = course.grade("seen = []\ndef f(x): return seen.append(x) or seen")
-    assert "shown" in echo.visible and "SECRET" not in echo.visible
+@pytest.mark.parametrize("settings", ["", 'in_worker = ["*"]'])
+def test_only_hidden_tests_get_their_part_of_a_shared_set_up(course, settings):
+    with zipfile.ZipFile(course.add(SOLUTION, TESTS, settings).build()) as archive:
+        views = [archive.read(name) for name in archive.namelist() if name.startswith("views/")]
+    assert not any(b"test_shown" in text and b"SECRET" in text for text in views)
+    echo = course.grade("seen = []\ndef f(x): return seen.append(x) or ' '.join(seen)")
+    assert "'shown' != 1" in echo.visible and "SECRET" not in echo.visible
+    assert "['SECRET once', 'SECRET once SECRET each'] != [1, 1]" in echo.text
+
+
+def test_the_build_refuses_a_hidden_input_that_it_cannot_leave_out(course):
+    tests = "KEPT = student.f('SECRET')\n@weight(1)\ndef test_shown(): assert student.f(1)\n"
+    tests += "@visibility('hidden')\ndef test_hidden(): assert KEPT"
+    error = course.add(SOLUTION, tests).run("build", ok=False)
+    assert "test_a.py, line 6: this gives student code an input that only hidden tests" in error
+    course.add(SOLUTION, tests.replace("assert KEPT", "assert student.f(2)").partition("\n")[2])
+    assert "is built" in course.run("build")
 
 
 def test_a_verdict_that_changes_between_runs_is_refused(course, tmp_path):

@@ -19,6 +19,7 @@ from autograder.build import (
     lock,
     points,
     remote,
+    slips,
     suite,
 )
 from autograder.build.course import LOCK, SCRIPTS, Files, Source, script
@@ -104,6 +105,7 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
     source, config, root = draft.source, draft.config, folder / "autograder"
     python = lay_out(draft, root, say)
     tests, views, pruned = _list_all(draft, root, python)
+    tests = slips.with_lines_left_out(Bundle(root), python, tests)
     tests = points.apply(tests, config, source.config_file)
     manifest = _manifest(draft) | {"preload": draft.libraries.preload(python)}
     manifest["checks"] = list(map(dataclasses.asdict, tests))
@@ -142,7 +144,7 @@ def list_directly(draft: Draft, root: Path, python: Path) -> list[GradedTest]:
     tests = _list_tests(draft.source, Bundle(root), python)
     write(root, _manifest_file(_for_listing(draft)))
     in_worker.check_patterns(draft.source, draft.config, [*draft.cell_checks.tests, *tests])
-    return in_worker.choose(draft.config, tests)
+    return slips.with_lines_left_out(Bundle(root), python, in_worker.choose(draft.config, tests))
 
 
 def for_isolated_tests(

@@ -102,6 +102,8 @@ class _Comparison:
 
     def _is_ruling(self, upload: Path, ours: Row, theirs: Row) -> bool:
         """Whether the difference goes away once a ruling applies both ways, or to neither."""
+        if ours.test.left_out:
+            return True  # Under pytest, its set-up also makes what only hidden tests use.
         if theirs.unloaded and not self._imports_cleanly(upload):
             return True  # A module that fails on import is still tested.
         alone = _verdict(self._pytest.grade_alone(upload, ours.test))

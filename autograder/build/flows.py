@@ -42,12 +42,16 @@ class Step:
 
 class Flows:
     def __init__(self, code: Code, modules: Collection[str], steps: list[Step]) -> None:
-        self._edges = [(step.names_in(step.value), step.targets) for step in steps]
-        seeds = set(_GIVE_STUDENTS)
+        seeds, nodes = set(_GIVE_STUDENTS), list[ast.AST]()
         for tree in code.trees.values():
             seeds |= _imported_from(File(tree, modules), tree)
-            aliases = [node for node in ast.walk(tree) if isinstance(node, ast.alias)]
-            self._edges += [({a.name}, frozenset([a.asname])) for a in aliases if a.asname]
+            nodes += ast.walk(tree)
+        # A call such as `os.remove(path)` does not keep its argument in the library.
+        imports = [alias for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        self.libraries = {alias.asname or alias.name.partition(".")[0] for alias in imports} - seeds
+        self._edges = [(step.names_in(step.value), step.targets - self.libraries) for step in steps]
+        aliases = [node for node in nodes if isinstance(node, ast.alias)]
+        self._edges += [({a.name}, frozenset([a.asname])) for a in aliases if a.asname]
         self._students = self._closure(seeds)
         every = [piece.own for pieces in code.pieces.values() for piece in pieces]
         self._helpers = {each.name: each for each in every if isinstance(each, Function)}
@@ -111,11 +115,31 @@ class Flows:
 
 def steps(piece: Piece) -> list[Step]:
     """The steps of a set-up, or of a statement outside any function."""
-    statement = piece.statement
-    if not isinstance(statement, Function):
-        return list(_steps([statement], "", frozenset(), ""))
-    scope, local = f"{piece.file}:{statement.lineno}:", assigned_names(statement)
-    return list(_steps(statement.body, scope, local, statement.name))
+    return list(_steps(*_parts(piece)))
+
+
+def statements_with(piece: Piece, names: set[str]) -> Iterator[tuple[ast.stmt, set[str]]]:
+    """A piece's outermost statements that mention any of some names, with what each changes.
+
+    A variable that only one statement has, such as that of a loop, is no change.
+    """
+    body, scope, local, result = _parts(piece)
+    for statement in body:
+        nodes = list(ast.walk(statement))
+        texts = {str(node.value) for node in nodes if isinstance(node, ast.Constant)}
+        if names & {*texts, *(_name(node, scope, local) for node in nodes)}:
+            others = (node for each in body if each is not statement for node in ast.walk(each))
+            private = {scope + name for name in local} - {_name(n, scope, local) for n in others}
+            own = _steps([statement], scope, local, result)
+            yield statement, {name for step in own for name in step.targets} - private
+
+
+def _parts(piece: Piece) -> tuple[list[ast.stmt], str, frozenset[str], str]:
+    """A piece's statements, the prefix of its local variables, those, and its function's name."""
+    own = piece.statement
+    if not isinstance(own, Function):
+        return [own], "", frozenset(), ""
+    return own.body, f"{piece.file}:{own.lineno}:", assigned_names(own), own.name
 
 
 def decorators(piece: Piece) -> list[Step]:

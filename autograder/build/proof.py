@@ -120,6 +120,11 @@ def _check_solution(source: Source, bundle: Bundle, python: Path, grade: Grade) 
     # When the test itself broke, its trace says it all, and the message is meant for students.
     if grade.fault or not (row.trace and (row.grader_fault or row.doubtful)):
         lines.append(grade.fault or grade.refusal or row.message)
+    if places := ", ".join(f"{file}, line {line}" for file, line, _ in row.test.left_out):
+        lines.append(
+            f"Visible tests run without {places}, whose results only hidden tests use. If this "
+            "test needs such a line, have it use the result."
+        )
     if row.test.in_worker:
         lines.append(_IN_WORKER_ADVICE)
     elif not grade.fault:

@@ -1,8 +1,9 @@
 """Finding the hidden inputs that a set-up gives to student code before the visible tests end.
 
 Student code can remember an input, and repeat it in a visible test's feedback. So whatever runs
-for a visible test may not pass in anything whose result only hidden tests use. This follows names
-through the tests' source, and is called on the zip's Python.
+for a visible test may not pass in anything whose result only hidden tests use. Such a statement is
+left out for visible tests, or else refused. This follows names through the tests' source, and is
+called on the zip's Python.
 """
 
 from __future__ import annotations
@@ -20,40 +21,36 @@ from autograder.build.pruning.code import Code, path_of
 from autograder.build.pruning.pieces import Piece
 from autograder.build.pruning.reach import Reach
 from autograder.model.cache import files_in
-from autograder.model.errors import UserError
+from autograder.model.left_out import Span
 from autograder.model.text import decode
 
 _WHOLE = object()  # This stands for a use of a value that does not pick one fixed part of it.
 
 
-def check(
-    folder: Path, assignment: Path, modules: Sequence[str], visible: list[str], hidden: list[str]
-) -> None:
-    """`folder` has the test files, and `assignment` is where their author keeps them."""
+@dataclass(frozen=True)
+class _Leak:
+    piece: Piece
+    step: Step
+    is_whole: bool  # No visible test uses any part of its result.
+
+
+def examine(
+    folder: Path, modules: Sequence[str], visible: list[str], hidden: list[str]
+) -> tuple[list[Span], list[tuple[str, int]]]:
+    """The statements to leave out for visible tests, and the places where that is not possible."""
     paths = [path for path in files_in(folder) if path.suffix == ".py"]
     texts = {path.relative_to(folder).as_posix(): decode(path.read_bytes()) for path in paths}
     code = Code(texts, [*visible, *hidden])
     shown, secret = _groups(code, visible), _groups(code, hidden)
-    steps = [(piece, step) for piece in _run_for(code, shown) for step in flows.steps(piece)]
-    graph = Flows(code, modules, [step for _, step in steps])
-    private, public = [], set[str]()
-    for piece, step in steps:
-        if inputs := graph.inputs(step):
-            ours, theirs = (_uses(graph, piece, step, groups) for groups in (shown, secret))
-            if _is_only_theirs(ours, theirs, graph.has_parts(step)):
-                private.append((piece, step, inputs))
-            else:
-                public |= inputs
-    for piece in _hidden_definitions(code, shown, secret):
-        private += [(piece, step, graph.inputs(step)) for step in flows.decorators(piece)]
-    for piece, step, inputs in private:
-        if inputs - public:
-            raise UserError(
-                f"{assignment / piece.file}, line {step.line}: this gives student code an input "
-                "that only hidden tests use, and it runs for visible tests too. The code could "
-                "remember that input, and show it in a visible test's feedback. Move the call into "
-                "the hidden tests or a fixture of their own, or give them a file of their own."
-            )
+    pieces = list(_run_for(code, shown))
+    graph = Flows(code, modules, [step for piece in pieces for step in flows.steps(piece)])
+    spans: set[tuple[str, int, int]] = set()
+    places = []
+    for leak in _leaks(graph, pieces, shown, secret, _hidden_definitions(code, shown, secret)):
+        removable = leak.is_whole and _to_leave_out(code, graph, leak, pieces, shown)
+        spans.update(removable or ())
+        places += [] if removable else [(leak.piece.file, leak.step.line)]
+    return [list(span) for span in sorted(spans)], places
 
 
 @dataclass
@@ -144,3 +141,58 @@ def _is_only_theirs(ours: set[object] | None, theirs: set[object] | None, has_pa
     if theirs is None or ours is None:
         return theirs is not None
     return has_parts and _WHOLE not in ours and bool(theirs - ours)
+
+
+def _leaks(
+    graph: Flows, pieces: list[Piece], shown: list[_Group], secret: list[_Group], tests: list[Piece]
+) -> list[_Leak]:
+    found, public = [], set[str]()
+    steps = [(piece, step) for piece in pieces for step in flows.steps(piece)]
+    for piece, step in steps:
+        if inputs := graph.inputs(step):
+            ours, theirs = (_uses(graph, piece, step, groups) for groups in (shown, secret))
+            if _is_only_theirs(ours, theirs, graph.has_parts(step)):
+                found.append(_Leak(piece, step, is_whole=ours is None))
+            elif ours is not None:
+                public |= inputs
+    found += [_Leak(test, step, False) for test in tests for step in flows.decorators(test)]
+    return [leak for leak in found if graph.inputs(leak.step) - public]
+
+
+def _to_leave_out(
+    code: Code, graph: Flows, leak: _Leak, pieces: list[Piece], shown: list[_Group]
+) -> list[tuple[str, int, int]]:
+    """Every statement that needs a leak's result, or none if any of them has to stay.
+
+    Only the set-ups of a class are sure to run again for its hidden tests.
+    """
+    names, running = graph.reached_from(leak.step), [g for g in shown if g.runs(leak.piece)]
+    spans = []
+    for piece in (each for each in pieces if any(group.runs(each) for group in running)):
+        is_used = any(group.runs(piece) and names & group.uses.keys() for group in shown)
+        for statement, changed in flows.statements_with(piece, names):
+            lines = code.texts[piece.file].split("\n")
+            does_more = changed - names - graph.libraries
+            if is_used or does_more or not (_is_method(piece) and _stands_alone(statement, lines)):
+                return []
+            spans.append((piece.file, statement.lineno, statement.end_lineno or 0))
+    return spans
+
+
+def _is_method(piece: Piece) -> bool:
+    """Whether it is a plain method, whose code the runner can find in its class."""
+    decorators = {ast.unparse(each) for each in getattr(piece.own, "decorator_list", [])}
+    return bool(piece.parent) and isinstance(piece.own, Function) and decorators <= {"classmethod"}
+
+
+def _stands_alone(statement: ast.stmt, lines: list[str]) -> bool:
+    """Whether `pass` can take the place of a statement's lines, with no effect on the others."""
+    before = lines[statement.lineno - 1].encode()[: statement.col_offset]
+    after = lines[(statement.end_lineno or 0) - 1].encode()[statement.end_col_offset :]
+    nodes = list(ast.walk(statement))
+    is_tied = any(isinstance(n, ast.Return | ast.Yield) or _is_super(n) for n in nodes)
+    return not (is_tied or before.strip() or after.strip().startswith(b";"))
+
+
+def _is_super(node: ast.AST) -> bool:
+    return isinstance(node, ast.Name) and node.id == "super"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from autograder.build import remote, set_ups
@@ -12,6 +13,7 @@ from autograder.model.bundle import Bundle
 from autograder.model.cache import files_in
 from autograder.model.config import Config
 from autograder.model.errors import UserError
+from autograder.model.left_out import Span
 from autograder.model.results import Grade, GradedTest, Row
 from autograder.model.text import decode
 
@@ -26,11 +28,31 @@ USUAL_RUNS, RUNS_IF_IT_MAY_VARY = 2, 6
 def check(source: Source, bundle: Bundle, python: Path) -> None:
     check_points(source.config_file, bundle.config, bundle.tests)
     check_leaderboards(source.assignment, bundle.tests)
-    in_files = [test for test in bundle.tests if test.file.endswith(".py")]
+    for file, line in _examine_set_ups(bundle, python, bundle.tests)[1]:
+        raise UserError(
+            f"{source.assignment / file}, line {line}: this gives student code an input that only "
+            "hidden tests use, and it runs for visible tests too. The code could remember that "
+            "input, and show it in a visible test's feedback. Move it into the hidden tests or a "
+            "fixture that only they ask for, or move it with them to a file of their own."
+        )
+
+
+def with_lines_left_out(
+    bundle: Bundle, python: Path, tests: Sequence[GradedTest]
+) -> list[GradedTest]:
+    """The tests, each visible one with the statements that its set-ups are to leave out."""
+    spans = _examine_set_ups(bundle, python, tests)[0]
+    return [replace(t, left_out=spans) if t.visible and not t.is_cell else t for t in tests]
+
+
+def _examine_set_ups(
+    bundle: Bundle, python: Path, tests: Sequence[GradedTest]
+) -> tuple[list[Span], list[tuple[str, int]]]:
+    in_files = [test for test in tests if not test.is_cell]
     visible, hidden = ([t.id for t in in_files if t.visible == flag] for flag in (True, False))
-    if visible and hidden:
-        folders = bundle.as_written, source.assignment
-        remote.call(python, set_ups.check, *folders, bundle.modules, visible, hidden)
+    if not (visible and hidden):
+        return [], []
+    return remote.call(python, set_ups.examine, bundle.as_written, bundle.modules, visible, hidden)
 
 
 def check_points(config_file: Path, config: Config, tests: Sequence[GradedTest]) -> None:

@@ -41,6 +41,8 @@ class GradedTest:
     limits: dict[str, float] = field(default_factory=dict)
     hide_errors: str = ""
     unbounded: bool = False  # The score that it sets may be above its weight, or below 0.
+    # These statements of a set-up do not run for it. Each is a file, and two numbers of lines.
+    left_out: list[Sequence[Any]] = field(default_factory=list)
 
     @property
     def visible(self) -> bool:

@@ -20,7 +20,16 @@ from autograder.model.results import GradedTest, Row
 from autograder.model.text import trim
 from autograder.proxy.context import Context
 from autograder.proxy.finder import Finder
-from autograder.runner import cell_checks, decorators, listing, patches, scoring, streams, unbound
+from autograder.runner import (
+    cell_checks,
+    decorators,
+    left_out,
+    listing,
+    patches,
+    scoring,
+    streams,
+    unbound,
+)
 from autograder.runner.follow_through import FollowThrough
 from autograder.runner.in_worker import InWorker
 from autograder.runner.places import Places
@@ -155,6 +164,8 @@ class Plugin:
         for row in schedule.rows(visible, later=hidden):
             self.session.reporter.send("row", row)
         self.in_worker.close()
+        if any(test.left_out for test in visible):
+            self.sharing.enter(None)
         if hidden:
             self.context.runs.wait()
             for notebook in self.context.notebooks.opened:
@@ -216,7 +227,11 @@ class Plugin:
         self.sharing.enter(item)
         self.finder.forget()
         self.errors = []
-        patches.run_item(item, self.items.get(following.id) if following else None)
+        # A set-up that has left statements out has to be made again for the hidden tests.
+        if test.left_out and following and not following.visible:
+            following = None
+        with left_out.in_force(self.session.bundle, test.left_out, getattr(item, "cls", None)):
+            patches.run_item(item, self.items.get(following.id) if following else None)
         if self.session.blame.unbound and not self.errors:
             self.errors += filter(
                 None, [unbound.fault_of_test(item, self.session.bundle.assignment)]

@@ -11,6 +11,7 @@ from autograder.build.pruning.code import Code, path_of
 from autograder.build.pruning.helpers import Unavailable
 from autograder.build.pruning.pieces import MADE_TESTS, Piece
 from autograder.build.pruning.reach import Reach
+from autograder.model import left_out
 from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, GradedTest
 from autograder.worker.testing.helpers import NAMES
@@ -30,7 +31,11 @@ def make(
     views = {ISOLATED: _for_runner(code, files, tests)}
     for name in dict.fromkeys(test.view for test in tests if test.in_worker and not runner_only):
         ours = [test for test in tests if test.view == name]
-        views[name] = _for_worker(code, files, ours, [test for test in tests if test.view != name])
+        rest, spans = [test for test in tests if test.view != name], ours[0].left_out
+        cut = {file: left_out.without(spans, file, texts[file]) for file, _, _ in spans}
+        own_code = Code(texts | cut, [test.id for test in tests]) if cut else code
+        view = _for_worker(own_code, files, ours, rest)
+        views[name] = {file: cut.get(file) if text is None else text for file, text in view.items()}
     return views
 
 
