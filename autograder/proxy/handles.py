@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import inspect
 import typing
@@ -293,6 +294,7 @@ def module(
     return proxy
 
 
+@functools.lru_cache(1000)  # Every lookup of a name in a module asks this.
 def solution_has(bundle: Bundle, module: str) -> bool:
     path = bundle.solution.joinpath(*module.split("."))
     return path.is_dir() or path.with_suffix(".py").is_file()

@@ -48,16 +48,11 @@ class References:
                 return self.callbacks[number]
             case ("class", str(name)):
                 return lineages.CLASSES[name]
-            case (
-                "handle",
-                (int(), int()) as key,
-                (str(), str(name), *_) as kind,
-                defined_at,
-                held,
-            ):
+            case ("handle", (int(), int()) as key, bytes(kind), defined_at, held):
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
-                    target = self._target(key, name.rpartition(".")[2][:100], defined_at)
-                    self._handles[key] = protocols.make_handle(_bounded(kind), target, held)
+                    description = _bounded(wire.loads(kind))
+                    target = self._target(key, description[1].rpartition(".")[2][:100], defined_at)
+                    self._handles[key] = protocols.make_handle(description, target, held)
                 return self._handles[key]
         raise wire.WireError("not a reference")
 
@@ -75,4 +70,4 @@ def _bounded(description: Any) -> protocols.Description:
     """A description of a class, cut to a size that is safe to keep."""
     module, name, *lists = description
     has, lacks, bases = (tuple(str.__str__(each)[:30] for each in names[:300]) for names in lists)
-    return module[:200], name[:200], has, lacks, bases
+    return str.__str__(module)[:200], str.__str__(name)[:200], has, lacks, bases

@@ -34,6 +34,7 @@ class Surroundings:
     def __init__(self) -> None:
         self._environment, self._builtins = dict(os.environ), dict(vars(builtins))
         self._seeds: dict[str, tuple[int, object]] = {}  # A seed, and the state that it gave.
+        self._last_variables: tuple[object, tuple[tuple[str, str | None], ...]] = None, ()
         self._standing_seeds: dict[str, tuple[int, object]] = {}
         for library in _GENERATORS:
             imports.after_import(library, functools.partial(self._watch_seeding, library))
@@ -86,9 +87,12 @@ class Surroundings:
         )
 
     def _changed_environment(self) -> tuple[tuple[str, str | None], ...]:
-        now = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
-        changed = {name for name, _ in now.items() ^ self._environment.items()}
-        return tuple((name, now.get(name)) for name in sorted(changed))
+        """Decoding the variables is slow, so that waits until their bytes have changed."""
+        if (encoded := vars(os.environ)["_data"]) != self._last_variables[0]:
+            now = {name: os.environ[name] for name in os.environ if not name.startswith("PYTEST")}
+            changed = sorted({name for name, _ in now.items() ^ self._environment.items()})
+            self._last_variables = dict(encoded), tuple((name, now.get(name)) for name in changed)
+        return self._last_variables[1]
 
     def _changed_filters(self) -> tuple[tuple[Any, ...], ...]:
         """The test's own warning filters. If it only records warnings, it gets Python's default."""
@@ -102,7 +106,7 @@ class Surroundings:
 
     def _refuse_changed_builtins(self) -> None:
         now = vars(builtins)
-        for name, value in self._builtins.items():
+        for name, value in () if now == self._builtins else self._builtins.items():
             if now.get(name) is not value and name != "input" and name[0] != "_":
                 raise StaffError(
                     f"Replacing the built-in {name} changes only the grader's copy, and student "

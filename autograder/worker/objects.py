@@ -4,19 +4,34 @@ from __future__ import annotations
 
 import builtins
 import copy
+import functools
 import inspect
 import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from autograder import wire
 from autograder.wire import lineages
 
 _MAX_NESTING = 20  # An immutable value that is nested deeper is fetched only when it is needed.
+_IMMUTABLE_TYPE = 1 << 8  # This flag is set on a class that no code can change.
 Names = tuple[str, ...]
 
 
-def describe_class(kind: type) -> tuple[str, str, Names, Names, Names]:
+def describe_class(kind: type) -> bytes:
+    """This is a message of its own, which the runner need not read for an object that it knows."""
+    return (
+        _describe_fixed(kind) if kind.__flags__ & _IMMUTABLE_TYPE else wire.dumps(_describe(kind))
+    )
+
+
+@functools.cache
+def _describe_fixed(kind: type) -> bytes:
+    return wire.dumps(_describe(kind))
+
+
+def _describe(kind: type) -> tuple[str, str, Names, Names, Names]:
     """A class's module and name, its methods, those it has turned off, and its known bases.
 
     The methods are the special ones, and any that replace those of a built-in base. "class" among
