@@ -203,6 +203,14 @@ def test_only_hidden_tests_get_their_part_of_a_shared_set_up(course, settings):
     assert "['SECRET once', 'SECRET once SECRET each'] != [1, 1]" in echo.text
 
 
+def test_a_hidden_input_that_breaks_the_code_costs_only_hidden_tests(course):
+    """Under pytest, the set-up would fail the visible test too."""
+    edits = '[{file = "student.py", old = "return 1", new = "return 1 / (len(x) == 5)"}]'
+    example = f'[short_only]\nfails = ["test_hidden"]\nedits = {edits}'
+    write(course.add(SOLUTION, TESTS).root, {"solution/a/examples/wrong.toml": example})
+    assert "0 right, 1 wrong" in course.run("build")
+
+
 def test_the_build_refuses_a_hidden_input_that_it_cannot_leave_out(course):
     tests = "KEPT = student.f('SECRET')\n@weight(1)\ndef test_shown(): assert student.f(1)\n"
     tests += "@visibility('hidden')\ndef test_hidden(): assert KEPT"

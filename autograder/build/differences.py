@@ -15,6 +15,7 @@ from autograder.build.pruning import footprints
 from autograder.build.twin import Twin
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
+from autograder.model import left_out
 from autograder.model.bundle import Bundle
 from autograder.model.cache import files_in
 from autograder.model.results import Grade, GradedTest, Row
@@ -102,8 +103,8 @@ class _Comparison:
 
     def _is_ruling(self, upload: Path, ours: Row, theirs: Row) -> bool:
         """Whether the difference goes away once a ruling applies both ways, or to neither."""
-        if ours.test.left_out:
-            return True  # Under pytest, its set-up also makes what only hidden tests use.
+        if left_out.has_place(ours.test.left_out, theirs.trace):
+            return True  # Under pytest, it failed while making what only hidden tests use.
         if theirs.unloaded and not self._imports_cleanly(upload):
             return True  # A module that fails on import is still tested.
         alone = _verdict(self._pytest.grade_alone(upload, ours.test))

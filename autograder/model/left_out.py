@@ -15,3 +15,9 @@ def without(spans: Iterable[Span], file: str, text: str) -> str:
         indent = lines[first - 1].removesuffix(lines[first - 1].lstrip())
         lines[first - 1 : last] = [f"{indent}pass", *[""] * (last - first)]
     return "\n".join(lines)
+
+
+def has_place(spans: Iterable[Span], trace: str) -> bool:
+    """Whether a row's trace, which begins with a file and a line, is in one of the statements."""
+    lines = ((file, line) for file, first, last in spans for line in range(first, last + 1))
+    return any(trace.startswith(f"{file}, line {line}:") for file, line in lines)
