@@ -62,6 +62,7 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
         files = sorted({str(folder / t.file) for t in tests if not (t.in_worker or t.is_cell)})
     plugin = Plugin(context, tests)
     if not files:
+        sys.meta_path.insert(0, plugin.finder)  # A check cell can import a submitted module too.
         return plugin.run_tests(tests or [])
     options = common.options(folder, _UNUSED_PLUGINS.split())
     os.chdir(folder)
