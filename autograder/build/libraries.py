@@ -88,6 +88,8 @@ class Libraries:
 
     def check_installed(self, python: Path) -> None:
         """Refuse an import that the environment, whose interpreter this is, cannot satisfy."""
+        if self._config.imported and self._config.notebooks:
+            return  # Otter and nbgrader go on after such an import too, and the importer names it.
         needed: dict[str, str] = {}
         for file, usage in self._usages.items():
             for name, required in usage["imports"].items():

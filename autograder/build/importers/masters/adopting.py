@@ -11,7 +11,8 @@ from autograder.build.importers import drafts, reading, report
 from autograder.build.importers.masters import needs, sources, writing
 from autograder.build.importers.masters.nbgrader import cells as nbgrader
 from autograder.build.importers.masters.otter import blocks, questions
-from autograder.build.importers.masters.parts import Cell, Master
+from autograder.build.importers.masters.parts import Cell, Master, Test
+from autograder.build.importers.masters.programs import Case
 from autograder.build.importers.masters.trial import Trial
 from autograder.grading.installer import pythons
 from autograder.model.config import Config, Imported, Limits, Seed
@@ -49,9 +50,9 @@ def adopt(course: Path, name: str, source: Path, say: Say) -> str:
             trial.run(folder)
         except UserError as error:
             problem = str(error).replace(f"{draft.config_file}: ", "")
-            problem = problem.replace(" to requirements", f" to {folder / 'requirements.txt'}")
             problem = problem.replace(str(draft.assignment), str(folder))
-            raise UserError(f"nothing was imported: {problem}".replace(f"{scratch}/", "")) from None
+            problem = f"{problem.replace(f'{scratch}/', '')}\n{trial.missing}".strip()
+            raise UserError(f"nothing was imported: {problem}") from None
         described = _describe(name, master, trial)
         drafts.put_in_place(draft, course)
     return described
@@ -70,13 +71,18 @@ def read(source: Path) -> Master:
         )
     if not master.submit:
         raise UserError(f"{source} has no tests and no questions, so there is nothing to grade")
+    if not master.tests:
+        # An assignment needs one check, and this one lets staff have the written answers.
+        cell, case = Cell("code", "", str(source)), Case(graded="pass", shown="")
+        opens = Test("opens", "The notebook can be read", 0, "cell", [case], cell)
+        master.notebooks[master.submit[0]].append(opens)
     return master
 
 
 def _configure(name: str, master: Master, say: Say) -> Config:
     """The settings that can be read off the master. The trial settles the rest."""
     python = pythons.choose(Wanted.parse(master.python or DEFAULT), say)[0].path
-    has_scripts = any(file.endswith(".py") for file in (*master.handed_out, *master.withheld))
+    has_scripts = any(file.endswith(".py") for file in master.files)
     try:
         return Config(
             title=master.title or name,
@@ -113,6 +119,7 @@ def _describe(name: str, master: Master, trial: Trial) -> str:
             *report.table(lists),
             *master.notes,
             *trial.notes,
+            *filter(None, [trial.missing]),
             *report.worker_tests(trial.reasons),
             trial.proof,
         ]

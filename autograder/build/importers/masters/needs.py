@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from autograder.build import remote, syntax
+from autograder.build import modules, remote, syntax
 from autograder.build.importers import packages
 from autograder.build.importers.folders import module_names
 from autograder.build.importers.masters import sources
@@ -52,15 +52,34 @@ def python(version: object) -> str | None:
 
 def requirements(master: Master, interpreter: Path) -> list[str]:
     """What the master declares or installs, and the known packages behind its imports."""
-    parts = [part for notebook in master.notebooks.values() for part in notebook]
-    cells = [part.text for part in parts if isinstance(part, Cell) and part.kind == "code"]
-    cells += [case["graded"] for test in master.tests for case in test.cases]
-    files = master.handed_out | master.withheld | master.submitted
-    scripts = [decode(data) for name, data in files.items() if name.endswith(".py")]
-    installs = [line for cell in cells for line in re.findall(r"(?m)^\s*[%!].*", cell)]
+    installs = [line for cell in _code(master) for line in re.findall(r"(?m)^\s*[%!].*", cell)]
     lines = [*packages.installed_by("\n".join(installs)), *master.requirements]
     declared = [each for each in packages.from_lines(lines) if not _NOT_FOR_GRADING.match(each)]
-    usage = remote.call(interpreter, syntax.usages, {"": cells + scripts})[""]
-    own = {module.partition(".")[0] for name in files for module in module_names(name)}
-    imported = {name.partition(".")[0] for name in usage["imports"]} - own - {*usage["writes"]}
-    return declared + packages.behind(imported - {"IPython", "google"}, declared)
+    return declared + packages.behind(_imported(master, interpreter), declared)
+
+
+def missing(master: Master, interpreter: Path) -> str:
+    """A note on any modules that the master imports and this environment lacks."""
+    imported = sorted(_imported(master, interpreter) - {"otter"})
+    present = remote.call(interpreter, modules.existing, imported)
+    absent = ", ".join(name for name in imported if name not in present)
+    return absent and (
+        f"No listed package provides {absent}, which the master imports. If an answer may need "
+        "that, list its package in the requirements."
+    )
+
+
+def _code(master: Master) -> list[str]:
+    """The text of each code cell, test and script."""
+    parts = [part for notebook in master.notebooks.values() for part in notebook]
+    cells = [part.text for part in parts if isinstance(part, Cell) and part.kind == "code"]
+    scripts = [decode(data) for name, data in master.files.items() if name.endswith(".py")]
+    return cells + [case["graded"] for test in master.tests for case in test.cases] + scripts
+
+
+def _imported(master: Master, interpreter: Path) -> set[str]:
+    """The libraries that it imports. A notebook always has IPython, and a stand-in for Colab."""
+    usage = remote.call(interpreter, syntax.usages, {"": _code(master)})[""]
+    own = {module.partition(".")[0] for name in master.files for module in module_names(name)}
+    imported = {name.partition(".")[0] for name in usage["imports"]}
+    return imported - own - {*usage["writes"], "IPython", "google"}

@@ -67,6 +67,10 @@ class Master:
         ]
 
     @property
+    def files(self) -> Files:
+        return self.handed_out | self.withheld | self.submitted
+
+    @property
     def submit(self) -> list[str]:
         """The notebooks that have something to grade."""
         return [name for name in self.notebooks if self.has_tests(name) or self._has_manual(name)]

@@ -77,7 +77,7 @@ class _Notebook:
             elif step["kind"] == "cell":
                 statements = _parse(cases[0])
                 before = self.carrier.test(number, statements, step["replay"])
-                self.programs[number] = "\n\n".join(filter(None, [before, cases[0]]))
+                self.programs[number] = "\n\n".join(filter(None, [before, _heeding(cases[0])]))
                 self.helpers[number] = self.carrier.helpers(_parse(self.programs[number]))
             else:
                 first = (len(earlier), last_cell, 0)[step["replay"]]
@@ -139,6 +139,14 @@ def _gives_value(code: str) -> bool:
     return not _GIVES_NOTHING.fullmatch(callee.rpartition(".")[2])
 
 
+def _heeding(code: str) -> str:
+    """A test can fail under nbgrader by writing to standard error, and raise nothing."""
+    if "sys.stderr" not in code or _gives_value(code):
+        return code
+    start = "import contextlib, io\nwith contextlib.redirect_stderr(io.StringIO()) as _errors:"
+    return f"{start}\n{_indented(code)}\nassert not _errors.getvalue(), _errors.getvalue()"
+
+
 def _called(code: str, where: str) -> str:
     """A test function and the call that otter makes of it, with the notebook's names."""
     function, *rest = _parse(code)
@@ -178,7 +186,8 @@ def _printing(code: str) -> str:
     *statements, last = _parse(code)
     if not isinstance(last, ast.Expr):
         return code
-    return "\n".join([*map(ast.unparse, statements), f"print(repr(({ast.unparse(last)})))"])
+    shown = ast.unparse(ast.Call(ast.Name("repr"), [last.value], []))
+    return "\n".join([*map(ast.unparse, statements), f"print({shown})"])
 
 
 def _scoped(code: str, read_later: set[str]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,13 +13,16 @@ from typing import Any
 from autograder.build import contents, in_worker, staging, zips
 from autograder.build.contents import Say
 from autograder.build.course import Source
+from autograder.build.examples import Submission
 from autograder.build.importers import drafts
-from autograder.build.importers.masters import carrying, outputs, writing
+from autograder.build.importers.masters import carrying, needs, outputs, writing
 from autograder.build.importers.masters.nbgrader import autotests
 from autograder.build.importers.masters.parts import Cell, Master, Notebook
 from autograder.build.importers.masters.writing import Check, Writer
+from autograder.build.notebooks import both_ways
 from autograder.build.notebooks.recording import FailedChecks
 from autograder.build.proof import TooSlow
+from autograder.grading import environment
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config
 from autograder.model.errors import UserError
@@ -40,6 +43,7 @@ class Trial(drafts.Settling):
         self._doubted: set[str] = set()  # These have shown something else than otter saved.
         self._in_vain: set[str] = set()  # Repeating the earlier tests did not help these.
         self._raises = 0
+        self.missing = ""  # This is a note on the imports that the environment cannot satisfy.
         self.proof = self._outputs_note = ""
 
     @property
@@ -54,6 +58,7 @@ class Trial(drafts.Settling):
         """Raises UserError if no settings make the master work. `folder` is the original's."""
         self._settle_versions()
         python, master = self._environment(), self._master
+        self.missing = needs.missing(master, python)
         if master.tool == "nbgrader":
             autotests.expand(master, folder, self._value_left_by)
         for name, notebook in master.notebooks.items():
@@ -83,17 +88,16 @@ class Trial(drafts.Settling):
             if not self._raise_limits([error.row]):
                 raise
         except UserError as error:
-            if not self._to_worker(str(error)):
+            if not self._to_worker(_advised(str(error))):
                 raise
 
-    def _to_worker(self, message: str) -> bool:
-        problem, advised = in_worker.split_advice(message)
-        new = [id for id in advised if id not in self.reasons]
-        for id in new:
-            reason = re.search(rf"(?m)^  {re.escape(id)}: (.*?)( At .*)?$", problem)
-            self.reasons[id] = reason[1] if reason else problem.partition("\n")[0]
-        self._change(replace(self.config, in_worker=list(self.reasons)))
-        return bool(new)
+    def _to_worker(self, reasons: dict[str, str]) -> bool:
+        """List these checks under `in_worker`, and say whether any of them is new there."""
+        before = len(self.reasons)
+        self.reasons = reasons | self.reasons
+        ordered = [id for id in self.checks if id in self.reasons]
+        self._change(replace(self.config, in_worker=ordered))
+        return len(self.reasons) > before
 
     def _raise_limits(self, rows: Sequence[Row]) -> bool:
         if self._raises == _RAISES:
@@ -142,6 +146,8 @@ class Trial(drafts.Settling):
     def _outputs_are_settled(self) -> bool:
         """A doctest expects what the master shows in our run, which should be what otter saved."""
         shown = outputs.differing(self.bundle, self.checks.values())
+        if self._isolation_differs(shown):
+            return False
         # A test that already repeats others in order to pass has nothing more to try.
         untried = shown.keys() - self._in_vain - (self._replays.keys() - self._doubted)
         self._doubted |= untried
@@ -151,6 +157,14 @@ class Trial(drafts.Settling):
         if not untried:
             self._outputs_note = outputs.accept([(self.checks[id].test, shown[id]) for id in shown])
         return not untried
+
+    def _isolation_differs(self, ids: Collection[str]) -> bool:
+        """Move to the worker those of some checks that show something else there."""
+        bundle = self.bundle
+        python, tests = environment.provide(bundle, self._say), bundle.tests
+        solution = Submission("the solution", bundle.solution)
+        found = both_ways.find(bundle, python, [t for t in tests if t.id in ids], [solution], {})
+        return self._to_worker(dict.fromkeys(found, "isolated, it shows something else"))
 
     def _failure(self, rows: Sequence[Row]) -> UserError:
         row, more = rows[0], len(rows) - 1
@@ -170,3 +184,10 @@ class Trial(drafts.Settling):
         )
         bundle = self.bundle
         return dict(json.loads(outputs.shown_by(bundle, bundle.tests[0].id)))
+
+
+def _advised(message: str) -> dict[str, str]:
+    """The checks that an error's advice lists for `in_worker`, each with its reason."""
+    problem, advised = in_worker.split_advice(message)
+    lines = {id: re.search(rf"(?m)^  {re.escape(id)}: (.*?)( At .*)?$", problem) for id in advised}
+    return {id: line[1] if line else problem.partition("\n")[0] for id, line in lines.items()}

@@ -80,8 +80,8 @@ def regions(cell: Cell, settings: Settings) -> list[Region]:
     delimiters = {kind: settings.delimiters(kind) for kind in _REGIONS}
     found, opened = [Region("", "", [])], list[str]()
     for line in cell.text.split("\n"):
-        begun = next((kind for kind, (begin, _) in delimiters.items() if begin in line), "")
-        ended = next((kind for kind, (_, end) in delimiters.items() if end in line), "")
+        begun = next((kind for kind, (begin, _) in delimiters.items() if _has(line, begin)), "")
+        ended = next((kind for kind, (_, end) in delimiters.items() if _has(line, end)), "")
         if begun in opened:
             raise UserError(f"{cell.where}: {delimiters[begun][0]} inside another such region")
         if begun:
@@ -99,6 +99,13 @@ def regions(cell: Cell, settings: Settings) -> list[Region]:
     if opened:
         raise UserError("{}: {} has no {}".format(cell.where, *delimiters[opened[0]]))
     return found
+
+
+def _has(line: str, delimiter: str) -> bool:
+    """nbgrader would release what a delimiter in small letters or in the singular was to hide."""
+    words = " ".join(line.strip("#= \t").upper().split())
+    is_alone = line.lstrip()[:1] in ("#", "=") and words.rstrip("S") == delimiter.rstrip("S")
+    return is_alone or delimiter in line
 
 
 def _text(found: Sequence[Region], *kinds: str) -> str:
@@ -143,7 +150,7 @@ class _Reader:
     def _test(self, cell: Cell, found: Sequence[Region], name: str, points: float) -> Test:
         shown = _text(found, "").strip("\n")
         summary = _SUMMARY.match(shown)
-        title = ": ".join([self._label(name), *([summary[1]] if summary else [])])
+        title = summary[1] if summary and _MADE_UP_ID.fullmatch(name) else self._label(name)
         graded = _text(found, "", "HIDDEN TESTS", "SOLUTION").strip("\n")
         return Test(name, title, points, "cell", [Case(graded=graded, shown=shown)], cell)
 

@@ -24,7 +24,7 @@ _OLD_BLOCK = re.compile(
 )
 _OLD_TEST = re.compile(rf"#{{1,2}}\s*(hidden\s*)?test.*\n?|(?={CONFIG_START})", re.IGNORECASE)
 _OLD_ANSWER = re.compile(
-    r"^(<strong>|\*\*)solution:?(</strong>|\*\*)", re.IGNORECASE | re.MULTILINE
+    r"^(?:<strong>|\*\*)solution:?(?:</strong>|\*\*)", re.IGNORECASE | re.MULTILINE
 )
 
 
@@ -43,6 +43,11 @@ def standard(cells: Sequence[Cell]) -> list[Cell]:
     unfenced = [each for cell in cells for each in _unfenced(cell)]
     kept = [cell for cell in unfenced if not _IGNORED.match(cell.text)]
     return list(_from_old_format(kept)) if any(map(_old_block, kept)) else kept
+
+
+def is_model_answer(cell: Cell) -> bool:
+    """Whether a cell says of itself that it is a solution, which was enough in the older format."""
+    return cell.kind == "markdown" and "SOLUTION" in "".join(_OLD_ANSWER.findall(cell.text))
 
 
 def _unfenced(cell: Cell) -> Iterator[Cell]:

@@ -79,6 +79,7 @@ def _grouped(cells: Sequence[Cell]) -> Iterator[Cell | _Question]:
 class _Reader:
     def __init__(self, master: Master, settings: Settings, prefix: str) -> None:
         self._master, self._settings, self._prefix = master, settings, prefix
+        self._tested: set[str] = set()
 
     def notebook(self, cells: Sequence[Cell]) -> Notebook:
         notebook: Notebook = []
@@ -96,6 +97,8 @@ class _Reader:
     def _cell(self, cell: Cell) -> list[Cell]:
         """Answers are taken out of every code cell, though otter looks only in a solution block."""
         text = answers.without_ignored(cell.text, cell.where)
+        if blocks.is_model_answer(cell) and len(text.split()) > 1:
+            text = parts.written_block(text, _PLACEHOLDER)
         if cell.kind == "code":
             lines = answers.without_region(text, "PLUGIN", cell.where).split("\n")
             text = "\n".join(line for line in lines if not _OTTER_LINE.fullmatch(line))
@@ -121,6 +124,9 @@ class _Reader:
         style: Style = "doctest" if is_doctest else "function"
         tests = cases.tests_of(question.config, test_cells, style) if test_cells else []
         title = f"{self._prefix}{question.config['name']}"
+        if tests and title in self._tested:
+            self._master.note(f"Two questions are named {title}. Each keeps points of its own.")
+        self._tested |= {title} if tests else set()
         # Otter gives a question's points to its tests if it has any, even if it is manual.
         points: float = sum(test.points for test in tests)
         if question.config.get("manual") and not tests:
