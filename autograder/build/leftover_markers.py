@@ -26,7 +26,7 @@ def check(source: Source, config: Config, starter: Files) -> None:
         own, marked = source.assignment / name, source.solution / name
         if name in starter and own.is_file():
             if not name.startswith("data/"):  # A data set may well quote other tools' words.
-                _check_as_it_is(own, starter[name])
+                check_as_it_is(own, starter[name])
         elif marked.is_file() and marked.suffix != ".ipynb":  # A master checks its own cells.
             text = decode(marked.read_bytes())
             if _is_text(text):
@@ -40,7 +40,7 @@ def check(source: Source, config: Config, starter: Files) -> None:
             )
 
 
-def _check_as_it_is(path: Path, data: bytes) -> None:
+def check_as_it_is(path: Path, data: bytes) -> None:
     """A file of the assignment's own folder is handed out unchanged."""
     for where, text in _cells(path, data):
         foreign_markers.check_text(text, where)

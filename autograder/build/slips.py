@@ -59,7 +59,8 @@ def check_points(config_file: Path, config: Config, tests: Sequence[GradedTest])
     """A contest with only a leaderboard, or work that only staff grade, needs no weights."""
     scored = [test for test in tests if test.leaderboard is None]
     has_points = any(test.weight or test.unbounded for test in scored)
-    if scored and not (has_points or any(config.manual.values())):
+    is_practice = config.imported and config.notebooks  # Its master gave no points, on purpose.
+    if scored and not (has_points or is_practice or any(config.manual.values())):
         raise UserError(
             f"{config_file}: the assignment is worth no points, so every submission would score 0 "
             f"of 0. Give {scored[0].id} and the other tests their points: @weight(1) in a file of "

@@ -41,6 +41,13 @@ def check_text(text: str, where: str, first_line: int = 1) -> None:
         raise _refusal(f"{where}, line {line}", match[0].strip(), tool)
 
 
+def as_plain_words(text: str) -> str:
+    """The text without capitals that look like a marker, where an importer knows them for none."""
+    for pattern in _PATTERNS.values():
+        text = pattern.sub(lambda marker: marker[0].title(), text)
+    return text
+
+
 def check_metadata(metadata: Mapping[str, Any], where: str) -> None:
     """Raises UserError if another tool has marked a notebook's cell as an answer or a test."""
     nbgrader, tags = metadata.get("nbgrader"), metadata.get("tags")
