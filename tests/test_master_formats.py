@@ -9,8 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build.importers.masters import adopting, needs, outputs, parts, programs
+from autograder.build.importers.masters import adopting, needs, outputs, parts, programs, writing
 from autograder.build.importers.masters.otter import answers, cases
+from autograder.build.notebooks.master import Master
 from autograder.model import markers
 from autograder.model.errors import UserError
 
@@ -327,3 +328,37 @@ def test_a_doctest_that_now_shows_false_is_a_failure_and_other_text_a_note(tmp_p
     assert "q - 1: '1', not 'True'" in outputs.accept([(test, "1")])
     with pytest.raises(UserError, match="the solution fails q - 1"):
         outputs.accept([(test, "np.False_")])
+
+
+def test_a_test_that_complains_on_standard_error_fails():
+    (program,) = composed(("cell", "import sys\nif x:\n    print('No.', file=sys.stderr)"))
+    assert [outcome(program["graded"], {"x": x}) for x in (0, 1)] == ["", None]
+
+
+def test_what_the_original_tool_would_leak_is_kept_back(tmp_path):
+    stray = [code("y = secret # SOLUTION"), prose("**SOLUTION:** secret")]
+    config = raw("# ASSIGNMENT CONFIG\nfiles: [key.py, hw.ipynb, a.txt]")
+    master = read(tmp_path, config, *WORKING, *stray, files={"key.py": "1 # SOLUTION", "a.txt": ""})
+    starter, solution = map("".join, versions(master))
+    assert (starter.count("secret"), solution.count("secret")) == (0, 2)
+    assert list(master.handed_out) == ["a.txt"]
+
+    mistyped = [
+        "shown\n# begin hidden test\nsecret\n# end hidden test",
+        "secret\n# END HIDDEN TESTS",
+    ]
+    master = read(tmp_path, *(graded(text, "t") for text in mistyped))
+    assert [test.cases[0]["shown"] for test in master.tests] == ["shown", ""]
+
+
+def test_comments_that_only_look_like_markers_do_not_stop_the_build(tmp_path):
+    cells = [code("# CHECK: your units\nx = 1"), prose("**SOLUTION:**"), code("# HIDDEN TESTS")]
+    written = writing.as_file(read(tmp_path, *cells, graded("pass", "t")).notebooks["hw.ipynb"][:3])
+    built = Master("hw.ipynb", tmp_path, written.decode())
+    assert built.checks == []
+    assert "your units" in built.split().starter
+
+
+def test_a_master_with_only_written_answers_gets_one_check_without_points(tmp_path):
+    master = read(tmp_path, role(prose("Because."), "why", solution=True, grade=True, points=2))
+    assert ([test.points for test in master.tests], master.manual) == ([0], {"why": 2})

@@ -6,6 +6,7 @@ import glob
 import tempfile
 from pathlib import Path
 
+from autograder.build import leftover_markers
 from autograder.build.contents import Say
 from autograder.build.importers import drafts, reading, report
 from autograder.build.importers.masters import needs, sources, writing
@@ -69,6 +70,11 @@ def read(source: Path) -> Master:
             f"{source} has neither otter's BEGIN QUESTION cells nor nbgrader's cell metadata. Name "
             "the instructor's own version, or add --solution DIR if this is a suite"
         )
+    for file, data in list(master.handed_out.items()):
+        if file in master.notebooks:
+            del master.handed_out[file]
+        elif not file.startswith("data/") and _is_marked(file, data):
+            master.withhold(file)
     if not master.submit:
         raise UserError(f"{source} has no tests and no questions, so there is nothing to grade")
     if not master.tests:
@@ -77,6 +83,14 @@ def read(source: Path) -> Master:
         opens = Test("opens", "The notebook can be read", 0, "cell", [case], cell)
         master.notebooks[master.submit[0]].append(opens)
     return master
+
+
+def _is_marked(file: str, data: bytes) -> bool:
+    try:
+        leftover_markers.check_as_it_is(Path(file), data)
+    except UserError:
+        return True
+    return False
 
 
 def _configure(name: str, master: Master, say: Say) -> Config:

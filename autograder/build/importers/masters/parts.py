@@ -82,6 +82,13 @@ class Master:
         texts = [part.text for part in self.notebooks[name] if isinstance(part, Cell)]
         return any(_WRITTEN in text or "# MANUAL:" in text for text in texts)
 
+    def withhold(self, name: str) -> None:
+        """Keep back a file that the original tool would hand out as it is."""
+        self.note(f"{name} has marked answers or tests in it, so it is not handed out.")
+        data = self.handed_out.pop(name)
+        if not name.endswith(".ipynb"):  # The code may need it.
+            self.withheld[name] = data
+
     def note(self, text: str) -> None:
         if text not in self.notes:
             self.notes.append(text)

@@ -167,12 +167,11 @@ class Trial(drafts.Settling):
         return self._to_worker(dict.fromkeys(found, "isolated, it shows something else"))
 
     def _failure(self, rows: Sequence[Row]) -> UserError:
-        row, more = rows[0], len(rows) - 1
-        test = self.checks[row.test.id].test
-        others = f" and {more} more" if more else ""
-        return UserError(
-            f"{test.cell.where}: the solution fails {test.title}{others}.\n{row.message}"
-        )
+        own = [row for row in rows if not self.checks[row.test.id].is_preview]
+        first, *others = (self.checks[row.test.id].test for row in own)
+        lines = [f"{first.cell.where}: the solution fails {first.title}.", own[0].message]
+        lines += [f"It also fails {test.title} ({test.cell.where})." for test in others]
+        return UserError("\n".join(lines))
 
     def _value_left_by(self, notebook: Notebook) -> dict[str, Any]:
         """Build a notebook that has one check, whose expected text is the value."""

@@ -13,6 +13,7 @@ from autograder.build import remote
 from autograder.build.importers.masters import programs
 from autograder.build.importers.masters.parts import Cell, Notebook, Test
 from autograder.build.importers.masters.programs import Case, Program, Step
+from autograder.model import foreign_markers
 from autograder.model.results import total
 
 PREVIEW = ".shown"  # A preview is named as its test is, with this at the end.
@@ -131,6 +132,7 @@ def as_file(cells: Iterable[Cell]) -> bytes:
         is_valid = re.fullmatch(r"[A-Za-z0-9_-]{1,56}", cell.id)
         id = _unused(cell.id if is_valid else f"imported-{number}", "-{}", ids)
         text = _LIKE_A_HEADER.sub(r"\1,", cell.text) if cell.kind == "code" else cell.text
+        text = foreign_markers.as_plain_words(text)
         own: dict[str, Any] = {"cell_type": cell.kind, "id": id, "metadata": {}}
         if cell.kind in ("code", "check"):
             own |= {"cell_type": "code", "execution_count": None, "outputs": []}

@@ -58,21 +58,13 @@ def read(source: Path, originals: sources.Originals) -> Master:
 
 
 def _sort_files(files: Files, settings: Settings, master: Master) -> None:
-    """nbgrader releases the other files as they are, but here no marked answer goes with them."""
     patterns = [*_NEVER_COPIED, *settings.get("CourseDirectory.ignore", [])]
     marks = [settings.delimiters(region)[0].encode() for region in _REGIONS]
     for name, data in files.items():
-        if any(fnmatch(part, pattern) for part in name.split("/") for pattern in patterns):
-            continue
-        is_notebook = name.endswith(".ipynb")
-        if not any(mark in data for mark in marks) and not (
-            is_notebook and reading.has_marks(data)
-        ):
+        if not any(fnmatch(part, pattern) for part in name.split("/") for pattern in patterns):
             master.handed_out[name] = data
-            continue
-        master.note(f"{name} has answers or tests in it, so it is not handed out.")
-        if not is_notebook:
-            master.withheld[name] = data
+            if any(mark in data for mark in marks):
+                master.withhold(name)
 
 
 def regions(cell: Cell, settings: Settings) -> list[Region]:
