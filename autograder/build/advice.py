@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
-from autograder.model.results import points_by_tag, total
+from autograder.model.results import maximum
 
 LONGEST_TIMEOUT_MINUTES = 40
 _START_SECONDS = 60  # This covers starting up and writing the results.
@@ -35,9 +35,12 @@ def instructions(bundle: Bundle) -> str:
     return "\n".join(
         [
             "Enter in Gradescope:",
-            f"  Autograder points   {total(points_by_tag(bundle.tests).values()):g}",
-            f"  Manual rubric       {total(config.manual.values()):g} points",
-            *(f"{'':22}{worth:>4g}  {name}" for name, worth in config.manual.items()),
+            f"  Autograder points   {maximum(bundle.tests):g}",
+            f"  Manual rubric       {config.manual_points:g} points",
+            *(
+                f"{'':22}{worth:>4g}  {name}{' (bonus)' * (name in config.bonus)}"
+                for name, worth in config.manual.items()
+            ),
             "  Base image          Ubuntu 22.04",
             f"  Memory              {container}",
             f"  Timeout             {minutes} minutes",

@@ -17,7 +17,7 @@ from autograder.build.starter import text_of
 from autograder.model import foreign_markers, markers
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
-from autograder.model.results import GradedTest, points_by_tag, total
+from autograder.model.results import GradedTest, maximum, points_by_tag
 
 FACTS = "templates/facts.py"
 
@@ -62,8 +62,8 @@ def _template_names(source: Source, bundle: Bundle, checks: Sequence[GradedTest]
         **vars(bundle.config),
         "python": ".".join(bundle.python.split(".")[:2]),
         "points": points_by_tag(checks),
-        "autograder_points": total(check.weight or 0 for check in checks if not check.leaderboard),
-        "manual_points": total(bundle.config.manual.values()),
+        "autograder_points": maximum(checks),
+        "manual_points": bundle.config.manual_points,
         "own_data": not source.replacements,
         **_facts(source, bundle),
     }

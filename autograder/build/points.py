@@ -1,4 +1,4 @@
-"""Putting tests in the order of `[points]`, with each tag's weights scaled to its points."""
+"""Putting tests in the order of `[points]`, scaling their weights, and marking bonus ones."""
 
 from __future__ import annotations
 
@@ -6,12 +6,34 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autograder.model.config import Config
+from autograder.model.config import Config, suggest
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest, total
 
 
 def apply(tests: list[GradedTest], config: Config, config_file: Path) -> list[GradedTest]:
+    tests = _by_tag(tests, config, config_file)
+    patterns = [name for name in config.bonus if name not in config.manual]
+    weighted = [test for test in tests if test.weight and test.leaderboard is None]
+    for pattern in patterns:
+        if not any(test.matches(pattern) for test in weighted):
+            known = [*config.manual, *(name for test in weighted for name in test.names)]
+            raise UserError(
+                f"{config_file}: bonus: {pattern!r} is neither a test with a weight nor a "
+                f"question under [manual].{suggest(pattern, known)}"
+            )
+    extra = [test for test in weighted if any(map(test.matches, patterns))]
+    if extra and len(extra) == len(weighted) and not config.manual_points:
+        raise UserError(f"{config_file}: bonus covers every test, so the maximum would be 0")
+    return [
+        dataclasses.replace(test, name=f"{test.title} (bonus)", bonus=True)
+        if test in extra
+        else test
+        for test in tests
+    ]
+
+
+def _by_tag(tests: list[GradedTest], config: Config, config_file: Path) -> list[GradedTest]:
     if not config.points:
         return tests
     scored = [test for test in tests if test.leaderboard is None]

@@ -142,6 +142,7 @@ class Config:
     in_worker: list[str] = field(default_factory=list)
     points: dict[str, float] = field(default_factory=dict)
     manual: dict[str, float] = field(default_factory=dict)
+    bonus: list[str] = field(default_factory=list)
     public: Public = field(default_factory=Public)
     imported: Imported | None = None
     limits: Limits = field(default_factory=Limits)
@@ -175,6 +176,11 @@ class Config:
     @property
     def import_path(self) -> list[str]:
         return self.imported.import_path if self.imported else []
+
+    @property
+    def manual_points(self) -> float:
+        """What the rubric adds to the maximum score, which bonus questions do not."""
+        return round(sum(n for name, n in self.manual.items() if name not in self.bonus), 6)
 
     @property
     def notebooks(self) -> list[str]:

@@ -43,6 +43,12 @@ class GradedTest:
     unbounded: bool = False  # The score that it sets may be above its weight, or below 0.
     # These statements of a set-up do not run for it. Each is a file, and two numbers of lines.
     left_out: list[Sequence[Any]] = field(default_factory=list)
+    bonus: bool = False  # Its points are earned on top of the maximum.
+
+    @property
+    def out_of(self) -> float:
+        """What it adds to the maximum score."""
+        return 0 if self.bonus else self.weight or 0
 
     @property
     def visible(self) -> bool:
@@ -147,7 +153,7 @@ class Grade:
 
     @property
     def max_score(self) -> float:
-        return total(row.test.weight or 0 for row in self.scored)
+        return total(row.test.out_of for row in self.scored)
 
     @property
     def grader_fault(self) -> bool:
@@ -167,7 +173,8 @@ class Grade:
         ]
 
     def fix_first(self) -> Row | None:
-        return next((row for row in self.scored if row.test.visible and not row.passed), None)
+        failed = [row for row in self.scored if row.test.visible and not row.passed]
+        return min(failed, key=lambda row: row.test.bonus, default=None)
 
 
 def total(points: Iterable[float]) -> float:
@@ -220,7 +227,7 @@ def _test_result(row: Row, message: str) -> dict[str, Any]:
         "output": message,
     }
     if test.weight is not None:
-        result |= {"score": row.score, "max_score": test.weight}
+        result |= {"score": row.score, "max_score": test.out_of}
     if test.number is not None:
         result["number"] = test.number
     text = f"<pre>{html.escape(message)}</pre>" if message else ""
@@ -261,6 +268,10 @@ def write_text(path: Path, text: str) -> None:
     draft.write_text(text, "utf-8", "replace", newline="")
     if not special:
         draft.replace(path)
+
+
+def maximum(tests: Iterable[GradedTest]) -> float:
+    return total(test.out_of for test in tests if test.leaderboard is None)
 
 
 def points_by_tag(tests: Sequence[GradedTest]) -> dict[str, float]:
