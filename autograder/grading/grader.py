@@ -15,7 +15,7 @@ from typing import Any
 from autograder.grading.attempt import NOT_REACHED, Attempt, Until
 from autograder.grading.deadline import Deadline
 from autograder.grading.parents import Parents
-from autograder.grading.uploads import Packed, unpack
+from autograder.grading.uploads import Upload, unpack
 from autograder.model.errors import ConfinementError, Fault, MachineError, UserError
 from autograder.model.results import GRADER_FAULT, Grade, GradedTest
 from autograder.model.submission import Submission
@@ -58,7 +58,7 @@ class Grader:
 
     def grade(
         self,
-        upload: Path | Packed,
+        upload: Upload,
         tests: Sequence[GradedTest] | None = None,
         wall_seconds: float | None = None,
         on_progress: Progress = lambda grade: None,
@@ -97,7 +97,7 @@ class Grader:
 
     def _attempt(
         self,
-        upload: Path | Packed,
+        upload: Upload,
         tests: Sequence[GradedTest],
         on_progress: Progress = lambda grade: None,
         until: Until | None = None,
@@ -116,7 +116,7 @@ class Grader:
         attempt.run(self._parents, self._job(submission))
         return grade, attempt.mishap
 
-    def _review_doubtful_rows(self, grade: Grade, upload: Path | Packed) -> Grade:
+    def _review_doubtful_rows(self, grade: Grade, upload: Upload) -> Grade:
         """A test that raised an error of its own is at fault if it does so on the solution too."""
         doubted = [row for row in grade.rows if row.doubtful]
         if doubted and upload != self.bundle.solution and not self._out_of_time():
@@ -126,7 +126,7 @@ class Grader:
                     row.message, row.grader_fault = GRADER_FAULT, True
         return grade
 
-    def _unpack(self, upload: Path | Packed) -> Submission:
+    def _unpack(self, upload: Upload) -> Submission:
         folder = self._parents.scratch.new_job() / "upload"
         bundle = self.bundle
         return unpack(upload, bundle.config.submit, bundle.supplied, bundle.starter, folder)

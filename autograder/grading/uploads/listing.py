@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from autograder.grading.uploads.arranging import possible_tops
+from autograder.grading.uploads.downloads import restore
 from autograder.grading.uploads.names import Files, Name
 from autograder.model.errors import Fault
 
@@ -44,6 +45,17 @@ class Packed:
     members: list[tuple[str, zipfile.ZipInfo]]
 
 
+@dataclass(frozen=True)
+class Loose:
+    """An upload that is part of a larger folder: the files and folders in it with these names."""
+
+    folder: Path
+    names: Sequence[str]
+
+
+Upload = Path | Packed | Loose
+
+
 class Listing:
     """The files of an upload, counted against the limits before any is unpacked."""
 
@@ -53,15 +65,18 @@ class Listing:
         self.notes: set[str] = set()
         self.size = self.count = 0
 
-    def read(self, upload: Path | Packed, required: Sequence[str]) -> None:
+    def read(self, upload: Upload, required: Sequence[str]) -> None:
         if isinstance(upload, Packed):
             self.add_packed(upload, ())
+        elif isinstance(upload, Loose):
+            self.add_folder(upload.folder, only=upload.names)
         elif upload.is_dir():
             self.add_folder(upload)
         elif upload.suffix.lower() == ".zip" and upload.name not in required:
             self.add_zip(self.stack.enter_context(upload.open("rb")), ())
         else:
             self.add((upload.name,), upload.stat().st_size, partial(_open, upload))
+        self.files = restore(self.files, required, self.notes)
         for _ in range(MAX_NESTED_ZIPS):
             if possible_tops(self.files, required):
                 break
@@ -85,8 +100,9 @@ class Listing:
         if len(name) > MAX_DEPTH:
             raise Fault(f"Your submission has folders nested more than {MAX_DEPTH} deep.")
 
-    def add_folder(self, top: Path, prefix: Name = ()) -> None:
+    def add_folder(self, top: Path, prefix: Name = (), only: Sequence[str] = ()) -> None:
         entries = sorted(os.scandir(top), key=lambda entry: entry.name)
+        entries = [entry for entry in entries if not only or entry.name in only]
         environment = any(entry.name in _ENVIRONMENT_MARKS for entry in entries)
         for entry in entries:
             if _junk(entry.name) or (environment and entry.name.lower() in _ENVIRONMENT):
