@@ -7,8 +7,8 @@ import re
 import shutil
 import signal
 import subprocess
-import zipfile
 
+import openpyxl
 import pytest
 
 from support import LOOSE, command, contents, edit, environment, grade, make_zip, write
@@ -107,8 +107,9 @@ def test_an_export(course, export, zipped):
     ]
     out = course.root / "out"
     assert (out / "grades.csv").read_bytes().startswith(b"\xef\xbb\xbf")
-    sheet = zipfile.ZipFile(out / "grades.xlsx").read("xl/worksheets/sheet1.xml").decode()
-    assert ("<t>00123</t>" in sheet, "<f>" in sheet) == (True, False)
+    sheet = openpyxl.load_workbook(out / "grades.xlsx").active
+    assert sheet["B2"].value == "00123"
+    assert (sheet["A3"].value, sheet["A3"].data_type) == ('=HYPERLINK("x")', "s")
     page = (out / "index.html").read_text()
     assert "Large numbers: was 0, now 3" in page
     assert "double: squared" in page

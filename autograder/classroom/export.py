@@ -1,4 +1,4 @@
-"""A class's submissions: Gradescope's export, zipped or not, or a plain folder of them."""
+"""A class's submissions: Gradescope's export, Canvas's or Moodle's download, or a folder."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from typing import IO, Any
 
 import yaml
 
-from autograder.grading.uploads import MAX_BYTES, Packed
+from autograder.classroom import downloads
+from autograder.grading.uploads import MAX_BYTES, Loose, Packed, Upload
 from autograder.model import policy
 from autograder.model.errors import UserError
 
@@ -39,6 +40,9 @@ class Record:
     attempt: policy.Attempt | None = None
     score: float | None = None
     results: policy.Results = field(default_factory=dict)
+    canvas_id: str = ""
+    moodle_id: str = ""
+    notes: list[str] = field(default_factory=list)
 
 
 class Export:
@@ -62,7 +66,8 @@ class Export:
             if found:
                 return min(found, key=len).removesuffix(METADATA)
             tops = {"".join(path.partition("/")[:2]) for path in paths}
-            return tops.pop() if len(tops) == 1 and min(tops).endswith("/") else ""
+            top = tops.pop() if len(tops) == 1 and min(tops).endswith("/") else ""
+            return "" if downloads.group({top.rstrip("/")}) else top
         folders = [path for path in self.path.iterdir() if not _hidden(path.name)]
         inner = [f"{f.name}/" for f in folders if f.name.endswith("_export") or len(folders) == 1]
         return next((top for top in ("", *inner) if (self.path / top / METADATA).is_file()), "")
@@ -77,16 +82,37 @@ class Export:
         return members
 
     @cached_property
-    def names(self) -> set[str]:
+    def entries(self) -> set[str]:
+        """The files and folders at the top."""
         found = self._members if self.archive else os.listdir(self.path / self.top)
         return {n for n in found if not _hidden(n) and not n.startswith("submission_metadata.")}
 
-    def upload(self, key: str) -> Path | Packed | None:
+    @cached_property
+    def _downloads(self) -> dict[str, downloads.Part]:
+        return downloads.group(self.entries)
+
+    @cached_property
+    def names(self) -> set[str]:
+        """The key of each submission whose files are here."""
+        grouped = {name for part in self._downloads.values() for name in part.entries}
+        return (self.entries - grouped) | self._downloads.keys()
+
+    @property
+    def origin(self) -> str:
+        """Gradescope names an export after its assignment's number."""
+        found = re.search(r"assignment_\d+_export", self.top or self.path.name)
+        return found[0] if found else ""
+
+    def upload(self, key: str) -> Upload | None:
         if key not in self.names:
             return None
-        return (
-            Packed(self.archive, self._members[key]) if self.archive else self.path / self.top / key
-        )
+        part = self._downloads.get(key)
+        if not self.archive:
+            return Loose(self.path / self.top, part.entries) if part else self.path / self.top / key
+        if not part:
+            return Packed(self.archive, self._members[key])
+        members = [member for name in part.entries for _, member in self._members[name]]
+        return Packed(self.archive, [(m.filename.removeprefix(self.top), m) for m in members])
 
     def digest(self, key: str) -> str:
         """A hash that changes whenever the submission's files do."""
@@ -96,11 +122,14 @@ class Export:
                 ascii([(name, m.CRC, m.file_size) for name, m in upload.members]).encode()
             )
         elif upload:
-            inside = (Path(top, name) for top, _, names in os.walk(upload) for name in names)
+            if isinstance(upload, Loose):
+                base, starts = upload.folder, [upload.folder / name for name in upload.names]
+            else:
+                base, starts = upload, [upload]
             budget = MAX_BYTES
-            for path in sorted(inside) if upload.is_dir() else [upload]:
+            for path in sorted(path for start in starts for path in _files(start)):
                 size = path.lstat().st_size
-                digest.update(ascii((str(path.relative_to(upload)), size)).encode())
+                digest.update(ascii((str(path.relative_to(base)), size)).encode())
                 if path.is_file() and not path.is_symlink() and size <= budget:
                     budget -= size
                     with contextlib.suppress(PermissionError), path.open("rb") as file:
@@ -116,7 +145,13 @@ class Export:
                 seen.add(key)
                 yield _record(key, raw)
         for key in sorted(self.names - seen):
-            yield Record(key, [Student(re.sub(r"(?i)\.(zip|py|ipynb)$", "", key))])
+            part = self._downloads.get(key)
+            name = part.student if part else re.sub(r"(?i)\.(zip|py|ipynb)$", "", key)
+            record = Record(key, [Student(name)])
+            if part:
+                record.canvas_id, record.moodle_id = part.id_in("Canvas"), part.id_in("Moodle")
+                record.notes = ["late in Canvas"] * part.is_late
+            yield record
 
     def _metadata(self) -> Iterator[tuple[str, Any]]:
         try:
@@ -134,6 +169,11 @@ class Export:
 
 
 open_export = cache(Export)
+
+
+def _files(start: Path) -> list[Path]:
+    inside = [Path(top, name) for top, _, names in os.walk(start) for name in names]
+    return inside if start.is_dir() else [start]
 
 
 def _hidden(name: str) -> bool:

@@ -58,18 +58,30 @@ def parser() -> argparse.ArgumentParser:
         help="run only the checks with this tag, test name or text in their title; repeatable",
     )
 
-    every = command("grade-all", "grade a class; run it again to resume or regrade")
+    every = command(
+        "grade-all", "grade a class; run it again to resume, or to add the marks that you typed"
+    )
     every.add_argument(
         "export",
         type=Path,
         metavar="EXPORT",
-        help="Gradescope's export, zipped or not, or a folder of submissions",
+        help="Gradescope's export, Canvas's or Moodle's download, or a folder of submissions",
     )
     every.add_argument(
         "--out", type=Path, metavar="DIR", required=True, help="where to write the grades"
     )
     every.add_argument(
         "--jobs", type=int, metavar="N", help="how many at once (default: one a core)"
+    )
+    every.add_argument(
+        "--regrade",
+        nargs="*",
+        action="extend",
+        metavar="WHO",
+        help="grade again even what has not changed: everyone, or these names, ids or emails",
+    )
+    every.add_argument(
+        "--worksheet", type=Path, metavar="FILE", help="Moodle's grading worksheet, to fill in"
     )
 
     new = command("new", "write a small working assignment to start from")

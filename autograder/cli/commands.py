@@ -59,15 +59,17 @@ def grade(options: Namespace) -> None:
 
 
 def grade_all(options: Namespace) -> None:
-    from autograder.classroom.batch import Batch
+    from autograder.classroom.batch import begin
 
     _check_jobs(options)
     bundle, python = _target(options)
     secrets = _secrets(options, bundle, options.export)
-    batch = Batch(bundle, options.export.resolve(), options.out.resolve())
-    for line in batch.grade(python, options.jobs, secrets, options.no_sandbox):
-        print(line, flush=True)
-    print(batch.report(), flush=True)
+    with begin(bundle, options.export.resolve(), options.out.resolve(), options.worksheet) as batch:
+        if options.regrade is not None:
+            batch.forget(options.regrade)
+        for line in batch.grade(python, options.jobs, secrets, options.no_sandbox):
+            print(line, flush=True)
+        print(batch.report(), flush=True)
     if batch.failed:
         raise UserError(f"{batch.failed} without a grade; fix the cause, and run the same again")
 

@@ -31,6 +31,7 @@ class Attempt:
     time: datetime
     due: datetime | None
     earlier: Sequence[Earlier]
+    extension: timedelta = timedelta()  # A TA grants this, on top of the due date.
 
 
 def moment(value: object) -> datetime:
@@ -103,7 +104,7 @@ def capped(config: Config, attempt: Attempt | None) -> Results | None:
     }
     return {
         **kept,
-        "score": graded[-1].score,
+        "score": _standing_score(config, attempt, graded[-1], kept),
         "tests": kept.get("tests") or [row],
         "output": f"This submission was not graded: the limit is {limit} in any 24 hours. Your "
         f"last graded submission's score stands. Submit again from {reopens:%Y-%m-%d %H:%M %z}.",
@@ -123,11 +124,9 @@ def apply(config: Config, attempt: Attempt | None, results: Results) -> Results:
     if due := attempt.due:
         data["due"] = due.isoformat()
     due = due or config.due
-    if config.late and due and attempt.time - due > timedelta(minutes=config.late.grace_minutes):
-        days = math.ceil((attempt.time - due) / DAY)
-        percent = data["late_percent"] = min(
-            days * config.late.percent_per_day, config.late.max_percent
-        )
+    days, percent = _lateness(config, due and due + attempt.extension, attempt.time)
+    if due and days:
+        due, data["late_percent"] = due + attempt.extension, percent
         note = (
             f"Late penalty: {percent:g}% of the autograder score. This was due at "
             f"{due:%Y-%m-%d %H:%M %z}, and came {days} day{'s' * (days > 1)} late, rounded up."
@@ -135,3 +134,24 @@ def apply(config: Config, attempt: Attempt | None, results: Results) -> Results:
         score = total([results["score"] * (100 - percent) / 100])
         results = results | {"score": score, "output": f"{results['output']}\n\n{note}"}
     return results | {"extra_data": data}
+
+
+def _lateness(config: Config, due: datetime | None, time: datetime) -> tuple[int, float]:
+    """The days that count as late, and the percentage that they cost."""
+    if not config.late or not due or time - due <= timedelta(minutes=config.late.grace_minutes):
+        return 0, 0
+    days = math.ceil((time - due) / DAY)
+    return days, min(days * config.late.percent_per_day, config.late.max_percent)
+
+
+def _standing_score(config: Config, attempt: Attempt, last: Earlier, results: Results) -> float:
+    """The last graded score, with the part of its late penalty that an extension lifts."""
+    due = attempt.due or config.due
+    if not due or not attempt.extension:
+        return last.score
+    before, now = (_lateness(config, d, last.time)[1] for d in (due, due + attempt.extension))
+    scores = [test["score"] for test in results.get("tests") or [] if "score" in test]
+    if before == now or (before == 100 and not scores):
+        return last.score
+    earned = total(scores) if scores else last.score * 100 / (100 - before)
+    return total([earned * (100 - now) / 100])

@@ -1,0 +1,168 @@
+"""The output folder: one run at a time, one class's work, and no edited file written over."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import html
+import itertools
+import json
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from autograder.classroom.roster import Entry, Roster
+from autograder.model.errors import UserError
+from autograder.model.results import write_json
+
+LEDGER = ".gradepack.json"
+_ELSEWHERE = "Give another --out. If the marks in this one belong there too, copy their sheets over"
+
+
+def folder_name(key: str) -> str:
+    """A name that is safe in paths and links. Keys that differ only in case get different ones."""
+    if re.fullmatch(r"[a-z0-9][a-z0-9_.-]{0,80}", key):
+        return key
+    digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:8]
+    return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', key)[:60]}-{digest}"
+
+
+def digest_of(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def unused(path: Path) -> Path:
+    """The path itself, or the first numbered one like it that does not exist."""
+    return next(each for each in _numbered(path) if not each.exists())
+
+
+def keep_edited_results(submission: Path) -> None:
+    """Before a submission is graded again, rename its `results.json` if somebody changed it."""
+    results = submission / "results.json"
+    with contextlib.suppress(FileNotFoundError, KeyError, ValueError):
+        written = json.loads((submission / "summary.json").read_bytes())["results_digest"]
+        if written != digest_of(results):
+            results.rename(unused(submission / "results-edited.json"))
+
+
+def _numbered(path: Path) -> Iterator[Path]:
+    yield path
+    yield from (path.with_name(f"{path.stem}-{n}{path.suffix}") for n in itertools.count(2))
+
+
+@contextlib.contextmanager
+def opened(path: Path) -> Iterator[Folder]:
+    """The system holds the lock, so a run that is killed leaves none behind."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with (path / ".lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(
+                f"another grade-all is writing to {path}; wait for it, or give another --out"
+            ) from None
+        yield Folder(path)
+
+
+class Folder:
+    """Its ledger has whose work it holds, and the digest of each file as gradepack wrote it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.submissions = path, path / "submissions"
+        self.notices: list[str] = []
+        self._ledger: dict[str, Any] = {}
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self._ledger = json.loads((path / LEDGER).read_bytes())
+        self._written: dict[str, list[str]] = self._ledger.setdefault("written", {})
+        # Release 0.1 kept no ledger.
+        self._is_older = "assignment" not in self._ledger and any(self._summaries())
+
+    def check(self, name: str, title: str, origin: str, roster: Roster, raw: set[str]) -> None:
+        """Refuse another assignment or class. `raw` has the names of the export's own entries."""
+        page = self.path / "index.html"
+        if self._is_older and page.exists():
+            found = re.search("<title>(.*?)</title>", page.read_text("utf-8", "replace"), re.DOTALL)
+            if found and (other := html.unescape(found[1])) != title:
+                raise UserError(f"{self.path} holds the grades of {other}. {_ELSEWHERE}")
+        if (other := self._ledger.get("assignment", name)) != name:
+            raise UserError(f"{self.path} holds the grades of {other}, not {name}. {_ELSEWHERE}")
+        if origin and (other := self._ledger.get("origin") or origin) != origin:
+            raise UserError(f"{self.path} was graded from {other}, not {origin}. {_ELSEWHERE}")
+        earlier = [Entry(*each) for each in self._ledger.get("students", [])] or [
+            Entry(student["name"], student["sid"], student["email"], summary["key"])
+            for summary in self._summaries()
+            for student in summary["students"]
+        ]
+        gone = [each for each in earlier if not roster.has(each) and each.submission not in raw]
+        if 2 * len(gone) > len(earlier):
+            raise UserError(
+                f"{self.path} holds the grades of another export: this one lacks {len(gone)} of "
+                f"its {len(earlier)} students, such as {gone[0]}. {_ELSEWHERE}"
+            )
+
+    def claim(self, name: str, origin: str, roster: Roster) -> None:
+        self.submissions.mkdir(mode=0o700, exist_ok=True)
+        for sheet in sorted(self.path.glob("grades.*")) if self._is_older else ():
+            if sheet.suffix in (".csv", ".xlsx"):
+                kept = sheet.rename(unused(sheet.with_stem("grades-before")))
+                self.notices.append(
+                    f"The last {sheet.name} may have been edited, so it is kept as {kept.name}."
+                )
+        self._ledger["assignment"] = name
+        self._ledger["origin"] = origin or self._ledger.get("origin", "")
+        self._ledger["students"] = list(map(astuple, roster.entries))
+        write_json(self.path / LEDGER, self._ledger)
+
+    def is_edited(self, path: Path) -> bool:
+        """Whether it holds anything but what gradepack wrote there."""
+        return path.exists() and digest_of(path) not in self._written.get(path.name, [])
+
+    def write(self, name: str, data: bytes) -> str:
+        """Write a file, or one beside it if it was edited. Returns the name that was used."""
+        wanted = self.path / name
+        others = _numbered(wanted.with_stem(f"{wanted.stem}-new"))
+        path = self._write_first(itertools.chain([wanted], others), data)
+        if path != wanted:
+            self.notices.append(
+                f"{name} was edited, so it is left as it is and is out of date. "
+                f"The current one is {path.name}."
+            )
+        return path.name
+
+    def write_sheet(self, name: str, data: bytes) -> str:
+        """Write a sheet for TAs to fill in, numbered if the ones before it have been edited."""
+        return self._write_first(_numbered(self.path / name), data).name
+
+    def set_aside(self, keys: Collection[str]) -> None:
+        """Move away the results of submissions that the export no longer has."""
+        current = set(map(folder_name, keys))
+        stale = [each for each in self.submissions.iterdir() if each.name not in current]
+        stale = [each for each in stale if (each / "results.json").exists()]
+        for each in stale:
+            (self.path / "earlier").mkdir(exist_ok=True)
+            each.rename(unused(self.path / "earlier" / each.name))
+        if stale:
+            self.notices.append(
+                f"Results for submissions that are no longer in the export ({len(stale)}) "
+                "were moved to earlier/."
+            )
+
+    def _write_first(self, paths: Iterator[Path], data: bytes) -> Path:
+        path = next(each for each in paths if not self.is_edited(each))
+        before = [digest_of(path)] if path.exists() else []
+        if before != [digest := hashlib.sha256(data).hexdigest()]:
+            draft = path.with_name(f".{path.name}")
+            draft.write_bytes(data)
+            # Both digests are recorded first, so a run that is killed here finds its own file.
+            self._written[path.name] = [*before, digest]
+            write_json(self.path / LEDGER, self._ledger)
+            draft.replace(path)
+        return path
+
+    def _summaries(self) -> Iterator[Any]:
+        for path in sorted(self.submissions.glob("*/summary.json")):
+            with contextlib.suppress(ValueError):
+                yield json.loads(path.read_bytes())

@@ -1,0 +1,160 @@
+"""The files that Canvas and Moodle import. A student whose total is not final is left out."""
+
+from __future__ import annotations
+
+import html
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autograder.classroom import tables
+from autograder.classroom.roster import plain
+from autograder.model.errors import UserError
+
+_NEEDED = ("Identifier", "Grade", "Last modified (grade)")
+
+
+@dataclass(frozen=True)
+class Final:
+    """One student's finished grade."""
+
+    name: str
+    sid: str
+    email: str
+    canvas_id: str
+    moodle_id: str
+    total: float
+    comment: str
+
+    @property
+    def person(self) -> str:
+        return self.canvas_id or self.moodle_id or self.email.casefold() or self.sid or self.name
+
+
+def finals(summaries: Iterable[Any], notices: list[str]) -> list[Final]:
+    everyone = [
+        Final(
+            *(student[name] for name in ("name", "sid", "email")),
+            *(summary[name] for name in ("canvas_id", "moodle_id")),
+            *(student[name] for name in ("total", "comment")),
+        )
+        for summary in summaries
+        for student in summary["students"]
+    ]
+    if waiting := sum(each.total is None for each in everyone):
+        notices.append(
+            f"{waiting} of {len(everyone)} students have no total yet, for want of a mark or a "
+            "grade. The gradebook files leave them out."
+        )
+    uses = Counter(each.person for each in everyone)
+    if twice := sorted({each.name for each in everyone if uses[each.person] > 1}):
+        notices.append(
+            f"The gradebook files leave out who has two submissions: {'; '.join(twice)}."
+        )
+    return [each for each in everyone if each.total is not None and uses[each.person] == 1]
+
+
+def canvas(title: str, out_of: float, grades: Sequence[Final]) -> bytes:
+    """Canvas reads these columns by position, and takes each later one for an assignment."""
+    rows = [
+        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", tables.inert(title)],
+        ["Points Possible", "", "", "", "", _points(out_of)],
+    ]
+    for each in grades:
+        cells = each.name, each.canvas_id, each.sid, each.email, ""
+        rows.append([*map(tables.inert, cells), _points(each.total)])
+    return tables.as_csv(rows)
+
+
+def moodle(title: str, grades: Sequence[Final], notices: list[str]) -> bytes:
+    """For the gradebook's import, where a row with no identifier can land on another student."""
+    if nameless := [each.name for each in grades if not each.email]:
+        notices.append(f"moodle.csv leaves out who has no email: {'; '.join(nameless)}.")
+    rows = [["Email address", tables.inert(title), "Feedback"]]
+    rows += [
+        [tables.inert(each.email), _points(each.total), _feedback(each.comment)]
+        for each in grades
+        if each.email
+    ]
+    return tables.as_csv(rows)
+
+
+class Worksheet:
+    """A Moodle assignment's offline grading worksheet, which has the only ids that it accepts."""
+
+    def __init__(self, path: Path, out_of: float) -> None:
+        table = tables.read(path, lambda row: len(set(row) & set(_NEEDED)))[0]
+        self._header, *rows = [row for row in table.rows if any(row)] or [[]]
+        if absent := [name for name in _NEEDED if name not in self._header]:
+            raise UserError(
+                f"{path} has no column {absent[0]!r}. Give the file from Moodle's \"Download "
+                'grading worksheet", with Moodle set to English'
+            )
+        self._rows = [dict(zip(self._header, row, strict=False)) for row in rows]
+        self._out_of = out_of
+        for row in self._rows:
+            most = row.get("Maximum grade") or row.get("Maximum Grade") or _points(out_of)
+            if not re.fullmatch(r"\d+([.,]\d+)?", most) or (
+                abs(float(most.replace(",", ".")) - out_of) > 0.005
+            ):
+                raise UserError(
+                    f"{path}: Moodle's maximum grade is {most}, and this assignment is out of "
+                    f"{out_of:g}. Change it in Moodle, and give a new worksheet with --worksheet"
+                )
+
+    def filled_in(self, grades: Sequence[Final], notices: list[str]) -> bytes:
+        rows, used = [self._header], set()
+        for row, grade in self._pairs(grades):
+            cells = {
+                name: tables.inert(cell) if cell != "-" else cell for name, cell in row.items()
+            }
+            cells["Grade"] = _points(min(grade.total, self._out_of))
+            if grade.comment:
+                cells["Feedback comments"] = _feedback(grade.comment)
+            rows.append([cells.get(name, "") for name in self._header])
+            used.add(grade)
+        if absent := [each.name for each in grades if each not in used]:
+            notices.append(f"Moodle's worksheet has no row for: {'; '.join(absent)}.")
+        if above := [each.name for each in grades if each in used and each.total > self._out_of]:
+            notices.append(
+                f"Moodle skips a grade above its maximum, so the worksheet has {self._out_of:g} "
+                f"for: {'; '.join(above)}."
+            )
+        if "Feedback comments" not in self._header and any(each.comment for each in used):
+            notices.append("Moodle's worksheet has no Feedback comments column for the comments.")
+        return tables.as_csv(rows)
+
+    def _pairs(self, grades: Sequence[Final]) -> Iterator[tuple[dict[str, str], Final]]:
+        """A download's number may be a group's and not a participant's, so names must agree too."""
+        by_email = {plain(each.email): each for each in grades if each.email}
+        by_number = {each.moodle_id: each for each in grades if each.moodle_id}
+        names = Counter(_letters(each.name) for each in grades)
+        by_name = {_letters(e.name): e for e in grades if names[_letters(e.name)] == 1}
+        for row in self._rows:
+            number = row.get("Identifier", "").rpartition(" ")[2]
+            name = _letters(row.get("Full name") or "Participant")  # Marking may be blind.
+            own = by_number.get(number)
+            found = own if own and _letters(own.name).endswith(name) else None
+            found = found or by_email.get(plain(row.get("Email address", "")))
+            if not found and row.get("Group"):
+                found = by_name.get(_letters(row["Group"]))
+            if found:
+                yield row, found
+
+
+def _letters(name: str) -> str:
+    """Moodle drops some punctuation from the names of folders."""
+    return "".join(filter(str.isalnum, plain(name)))
+
+
+def _points(points: float) -> str:
+    return f"{points:.6f}".rstrip("0").rstrip(".")
+
+
+def _feedback(comment: str) -> str:
+    """Moodle shows feedback as HTML. An entity keeps a spreadsheet from seeing a formula."""
+    text = html.escape(comment, quote=False).replace("\n", "<br>")
+    return text if tables.inert(text) == text else f"&#{ord(text[0])};{text[1:]}"

@@ -1,0 +1,182 @@
+"""What TAs type into their own sheets: manual marks, adjustments, extensions and comments."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from autograder.classroom import tables
+from autograder.classroom.roster import IDENTIFIERS, Entry, Roster, plain
+from autograder.model.errors import UserError
+
+ADJUSTMENT, EXTENSION, COMMENT = "adjustment", "extension_days", "comment"
+LONGEST_EXTENSION_DAYS = 366
+_OTHER_HEADINGS = {
+    "name": ("student", "student name", "full name"),
+    "sid": ("id", "student id"),
+    "email": ("e-mail", "email address"),
+    ADJUSTMENT: ("adjustments",),
+    EXTENSION: ("extension", "extensions", "extension (days)"),
+    COMMENT: ("comments", "feedback"),
+}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_MAXIMUM = re.compile(r" ?\(out of [\d.,]+\)$")
+
+
+def sheets_in(folder: Path) -> list[Path]:
+    """Every spreadsheet with "marks" in its name, but for the lock files of open ones."""
+    kinds = (*tables.READABLE, ".xls", ".xlsb", ".ods", ".fods", ".numbers")
+    return [
+        path
+        for path in sorted(folder.iterdir())
+        if re.search(r"(?<![a-z])marks", path.name.lower())
+        and not path.name.startswith((".", "~"))
+        and path.suffix.lower() in kinds
+    ]
+
+
+def heading(question: str, points: float) -> str:
+    return f"{question} (out of {points:g})"
+
+
+@dataclass
+class Marks:
+    """All that was typed for one student."""
+
+    numbers: dict[str, float] = field(default_factory=dict)  # By the column's heading.
+    places: dict[str, str] = field(default_factory=dict)  # Where each number was found.
+    comments: list[str] = field(default_factory=list)
+    replaced: str = ""  # An earlier submission that the row names.
+
+
+class Sheets:
+    """Any number of sheets, read as one. TAs may split them by student or by question."""
+
+    def __init__(self, rubric: dict[str, float], most_points: float, roster: Roster) -> None:
+        self.marks: dict[Entry, Marks] = {}  # This has everyone who has a row.
+        self.notices: list[str] = []
+        self._roster, self._most_points = roster, most_points
+        self._maxima = {heading(*question): question[1] for question in rubric.items()}
+        self._problems: list[str] = []
+        own = [*IDENTIFIERS, ADJUSTMENT, EXTENSION, COMMENT]
+        self._questions = {_simple(name): heading(name, rubric[name]) for name in rubric}
+        self._columns = (
+            {_simple(other): name for name in own for other in _OTHER_HEADINGS.get(name, ())}
+            | self._questions
+            | {_simple(name): name for name in own}
+        )
+
+    def read(self, paths: Iterable[Path]) -> None:
+        """Raises UserError with every cell that needs correcting."""
+        for path in paths:
+            self.notices.append(f"Marks were read from {path.name}.")
+            found = tables.read(path, self._count_headings)
+            unread = [table for table in found if not self._read_table(table)]
+            if len(unread) == len(found):
+                self._problems.append(
+                    f"{path}: no row has the headings. They are name, sid, email or submission, "
+                    f"and any of: {', '.join([*self._maxima, ADJUSTMENT, EXTENSION, COMMENT])}"
+                )
+            self.notices += [
+                f"{table.place} has no headings for marks, so it is not counted."
+                for table in unread
+                if any(map(any, table.rows))
+            ]
+        if self._problems:
+            lines = ["nothing was changed, because the marks need correcting:", *self._problems]
+            raise UserError("\n  ".join(lines))
+
+    def _column(self, cell: str) -> str:
+        """Our heading for a cell of a header, or "" for a column of the TA's own."""
+        if cell in self._maxima:
+            return cell
+        name = _simple(cell)
+        if _MAXIMUM.search(name):
+            return self._questions.get(name) or self._questions.get(_MAXIMUM.sub("", name), "")
+        return self._columns.get(name, "")
+
+    def _count_headings(self, row: list[str]) -> int:
+        columns = set(map(self._column, row)) - {""}
+        return len(columns) if len(columns) > 1 and columns & set(IDENTIFIERS) else 0
+
+    def _read_table(self, table: tables.Table) -> bool:
+        top = next((n for n, row in enumerate(table.rows) if self._count_headings(row)), None)
+        if top is None:
+            return False
+        header, body = table.rows[top], table.rows[top + 1 :]
+        columns = list(map(self._column, header))
+        for index, cell in enumerate(header):
+            if not columns[index] and any(any(row[index : index + 1]) for row in body):
+                self._report_unknown(table.place, cell or f"number {index + 1}", columns)
+        for number, row in enumerate(body, top + 2):
+            place = f"{table.place}, row {number}"
+            if any(row[len(header) :]):
+                self._problems.append(
+                    f"{place}: it has more cells than the header; put quotes around a cell "
+                    "that has a comma"
+                )
+            elif list(map(self._column, row)) != columns:  # Pasted sheets repeat the header.
+                cells = zip(columns, row, strict=False)
+                self._read_row(place, [(column, cell) for column, cell in cells if column and cell])
+        return True
+
+    def _report_unknown(self, place: str, title: str, columns: list[str]) -> None:
+        absent = {k: v for k, v in self._columns.items() if v not in (*columns, *IDENTIFIERS)}
+        if near := difflib.get_close_matches(_MAXIMUM.sub("", _simple(title)), absent, 1, 0.8):
+            self._problems.append(
+                f"{place}: the column {title!r} looks like {absent[near[0]]!r}. Give it that "
+                "heading to count it, or quite another one to leave it out"
+            )
+        else:
+            self.notices.append(f"{place}: the column {title!r} is your own, and is not counted.")
+
+    def _read_row(self, place: str, cells: list[tuple[str, str]]) -> None:
+        typed = [(column, cell) for column, cell in cells if column not in IDENTIFIERS]
+        try:
+            entries = self._roster.find(dict(cells))
+        except ValueError as error:
+            self._problems += [f"{place}: {error}"] if typed else []
+            return
+        for entry in entries:
+            marks, submission = self.marks.setdefault(entry, Marks()), dict(cells).get("submission")
+            if typed and submission and plain(submission) != plain(entry.submission):
+                marks.replaced = submission
+            for column, cell in typed:
+                try:
+                    self._enter(marks, column, cell, place)
+                except ValueError as error:
+                    self._problems.append(f"{place}, {column} for {entry}: {error}")
+
+    def _enter(self, marks: Marks, column: str, cell: str, place: str) -> None:
+        if column == COMMENT:
+            marks.comments += [cell] * (cell not in marks.comments)
+            return
+        value = self._number(cell)
+        if column in self._maxima and not 0 <= value <= self._maxima[column]:
+            raise ValueError(
+                f"{cell} is not from 0 to {self._maxima[column]:g}; put extra points or a "
+                f"penalty under {ADJUSTMENT}"
+            )
+        if column == EXTENSION and not 0 <= value <= LONGEST_EXTENSION_DAYS:
+            raise ValueError(f"{cell} is not a number of days from 0 to {LONGEST_EXTENSION_DAYS}")
+        if column == ADJUSTMENT and abs(value) > self._most_points:
+            raise ValueError(f"{cell} is more than the assignment's {self._most_points:g} points")
+        if (earlier := marks.numbers.setdefault(column, value)) != value:
+            raise ValueError(f"{cell} here, but {earlier:g} in {marks.places[column]}; keep one")
+        marks.places[column] = place
+
+    def _number(self, cell: str) -> float:
+        text = re.sub(r"^[−–]", "-", re.sub(r"^([-+−–])\s+", r"\1", cell))
+        if not _NUMBER.fullmatch(text):
+            raise ValueError(f"{cell!r} is not a plain number, such as 2 or 7.5")
+        if _THOUSANDS.fullmatch(text) and abs(int(re.sub("[.,]", "", text))) <= self._most_points:
+            raise ValueError(f"{cell!r} could have decimals or thousands; write it another way")
+        return round(float(text.replace(",", ".")), 6)
+
+
+def _simple(title: str) -> str:
+    return " ".join(plain(title.replace("_", " ")).split())

@@ -1,0 +1,97 @@
+"""The students of a class, and finding the one whom a row of a spreadsheet means."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from autograder.model.config import suggest
+from autograder.model.errors import UserError
+
+IDENTIFIERS = ("name", "sid", "email", "submission")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One student on one submission."""
+
+    name: str
+    sid: str
+    email: str
+    submission: str
+
+    def __str__(self) -> str:
+        return self.name or self.email or self.sid or self.submission
+
+
+def plain(text: str) -> str:
+    """What is left of an identifier once a spreadsheet or a typist has had it."""
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    number = re.fullmatch(r"'?0*(\d+)([.,]0+)?", text)
+    return number[1] if number else text
+
+
+class Roster:
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self.entries = list(entries)
+        self._index: dict[tuple[str, str], set[Entry]] = {}
+        for entry in self.entries:
+            for kind, value in vars(entry).items():
+                if value:
+                    self._index.setdefault((kind, plain(value)), set()).add(entry)
+
+    def find(self, row: Mapping[str, str]) -> list[Entry]:
+        """The student of a row, or every member where the row has only a group's submission.
+
+        A cell that names nobody is passed over, since a resubmission has a new folder and a
+        spreadsheet may have rounded a long id. Raises ValueError unless the rest are clear.
+        """
+        given = {kind: row[kind] for kind in IDENTIFIERS if row.get(kind)}
+        known = {
+            kind: self._index[kind, plain(value)]
+            for kind, value in given.items()
+            if (kind, plain(value)) in self._index
+        }
+        cells = ", ".join(f"{kind} {value!r}" for kind, value in given.items())
+        if not given:
+            raise ValueError("it has no name, sid, email or submission")
+        found = set.intersection(*known.values()) if known else set()
+        if known and not found:
+            raise ValueError(f"{cells} belong to different students; was one column sorted alone?")
+        if not known.keys() & {"sid", "email"}:
+            # A namesake, or another member of the group, has an id or an address of their own.
+            found = {entry for entry in found if not _is_another(entry, given, known)}
+        if not found:
+            raise ValueError(f"nobody in the export has {cells}; correct the row, or remove it")
+        if given.keys() == {"submission"} and len({entry.submission for entry in found}) == 1:
+            return list(found)
+        if len(found) > 1:
+            raise ValueError(
+                f"{cells} could be {len(found)} students or submissions; "
+                "copy the first four cells of the right row from grades.xlsx"
+            )
+        return list(found)
+
+    def named(self, text: str) -> set[Entry]:
+        """Everyone who has this name, id, email or submission."""
+        found = {e for kind in IDENTIFIERS for e in self._index.get((kind, plain(text)), ())}
+        if not found:
+            known = [value for entry in self.entries for value in vars(entry).values()]
+            raise UserError(f"nobody in the export is called {text!r}.{suggest(text, known)}")
+        return found
+
+    def has(self, entry: Entry) -> bool:
+        """Whether a student of an earlier run is in this class."""
+        kinds = [kind for kind in ("sid", "email") if getattr(entry, kind)] or [
+            "name",
+            "submission",
+        ]
+        return any((kind, plain(getattr(entry, kind))) in self._index for kind in kinds)
+
+
+def _is_another(entry: Entry, given: Mapping[str, str], known: Mapping[str, object]) -> bool:
+    if known.keys() >= {"name", "submission"}:
+        return False
+    return any(kind in given and getattr(entry, kind) for kind in ("sid", "email"))

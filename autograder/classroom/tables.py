@@ -1,0 +1,112 @@
+"""Tables as spreadsheets save them, and as they can safely open them."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from autograder.model.errors import UserError
+from autograder.model.text import decode, printable
+
+READABLE = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm")
+_FORMULA = re.compile(r"\s*[=+\-@]")
+
+
+@dataclass(frozen=True)
+class Table:
+    """A CSV file, or one worksheet. Its rows are numbered from 1, as a spreadsheet shows them."""
+
+    place: str
+    rows: list[list[str]]
+
+
+def read(path: Path, headings: Callable[[list[str]], int]) -> list[Table]:
+    """Each worksheet of a workbook, or the one table of a text file.
+
+    `headings` counts the expected headings in a row, which shows what separates a file's cells.
+    """
+    data = path.read_bytes()
+    if path.suffix.lower() not in READABLE or data.startswith(b"\xd0\xcf\x11\xe0"):
+        raise UserError(f"{path}: save it as .xlsx or .csv, without a password")
+    if data.startswith(b"PK\3\4"):
+        return _worksheets(path, data)
+    return [_delimited(path, data, headings)]
+
+
+def inert(cell: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def as_csv(rows: Iterable[Sequence[Any]]) -> bytes:
+    """Plain CSV in UTF-8, with no byte-order mark."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(cleaned, rows))
+    return text.getvalue().encode()
+
+
+def cleaned(row: Sequence[Any]) -> list[Any]:
+    return [printable(cell) if isinstance(cell, str) else cell for cell in row]
+
+
+def _delimited(path: Path, data: bytes, headings: Callable[[list[str]], int]) -> Table:
+    try:
+        text = decode(data, "strict")
+    except UnicodeDecodeError:  # Excel's plain "CSV" has the Windows code page.
+        text = decode(data.decode("cp1252", "replace").encode())
+
+    def split(text: str, delimiter: str) -> list[list[str]]:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        return [[_text(cell) for cell in row] for row in reader]
+
+    try:
+        best = max(",;\t", key=lambda d: max(map(headings, split(text[:20_000], d)), default=0))
+        *rows, last = split(f"{text}\nend", best)
+    except csv.Error as error:
+        raise UserError(f"{path}: not CSV: {error}") from None
+    if last != ["end"]:  # Every later row has been taken into one cell.
+        raise UserError(f"{path}, row {len(rows) + 1}: a quotation mark is never closed")
+    return Table(str(path), rows)
+
+
+def _worksheets(path: Path, data: bytes) -> list[Table]:
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # It warns of the styles that it does not know.
+            values, formulas = (
+                openpyxl.load_workbook(io.BytesIO(data), data_only=only) for only in (True, False)
+            )
+    except Exception as error:  # A damaged file can raise nearly anything in the parser.
+        raise UserError(f"{path}: not a whole .xlsx file ({error}); save it again") from None
+    return [
+        Table(
+            f"{path}, sheet {sheet.title}" if len(values.worksheets) > 1 else str(path),
+            [[_cell(cell, formulas[sheet.title]) for cell in row] for row in sheet.iter_rows()],
+        )
+        for sheet in values.worksheets
+    ]
+
+
+def _cell(cell: Any, formulas: Any) -> str:
+    if cell.value is None:
+        # A formula that was never calculated must not pass for an empty cell.
+        formula = formulas[cell.coordinate].value if cell.data_type == "n" else None
+        return "" if formula is None else str(formula)
+    if type(cell.value) in (int, float):
+        is_percentage = "%" in cell.number_format
+        return f"{cell.value * 100:.15g}%" if is_percentage else f"{cell.value:.15g}"
+    return _text(str(cell.value))
+
+
+def _text(cell: str) -> str:
+    """Without the spaces around it, or the apostrophe that `inert` adds."""
+    cell = cell.strip()
+    return cell[1:].strip() if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
