@@ -8,6 +8,7 @@ from hypothesis import settings
 from uv import find_uv_bin
 
 from modes import mode, top  # noqa: F401  These are fixtures.
+from package_support import offline, publish, wheels  # noqa: F401  These are fixtures.
 from support import PROJECT, Course, gradepack
 
 settings.register_profile(
