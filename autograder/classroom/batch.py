@@ -3,29 +3,24 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from datetime import timedelta
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-from autograder.classroom import gradebooks, marks, pages, sheets, totals
+from autograder.classroom import gradebooks, marks, pages, sheets, summaries, totals
 from autograder.classroom.export import Record, open_export
-from autograder.classroom.folder import Folder, digest_of, folder_name, keep_edited_results, opened
+from autograder.classroom.folder import Folder, folder_name, opened
 from autograder.classroom.roster import Entry, Roster
+from autograder.classroom.summaries import Summary
 from autograder.grading import pool
-from autograder.grading.grader import Grader
-from autograder.model import policy
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
-from autograder.model.results import Grade, maximum, to_gradescope, write_json, write_text
+from autograder.model.results import Grade, maximum, write_json
 from autograder.model.text import printable
 
-Summary = dict[str, Any]
-_bundle = cache(Bundle)
 _WORKSHEET = ".worksheet.csv"  # The last one that was given is kept for later runs.
 
 
@@ -70,7 +65,9 @@ class Batch:
     ) -> Iterator[str]:
         """Yields a line of progress for each submission."""
         secrets = [*secrets, self.out]
-        work = partial(_work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out)
+        work = partial(
+            summaries.work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out
+        )
         records = map(self._with_extension, self.export)
         count = len({entry.submission for entry in self._roster.entries})
         for record, outcome in pool.each(
@@ -78,7 +75,7 @@ class Batch:
         ):
             if isinstance(outcome, Exception):
                 grade = Grade.withheld(self.bundle.tests, str(outcome))
-                outcome = _save(self.bundle, self.out, record, grade, ""), False
+                outcome = summaries.save(self.bundle, self.out, record, grade, ""), False
             summary, kept = outcome
             self.keys.append(record.key)
             self.kept += kept
@@ -101,14 +98,11 @@ class Batch:
     def report(self) -> str:
         """Write what covers the whole class."""
         self._folder.set_aside(self.keys)
-        by_digest: dict[str, list[str]] = {}
-        for summary in self.summaries():
-            by_digest.setdefault(summary["digest"] or summary["key"], []).append(summary["key"])
-        twins = [keys for keys in by_digest.values() if len(keys) > 1]
+        twins = summaries.twins(self.summaries())
         plain, workbook = sheets.grades(self.bundle, self.summaries(), twins)
         table = self._folder.write("grades.csv", plain)
         self._folder.write("grades.xlsx", workbook)
-        write_text(self.out / "index.html", pages.whole_class(self.bundle, self.summaries(), twins))
+        pages.write_class(self.bundle, self.out, list(self.summaries()), twins)
         notices = [*self._sheets.notices, *self._offer_sheet(), *self._write_gradebooks()]
         graded = len(self.keys) - self.kept - self.failed
         failed = f", {self.failed} without a grade" if self.failed else ""
@@ -156,108 +150,3 @@ class Batch:
 
 def _entries(record: Record) -> list[Entry]:
     return [Entry(**asdict(student), submission=record.key) for student in record.students]
-
-
-def _work(
-    root: Path,
-    fingerprint: str,
-    path: Path,
-    out: Path,
-    grader: Callable[[], Grader],
-    record: Record,
-) -> tuple[Summary, bool]:
-    """The submission's summary, and whether an earlier run had made it."""
-    bundle, export = _bundle(root), open_export(path)
-    state = hashlib.sha256(
-        ascii((fingerprint, export.digest(record.key), record)).encode()
-    ).hexdigest()
-    folder = out / "submissions" / folder_name(record.key)
-    with contextlib.suppress(OSError, ValueError):
-        summary = json.loads((folder / "summary.json").read_bytes())
-        whole = all((folder / name).exists() for name in ("results.json", "report.html"))
-        if summary["state"] == state and whole and not summary["fault"]:
-            return summary, True
-    if upload := export.upload(record.key):
-        grade = grader().grade(upload)
-    else:
-        fault = "The export lists this submission, but has no folder for it. Export it again."
-        grade = Grade.withheld(bundle.tests, fault)
-    return _save(bundle, out, record, grade, state), False
-
-
-def _save(bundle: Bundle, out: Path, record: Record, grade: Grade, state: str) -> Summary:
-    results = policy.capped(bundle.config, record.attempt)
-    results = results or policy.apply(bundle.config, record.attempt, to_gradescope(grade))
-    applied = policy.extra(results)
-    notes = [*filter(None, [grade.refusal]), *record.notes]
-    notes += ["over the daily cap: the previous score stands"] if applied.get("capped") else []
-    notes += [f"late: {applied['late_percent']:g}% off"] if "late_percent" in applied else []
-    fault = grade.fault or next(
-        (f"{r.test.name}: {r.trace}" for r in grade.rows if r.grader_fault), ""
-    )
-    summary = {
-        "key": record.key,
-        "state": state,
-        "page": f"submissions/{folder_name(record.key)}/report.html",
-        "students": list(map(asdict, record.students)),
-        "canvas_id": record.canvas_id,
-        "moodle_id": record.moodle_id,
-        "score": results["score"],
-        "max_score": grade.max_score,
-        "scores": [
-            row.score if row.test.weight is not None else int(row.passed) for row in grade.scored
-        ],
-        "failed": [row.test.id for row in grade.scored if not row.passed],
-        "mistakes": sorted({row.mistake for row in grade.rows if row.mistake and not row.passed}),
-        "digest": grade.digest,
-        "fault": fault,
-        "notes": notes,
-        "before": record.score,
-        "why": _differences(record, results) if record.score is not None else [],
-    }
-    folder = out / "submissions" / folder_name(record.key)
-    folder.mkdir(exist_ok=True)
-    keep_edited_results(folder)
-    for stale in (
-        folder / "summary.json",
-        *folder.glob(".*.[0-9]*"),
-    ):  # A killed run leaves drafts.
-        stale.unlink(missing_ok=True)
-    title = f"{bundle.config.title}: {', '.join(student.name for student in record.students)}"
-    write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
-    summary["results_digest"] = digest_of(folder / "results.json")
-    write_text(folder / "report.html", pages.submission(title, results, grade))
-    # The summary is written last, so a run that finds it knows that the other files are whole.
-    write_json(folder / "summary.json", summary)
-    return summary
-
-
-def _differences(record: Record, results: policy.Results) -> list[str]:
-    """Why the score is not the export's."""
-    if abs(results["score"] - (record.score or 0)) < 0.005:
-        return []
-    old = [test for test in record.results.get("tests") or [] if isinstance(test, dict)]
-    before = {str(test.get("name")): test.get("score") or 0 for test in old}
-    now = {test["name"]: test.get("score") or 0 for test in results["tests"]}
-    why = [
-        f"{name}: was {before[name]}, now {score:g}"
-        for name, score in now.items()
-        if before.get(name, score) != score
-    ]
-    why += [
-        f"{name}: a new check, now {score:g}"
-        for name, score in now.items()
-        if before and score and name not in before
-    ]
-    why += [
-        f"{name}: was {score}, and is no longer a check"
-        for name, score in before.items()
-        if score and name not in now
-    ]
-    late = [policy.extra(each).get("late_percent", 0) for each in (record.results, results)]
-    why += [f"Late penalty: was {late[0]}%, now {late[1]}%"] if late[0] != late[1] else []
-    why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
-    if not before:
-        why.append("The export has no results for single checks")
-        why += [f"Now fails: {t['name']}" for t in results["tests"] if t.get("status") == "failed"]
-    return why or ["Every check agrees, so the export's total was changed in some other way"]

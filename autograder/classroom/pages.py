@@ -13,7 +13,7 @@ from typing import Any
 import jinja2
 
 from autograder.model.bundle import Bundle
-from autograder.model.results import Grade
+from autograder.model.results import Grade, write_text
 from autograder.model.text import printable
 
 BINS = 10
@@ -52,6 +52,13 @@ def _test(test: dict[str, Any]) -> dict[str, Any]:
     return (
         defaults | {"status": "passed"} | test | {"text": text, "image": image, "visible": visible}
     )
+
+
+def write_class(
+    bundle: Bundle, out: Path, summaries: list[dict[str, Any]], twins: list[list[str]]
+) -> None:
+    """Write every page that covers the whole class."""
+    write_text(out / "index.html", whole_class(bundle, summaries, twins))
 
 
 def whole_class(bundle: Bundle, summaries: Iterable[dict[str, Any]], twins: list[list[str]]) -> str:
