@@ -3,181 +3,16 @@
 from __future__ import annotations
 
 import argparse
-import json
-import os
-import shutil
-import sys
 import tempfile
-import zipfile
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
-import numpy
-from PIL import Image
-
-from autograder.grading.environment import provide
-from autograder.grading.pool import cores
-from autograder.model.bundle import Bundle
-from benchmarks.measure import ENVIRONMENT, compare, cost, peak_memory, run
-
-PROJECT = Path(__file__).parents[1]
-PEERS = PROJECT / "benchmarks/peers"
-GRADEPACK = (sys.executable, PROJECT / "build.py")
-
-
-class Bench:
-    def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
-        self.scratch, self.repeats, self.otter = scratch, options.repeats, options.otter
-        self.data = ["--data", options.data.resolve()] if options.data else []
-        ENVIRONMENT["XDG_CACHE_HOME"] = str(scratch / "cache")
-        self.results = scratch / "results.json"
-        run(*GRADEPACK, "build", *self.data, "--out", scratch / "dist")
-        self.zip = scratch / "dist/hw03/hw03-autograder.zip"
-        self.source = self.unzip(self.zip, "gradescope/source")
-        self.python = provide(Bundle(self.source), print)  # The baseline gets the same libraries.
-        self.work = Path(
-            shutil.copytree(self.source / "solution", scratch / "gradescope/submission")
-        )
-
-    def unzip(self, path: Path, name: str) -> Path:
-        with zipfile.ZipFile(path) as archive:
-            archive.extractall(self.scratch / name)
-        return self.scratch / name
-
-    def full_marks(self, results: Path, count: int | None = None) -> None:
-        tests = [t for t in json.loads(results.read_text())["tests"] if "score" in t]
-        if (
-            any(t["score"] != t["max_score"] for t in tests)
-            or not tests
-            or (count and len(tests) != count)
-        ):
-            raise SystemExit(f"a timed run did not give full marks: {tests}")
-
-    def grade(self, work: Path, *options: object, autograder: Path | None = None) -> None:
-        run(*GRADEPACK, "grade", autograder or self.zip, work, "--json", self.results, *options)
-        self.full_marks(self.results)
-
-    def stock(self, work: Path) -> None:
-        results = self.scratch / f"{work.name}.json"
-        run(self.python, PEERS / "stock.py", work, self.source / "assignment/data", results)
-        self.full_marks(results, 20)
-
-    def one(self) -> None:
-        root = self.source.parent
-
-        def run_autograder() -> None:
-            path = f"{self.python.parent}:{os.environ['PATH']}"
-            run("bash", self.source / "run_autograder", AUTOGRADER_ROOT=str(root), PATH=path)
-            self.full_marks(root / "results/results.json")
-
-        baseline = partial(self.stock, self.work)
-        compare("HW03 by `grade`", partial(self.grade, self.work), baseline, self.repeats)
-        compare("HW03 by `run_autograder`", run_autograder, baseline, self.repeats)
-
-    def make_class(self, size: int) -> Path:
-        """An export of distinct correct submissions, with earlier results in its metadata."""
-        self.grade(self.work)
-        export, results = self.scratch / f"class{size}", self.results.read_text().strip()
-        for n in range(size):
-            script = shutil.copytree(self.work, export / f"submission_{n}") / "run_regression.py"
-            script.write_text(script.read_text().replace("0.0002", f"{0.0002 + n * 1e-9:.10g}"))
-            with (export / "submission_metadata.yml").open("a") as metadata:
-                metadata.write(f"submission_{n}:\n  :score: 75\n  :results: {results}\n")
-        return export
-
-    def grade_all(self, export: Path) -> list[object]:
-        shutil.rmtree(self.scratch / "out", ignore_errors=True)
-        return [*GRADEPACK, "grade-all", self.zip, export, "--out", self.scratch / "out"]
-
-    def whole_class(self) -> None:
-        export = self.make_class(100)
-
-        def ours() -> None:
-            run(*self.grade_all(export))
-            for results in self.scratch.glob("out/submissions/*/results.json"):
-                self.full_marks(results)
-
-        def baseline() -> None:
-            with ThreadPoolExecutor(cores()) as pool:
-                list(pool.map(self.stock, export.glob("submission_[0-9]*")))
-
-        compare("A class of 100", ours, baseline, 1, warm=False)
-        again = partial(
-            run, *GRADEPACK, "grade-all", self.zip, export, "--out", self.scratch / "out"
-        )
-        print(f"The same class again, unchanged: {cost(again).wall:.1f} s")
-
-    def scale(self) -> None:
-        peaks: list[float] = []
-        for size in (100, 1000):
-            shutil.rmtree(self.scratch / f"class{size}", ignore_errors=True)
-            command = self.grade_all(self.make_class(size))
-            seconds = cost(lambda c=command: peaks.append(peak_memory(c))).wall  # type: ignore[misc]
-            print(f"A class of {size}: {seconds:.0f} s, {peaks[-1]:.0f} MB at most", flush=True)
-
-    def lab(self) -> None:
-        if not self.otter:
-            return print("The lab is left out: give --otter")
-        autograder = self.scratch / "dist/regression_lab/regression_lab-autograder.zip"
-        source, folder = self.unzip(autograder, "lab"), self.scratch / "otter"
-        shutil.copytree(Bundle(source).supplied, folder)
-        (folder / "tests").mkdir()
-        shutil.copy(PEERS / "otter_lab.py", folder / "tests/lab.py")
-        notebook = folder / "exercises.ipynb"  # otter sees only variables, so keep the axes in one.
-        text = (source / "solution/exercises.ipynb").read_text()
-        notebook.write_text(text.replace("plt.show()", "ax = plt.gca()\\nplt.show()"))
-        path = f"{self.otter.parent}:{os.environ['PATH']}"
-        run(self.otter, "generate", "ml_first_principles", cwd=folder, PATH=path)
-
-        def otter() -> None:
-            run(self.otter, "run", "-a", "autograder.zip", notebook, cwd=folder, PATH=path)
-            self.full_marks(folder / "results.json")
-
-        ours = partial(self.grade, notebook, autograder=autograder)
-        compare("The lab, against otter-grader", ours, otter, self.repeats)
-
-    def uploads(self) -> None:
-        scanned = Path(shutil.copytree(self.work, self.scratch / "scanned"))
-        noise = numpy.random.default_rng(0).integers(0, 256, (5, 2500, 2000, 3), dtype="uint8")
-        first, *rest = map(Image.fromarray, noise)
-        first.save(
-            scanned / "HW03_written_problems.pdf", save_all=True, append_images=rest, quality=100
-        )
-        size = (scanned / "HW03_written_problems.pdf").stat().st_size / 1e6
-        with_venv = Path(shutil.copytree(self.work, self.scratch / "with_venv"))
-        shutil.copytree(self.python.parents[1], with_venv / "venv", symlinks=True)
-        for title, work in (
-            (f"a {size:.0f} MB scan", scanned),
-            ("a virtual environment", with_venv),
-        ):
-            packed = Path(shutil.make_archive(str(work), "zip", work))
-            for form, upload in (("folder", work), ("zip", packed)):
-                jobs = partial(self.grade, upload), partial(self.grade, self.work)
-                compare(f"With {title}, as a {form}, against the clean one", *jobs, self.repeats)
-
-    def commands(self) -> None:
-        def build(fresh: bool) -> None:
-            if fresh:
-                for name in ("again", "cache/gradepack/bundles"):
-                    shutil.rmtree(self.scratch / name, ignore_errors=True)
-            run(*GRADEPACK, "build", *self.data, "--out", self.scratch / "again")
-
-        build(True)
-        unchanged, full = partial(build, False), partial(build, True)
-        compare("A build with nothing changed, against a full one", unchanged, full, 1, warm=False)
-        usage, bare = partial(run, *GRADEPACK, "--help"), partial(run, sys.executable, "-c", "")
-        compare("`--help`, against an empty Python program", usage, bare, self.repeats)
-        page = partial(self.grade, self.work, "--html", self.scratch / "page.html")
-        compare(
-            "`grade --html`, against `grade`", page, partial(self.grade, self.work), self.repeats
-        )
-        peak = peak_memory([*GRADEPACK, "grade", self.zip, self.work])
-        print(f"Grading HW03 holds {peak:.0f} MB at most")
+from benchmarks.kinds import Kinds
+from benchmarks.measure import ENVIRONMENT
+from benchmarks.shipped import Shipped
 
 
 def main() -> None:
-    cases = ["one", "lab", "uploads", "commands", "whole_class", "scale"]
+    cases = [*Shipped.CASES, *Kinds.CASES]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("cases", nargs="*", default=cases, help=f"any of: {' '.join(cases)}")
     parser.add_argument("--data", type=Path, help="HW03's data files (default: its own)")
@@ -186,13 +21,16 @@ def main() -> None:
     )
     parser.add_argument("--repeats", type=int, default=9)
     options = parser.parse_args()
+    if unknown := set(options.cases) - set(cases):
+        parser.error(f"there is no case {unknown.pop()}")
+    print("| Work | Ours | Baseline | Wall ratio | CPU ratio |\n| --- | --- | --- | --- | --- |")
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(Path(scratch), options)
-        print(
-            "| Work | Ours | Baseline | Wall ratio | CPU ratio |\n| --- | --- | --- | --- | --- |"
-        )
-        for case in options.cases:
-            getattr(bench, case)()
+        ENVIRONMENT["XDG_CACHE_HOME"] = f"{scratch}/cache"
+        for group in (Shipped, Kinds):
+            if chosen := [case for case in options.cases if case in group.CASES]:
+                bench = group(Path(scratch), options)
+                for case in chosen:
+                    getattr(bench, case)()
 
 
 main()

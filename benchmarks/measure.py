@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import resource
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 Job = Callable[[], object]
+PROJECT = Path(__file__).parents[1]
+GRADEPACK = (sys.executable, PROJECT / "build.py")
+INSTALLED = (sys.executable, "-m", "autograder")  # This works on the course that it is run in.
 ENVIRONMENT = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 
@@ -29,6 +34,14 @@ def run(*command: object, cwd: Path | None = None, **variables: str) -> None:
         raise SystemExit(f"{' '.join(words)} failed:\n{done.stdout}{done.stderr}")
 
 
+def full_marks(results: Path, count: int | None = None) -> None:
+    """A run that lost points may have skipped work, so its time would mean nothing."""
+    tests = [test for test in json.loads(results.read_text())["tests"] if "score" in test]
+    lost = any(test["score"] != test["max_score"] for test in tests)
+    if lost or not tests or count not in (None, len(tests)):
+        raise SystemExit(f"a timed run did not give full marks: {tests}")
+
+
 def cost(job: Job) -> Cost:
     before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
     job()
@@ -37,8 +50,12 @@ def cost(job: Job) -> Cost:
 
 
 def compare(title: str, ours: Job, baseline: Job, repeats: int, warm: bool = True) -> None:
-    """Run the two by turns, and print the medians of the times and of the paired ratios."""
-    pairs = [(cost(ours), cost(baseline)) for _ in range(repeats + warm)][warm:]
+    """Run the two by turns, and show the result."""
+    show(title, [(cost(ours), cost(baseline)) for _ in range(repeats + warm)][warm:])
+
+
+def show(title: str, pairs: Sequence[tuple[Cost, Cost]]) -> None:
+    """Print the medians of the times and of the paired ratios."""
     median = statistics.median
     print(
         f"| {title} | {median(a.wall for a, _ in pairs):.2f} s "

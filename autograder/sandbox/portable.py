@@ -15,7 +15,7 @@ _SEARCH_SECONDS = 0.1  # Finding children means looking at every process of the 
 
 
 def all_pids() -> list[int]:
-    return psutil.pids()
+    return list(psutil.pids())
 
 
 def status(pid: int) -> Status | None:
