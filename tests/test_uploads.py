@@ -1,6 +1,9 @@
 import io
 import struct
+import subprocess
+import sys
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -78,6 +81,20 @@ def test_letter_case_is_repaired_and_other_names_are_not(unpack):
     )
     with pytest.raises(Fault, match=r"b.py is missing.*nearest file is b2.py"):
         result.require("b.py")
+
+
+@pytest.mark.parametrize("imitated", [False, True])
+def test_a_module_imports_by_both_spellings_on_any_disk(unpack, monkeypatch, imitated):
+    """The imitation finds a file by any spelling of its name, as a Mac's disk does."""
+    if imitated:
+        is_file = Path.is_file
+        monkeypatch.setattr(
+            Path, "is_file", lambda p: is_file(p) or is_file(p.with_name(p.name.lower()))
+        )
+    folder = unpack({"A.py": b"x = 7", "b.py": b"from A import x"}).folder
+    run = [sys.executable, "-B", "-c", "import a, b; print(a.x, b.x)"]
+    assert subprocess.check_output(run, cwd=folder) == b"7 7\n"
+    assert not imitated or "A.py" not in contents(folder)
 
 
 def test_a_file_that_was_meant_as_one_required_file_is_not_offered_for_another(unpack):

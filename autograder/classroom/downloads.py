@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from autograder.grading.uploads.downloads import Label, label
 from autograder.model.errors import UserError
 
+BLIND = "Participant"  # Moodle calls everyone this when marking is anonymous.
+
 
 @dataclass(frozen=True)
 class Part:
@@ -18,7 +20,10 @@ class Part:
 
     @property
     def student(self) -> str:
-        return self.labels[0].student or self.labels[0].id
+        first = self.labels[0]
+        if first.student == BLIND:
+            return f"{BLIND} {first.id}"
+        return first.student or first.id
 
     @property
     def is_late(self) -> bool:
@@ -39,10 +44,10 @@ def group(entries: Collection[str]) -> dict[str, Part]:
             part = parts.setdefault(found.owner, Part([], []))
             part.entries.append(entry)
             part.labels.append(found)
-    if any(part.labels[0].system == "Canvas" for part in parts.values()):
-        named = sum(len(part.entries) for part in parts.values())
-        if 2 * named < len(entries) or any(map(_is_several_people, parts.values())):
-            return {}
+    parts = {key: part for key, part in parts.items() if not _is_several_people(part)}
+    if 2 * sum(len(part.entries) for part in parts.values()) < len(entries):
+        # A few names in another kind of folder can match Canvas's loose pattern by chance.
+        parts = {key: part for key, part in parts.items() if part.labels[0].system != "Canvas"}
     if clash := parts.keys() & set(entries):
         raise UserError(
             f"{min(clash)} and {parts[min(clash)].entries[0]} are both that student's work; "

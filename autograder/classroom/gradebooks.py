@@ -11,10 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from autograder.classroom import tables
+from autograder.classroom.downloads import BLIND
 from autograder.classroom.roster import plain
 from autograder.model.errors import UserError
 
 _NEEDED = ("Identifier", "Grade", "Last modified (grade)")
+_FEEDBACK = "Feedback comments"
+_HEADINGS = {
+    plain(name): name
+    for name in (*_NEEDED, _FEEDBACK, "Full name", "Email address", "Group", "Maximum grade")
+}
 
 
 @dataclass(frozen=True)
@@ -52,7 +58,7 @@ def finals(summaries: Iterable[Any], notices: list[str]) -> list[Final]:
     uses = Counter(each.person for each in everyone)
     if twice := sorted({each.name for each in everyone if uses[each.person] > 1}):
         notices.append(
-            f"The gradebook files leave out who has two submissions: {'; '.join(twice)}."
+            f"The gradebook files leave out students with two submissions: {'; '.join(twice)}."
         )
     return [each for each in everyone if each.total is not None and uses[each.person] == 1]
 
@@ -64,7 +70,9 @@ def canvas(title: str, out_of: float, grades: Sequence[Final]) -> bytes:
         ["Points Possible", "", "", "", "", _points(out_of)],
     ]
     for each in grades:
-        cells = each.name, each.canvas_id, each.sid, each.email, ""
+        # Canvas would take a row with these words in its name for the assignment's maximum.
+        name = each.name.replace("Points Possible", "points possible")
+        cells = name, each.canvas_id, each.sid, each.email, ""
         rows.append([*map(tables.inert, cells), _points(each.total)])
     return tables.as_csv(rows)
 
@@ -72,7 +80,7 @@ def canvas(title: str, out_of: float, grades: Sequence[Final]) -> bytes:
 def moodle(title: str, grades: Sequence[Final], notices: list[str]) -> bytes:
     """For the gradebook's import, where a row with no identifier can land on another student."""
     if nameless := [each.name for each in grades if not each.email]:
-        notices.append(f"moodle.csv leaves out who has no email: {'; '.join(nameless)}.")
+        notices.append(f"moodle.csv leaves out students with no email: {'; '.join(nameless)}.")
     rows = [["Email address", tables.inert(title), "Feedback"]]
     rows += [
         [tables.inert(each.email), _points(each.total), _feedback(each.comment)]
@@ -86,17 +94,20 @@ class Worksheet:
     """A Moodle assignment's offline grading worksheet, which has the only ids that it accepts."""
 
     def __init__(self, path: Path, out_of: float) -> None:
-        table = tables.read(path, lambda row: len(set(row) & set(_NEEDED)))[0]
-        self._header, *rows = [row for row in table.rows if any(row)] or [[]]
+        rows = [row for table in tables.read(path, _count_needed)[:1] for row in table.rows]
+        top = max(range(len(rows)), key=lambda number: _count_needed(rows[number]), default=0)
+        header, *rows = rows[top:] or [[]]
+        names = [_HEADINGS.get(plain(cell), cell) for cell in header]
+        self._header = list(filter(None, names))
         if absent := [name for name in _NEEDED if name not in self._header]:
             raise UserError(
                 f"{path} has no column {absent[0]!r}. Give the file from Moodle's \"Download "
                 'grading worksheet", with Moodle set to English'
             )
-        self._rows = [dict(zip(self._header, row, strict=False)) for row in rows]
+        self._rows = [dict(zip(names, row, strict=False)) for row in rows if any(row)]
         self._out_of = out_of
         for row in self._rows:
-            most = row.get("Maximum grade") or row.get("Maximum Grade") or _points(out_of)
+            most = row.get("Maximum grade") or _points(out_of)
             if not re.fullmatch(r"\d+([.,]\d+)?", most) or (
                 abs(float(most.replace(",", ".")) - out_of) > 0.005
             ):
@@ -112,8 +123,8 @@ class Worksheet:
                 name: tables.inert(cell) if cell != "-" else cell for name, cell in row.items()
             }
             cells["Grade"] = _points(min(grade.total, self._out_of))
-            if grade.comment:
-                cells["Feedback comments"] = _feedback(grade.comment)
+            # Moodle replaces its feedback with this cell, so what it already has must go back.
+            cells[_FEEDBACK] = _feedback(grade.comment) or _inert_html(row.get(_FEEDBACK, ""))
             rows.append([cells.get(name, "") for name in self._header])
             used.add(grade)
         if absent := [each.name for each in grades if each not in used]:
@@ -123,7 +134,7 @@ class Worksheet:
                 f"Moodle skips a grade above its maximum, so the worksheet has {self._out_of:g} "
                 f"for: {'; '.join(above)}."
             )
-        if "Feedback comments" not in self._header and any(each.comment for each in used):
+        if _FEEDBACK not in self._header and any(each.comment for each in used):
             notices.append("Moodle's worksheet has no Feedback comments column for the comments.")
         return tables.as_csv(rows)
 
@@ -135,14 +146,20 @@ class Worksheet:
         by_name = {_letters(e.name): e for e in grades if names[_letters(e.name)] == 1}
         for row in self._rows:
             number = row.get("Identifier", "").rpartition(" ")[2]
-            name = _letters(row.get("Full name") or "Participant")  # Marking may be blind.
-            own = by_number.get(number)
-            found = own if own and _letters(own.name).endswith(name) else None
+            own, name = by_number.get(number), _letters(row.get("Full name", ""))
+            is_blind = own and own.name == f"{BLIND} {number}"
+            found = (
+                own if is_blind or (own and name and _letters(own.name).endswith(name)) else None
+            )
             found = found or by_email.get(plain(row.get("Email address", "")))
             if not found and row.get("Group"):
                 found = by_name.get(_letters(row["Group"]))
             if found:
                 yield row, found
+
+
+def _count_needed(row: list[str]) -> int:
+    return len({_HEADINGS.get(plain(cell)) for cell in row} & set(_NEEDED))
 
 
 def _letters(name: str) -> str:
@@ -155,6 +172,10 @@ def _points(points: float) -> str:
 
 
 def _feedback(comment: str) -> str:
-    """Moodle shows feedback as HTML. An entity keeps a spreadsheet from seeing a formula."""
-    text = html.escape(comment, quote=False).replace("\n", "<br>")
+    """Moodle shows feedback as HTML."""
+    return _inert_html(html.escape(comment, quote=False).replace("\n", "<br>"))
+
+
+def _inert_html(text: str) -> str:
+    """An entity keeps a spreadsheet from seeing a formula, and students see no apostrophe."""
     return text if tables.inert(text) == text else f"&#{ord(text[0])};{text[1:]}"

@@ -65,6 +65,7 @@ def _delimited(path: Path, data: bytes, headings: Callable[[list[str]], int]) ->
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         return [[_text(cell) for cell in row] for row in reader]
 
+    csv.field_size_limit(max(len(text) + 100, csv.field_size_limit()))  # A cell may hold an essay.
     try:
         best = max(",;\t", key=lambda d: max(map(headings, split(text[:20_000], d)), default=0))
         *rows, last = split(f"{text}\nend", best)

@@ -15,7 +15,9 @@ _ENDING = r"_(?:(?P<number>[1-9]\d*)_(?P<file>.+)|(?P<entry>(?:text|link)\.html)
 _CANVAS = re.compile(rf"(?P<name>[^\s.]*?)(?P<late>_LATE|_late)?_(?P<id>[1-9]\d+){_ENDING}")
 _ANONYMOUS = re.compile(rf"(?P<late>LATE_)?(?P<name>anon_[A-Za-z0-9]{{5}})(?P<id>){_ENDING}")
 _MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z0-9]+(?:_(?P<file>.*))?")
-_COPY = re.compile(r"(-\d{1,3})+(?=(\.[A-Za-z]\w*)*$)")
+# Canvas numbers a name that it has seen before, and after the seventh copy it uses a random UUID.
+_COPY_MARK = re.compile(r"-([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{1,3})")
+_COPY = re.compile(rf"({_COPY_MARK.pattern})+(?=(\.[A-Za-z]\w*)*$)")
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ def _required_path(file: str, required: Sequence[str], is_canvas: bool) -> Name:
     copies = _COPY.search(file) if is_canvas else None
     names = [file]
     if copies:
-        numbers = [at for at in range(*copies.span()) if file[at] == "-"]
+        numbers = [mark.start() for mark in _COPY_MARK.finditer(file, *copies.span())]
         names += [file[:at] + file[copies.end() :] for at in reversed(numbers)]
     for name in names:
         paths = [PurePosixPath(each) for each in required]
