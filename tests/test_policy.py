@@ -88,6 +88,22 @@ def test_a_capped_submission_keeps_the_last_graded_score_and_hides_it():
     assert "Submit again from 2027-03-02 20:59 -0500" in results["output"]
 
 
+def extended(days, *arguments):
+    return replace(policy.from_metadata(metadata(*arguments)), extension=timedelta(days=days))
+
+
+@pytest.mark.parametrize(("days", "score"), [(0, 40), (0.5, 45), (1.25, 50)])
+def test_an_extension_moves_the_due_date_but_not_the_record_of_it(days, score):
+    results = policy.apply(SPEC, extended(days, 30), RESULTS)
+    assert (results["score"], results["extra_data"]["due"]) == (score, at(0))
+
+
+@pytest.mark.parametrize(("days", "score"), [(0, 8), (1, 9), (2, 10)])
+def test_an_extension_lifts_the_penalty_from_a_score_that_stands(days, score):
+    attempt = extended(days, 32, [(30, {}), (31, {"score": 8})])
+    assert policy.capped(SPEC, attempt)["score"] == score
+
+
 @linux_only
 def test_on_gradescope(course, tmp_path):
     config = "[late]\npercent_per_day = 25\n[cap]\nper_day = 1"

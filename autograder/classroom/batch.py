@@ -12,7 +12,7 @@ from pathlib import Path
 
 from autograder.classroom import gradebooks, marks, pages, sheets, summaries, totals
 from autograder.classroom.export import Record, open_export
-from autograder.classroom.folder import Folder, folder_name, opened
+from autograder.classroom.folder import Folder, digest_of, folder_name, opened
 from autograder.classroom.roster import Entry, Roster
 from autograder.classroom.summaries import Summary
 from autograder.grading import pool
@@ -44,7 +44,10 @@ class Batch:
         self._roster, self._folder, config = roster, folder, bundle.config
         folder.check(bundle.name, config.title, self.export.origin, roster, self.export.entries)
         self._out_of = totals.possible(config, maximum(bundle.tests))
-        self._sheets = self._read_marks()
+        self._typed = self._typed_sheets()
+        self._sheets = marks.Sheets(config.manual, self._out_of, roster)
+        self._sheets.read(self._typed)
+        self._idle_extensions: list[str] = []
         kept = self.out / _WORKSHEET
         given = worksheet or (kept if kept.exists() else None)
         self._worksheet = given and gradebooks.Worksheet(given, self._out_of)
@@ -104,34 +107,42 @@ class Batch:
         self._folder.write("grades.xlsx", workbook)
         pages.write_class(self.bundle, self.out, list(self.summaries()), twins)
         notices = [*self._sheets.notices, *self._offer_sheet(), *self._write_gradebooks()]
+        if self._idle_extensions:
+            notices.append(
+                "An extension only lifts the penalty that [late] sets, at the times in "
+                f"Gradescope's export. It does nothing for: {'; '.join(self._idle_extensions)}."
+            )
         graded = len(self.keys) - self.kept - self.failed
         failed = f", {self.failed} without a grade" if self.failed else ""
         counts = f"{graded} graded, {self.kept} unchanged{failed}"
         last = f"{counts}. See index.html and {table} in {self.out}"
         return printable("\n".join([*notices, *self._folder.notices, last]))
 
-    def _read_marks(self) -> marks.Sheets:
-        paths = [path for path in marks.sheets_in(self.out) if self._folder.is_edited(path)]
-        found = marks.Sheets(self.bundle.config.manual, self._out_of, self._roster)
-        found.read(paths)
-        return found
+    def _typed_sheets(self) -> dict[Path, str]:
+        """The digest of each sheet of marks that is not just as gradepack wrote it."""
+        paths = filter(self._folder.is_edited, marks.sheets_in(self.out))
+        return {path: digest_of(path) for path in paths}
 
     def _with_extension(self, record: Record) -> Record:
         """As on Gradescope, a group has its latest member's due date."""
         typed = [self._sheets.marks.get(entry, marks.Marks()) for entry in _entries(record)]
         days = max(each.numbers.get(marks.EXTENSION, 0) for each in typed)
-        if not record.attempt:
+        if not record.attempt or not self.bundle.config.late:
+            self._idle_extensions += [str(entry) for entry in _entries(record) if days]
             return record
         return replace(record, attempt=replace(record.attempt, extension=timedelta(days=days)))
 
     def _offer_sheet(self) -> Iterator[str]:
         """A sheet that was typed in is never written to, so newcomers get one of their own."""
-        absent = [entry for entry in self._roster.entries if entry not in self._sheets.marks]
-        if absent:
+        config = self.bundle.config
+        if self._typed_sheets() != self._typed:
+            yield "Marks were saved while this was running. Run it again to count them."
+        elif absent := self._sheets.without_a_row(config.manual.keys() - set(config.bonus)):
             absent.sort(key=lambda entry: entry.name.casefold())
-            empty = sheets.empty_marks(self.bundle.config.manual, absent)
+            empty = sheets.empty_marks(config.manual, absent)
             name = self._folder.write_sheet("marks.xlsx", empty)
-            whose = f" for the {len(absent)} with no row yet" if self._sheets.marks else ""
+            is_everyone = len(absent) == len(self._roster.entries)
+            whose = "" if is_everyone else f" for the {len(absent)} with no row yet"
             yield f"Type marks, adjustments and comments{whose} into {name}, and run this again."
 
     def _write_gradebooks(self) -> list[str]:

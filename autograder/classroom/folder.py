@@ -20,6 +20,7 @@ from autograder.model.results import write_json
 
 LEDGER = ".gradepack.json"
 _ELSEWHERE = "Give another --out. If the marks in this one belong there too, copy their sheets over"
+_NOT_COUNTED = 'What is typed there counts only in a sheet with "marks" in its name.'
 
 
 def folder_name(key: str) -> str:
@@ -40,12 +41,14 @@ def unused(path: Path) -> Path:
 
 
 def keep_edited_results(submission: Path) -> None:
-    """Before a submission is graded again, rename its `results.json` if somebody changed it."""
+    """Before a submission is graded again, rename its `results.json` if it may be edited."""
     results = submission / "results.json"
-    with contextlib.suppress(FileNotFoundError, KeyError, ValueError):
-        written = json.loads((submission / "summary.json").read_bytes())["results_digest"]
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        written = json.loads((submission / "summary.json").read_bytes()).get("results_digest")
         if written != digest_of(results):
-            results.rename(unused(submission / "results-edited.json"))
+            # Release 0.1 recorded no digest, so any of its files may hold an edit.
+            name = "results-edited.json" if written else "results-before.json"
+            results.rename(unused(submission / name))
 
 
 def _numbered(path: Path) -> Iterator[Path]:
@@ -77,8 +80,10 @@ class Folder:
         with contextlib.suppress(FileNotFoundError, ValueError):
             self._ledger = json.loads((path / LEDGER).read_bytes())
         self._written: dict[str, list[str]] = self._ledger.setdefault("written", {})
-        # Release 0.1 kept no ledger.
-        self._is_older = "assignment" not in self._ledger and any(self._summaries())
+        # Release 0.1 kept no ledger, and no digest in a summary.
+        self._is_older = "assignment" not in self._ledger and any(
+            "results_digest" not in summary for summary in self._summaries()
+        )
 
     def check(self, name: str, title: str, origin: str, roster: Roster, raw: set[str]) -> None:
         """Refuse another assignment or class. `raw` has the names of the export's own entries."""
@@ -109,7 +114,8 @@ class Folder:
             if sheet.suffix in (".csv", ".xlsx"):
                 kept = sheet.rename(unused(sheet.with_stem("grades-before")))
                 self.notices.append(
-                    f"The last {sheet.name} may have been edited, so it is kept as {kept.name}."
+                    f"The last {sheet.name} may have been edited, so it is kept as {kept.name}. "
+                    + _NOT_COUNTED
                 )
         self._ledger["assignment"] = name
         self._ledger["origin"] = origin or self._ledger.get("origin", "")
@@ -125,10 +131,13 @@ class Folder:
         wanted = self.path / name
         others = _numbered(wanted.with_stem(f"{wanted.stem}-new"))
         path = self._write_first(itertools.chain([wanted], others), data)
+        for other in self.path.glob(f"{wanted.stem}-new*{wanted.suffix}"):
+            if other != path and not self.is_edited(other):  # It would pass for the current one.
+                other.unlink()
         if path != wanted:
             self.notices.append(
                 f"{name} was edited, so it is left as it is and is out of date. "
-                f"The current one is {path.name}."
+                f"The current one is {path.name}." + f" {_NOT_COUNTED}" * (wanted.stem == "grades")
             )
         return path.name
 
@@ -151,9 +160,10 @@ class Folder:
             )
 
     def _write_first(self, paths: Iterator[Path], data: bytes) -> Path:
-        path = next(each for each in paths if not self.is_edited(each))
+        digest = hashlib.sha256(data).hexdigest()
+        path = next(p for p in paths if not self.is_edited(p) or digest_of(p) == digest)
         before = [digest_of(path)] if path.exists() else []
-        if before != [digest := hashlib.sha256(data).hexdigest()]:
+        if before != [digest] or self.is_edited(path):
             draft = path.with_name(f".{path.name}")
             draft.write_bytes(data)
             # Both digests are recorded first, so a run that is killed here finds its own file.

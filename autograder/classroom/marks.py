@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from autograder.classroom import tables
-from autograder.classroom.roster import IDENTIFIERS, Entry, Roster, plain
+from autograder.classroom.roster import IDENTIFIERS, Entry, Roster, UnknownStudent, plain
 from autograder.model.errors import UserError
 
 ADJUSTMENT, EXTENSION, COMMENT = "adjustment", "extension_days", "comment"
@@ -24,7 +24,7 @@ _OTHER_HEADINGS = {
 }
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_MAXIMUM = re.compile(r" ?\(out of [\d.,]+\)$")
+_MAXIMUM = re.compile(r" ?\(out of (\d+(?:[.,]\d+)?)\)$")
 
 
 def sheets_in(folder: Path) -> list[Path]:
@@ -50,6 +50,7 @@ class Marks:
     numbers: dict[str, float] = field(default_factory=dict)  # By the column's heading.
     places: dict[str, str] = field(default_factory=dict)  # Where each number was found.
     comments: list[str] = field(default_factory=list)
+    columns: set[str] = field(default_factory=set)  # Those of every sheet that has their row.
     replaced: str = ""  # An earlier submission that the row names.
 
 
@@ -59,7 +60,7 @@ class Sheets:
     def __init__(self, rubric: dict[str, float], most_points: float, roster: Roster) -> None:
         self.marks: dict[Entry, Marks] = {}  # This has everyone who has a row.
         self.notices: list[str] = []
-        self._roster, self._most_points = roster, most_points
+        self._rubric, self._roster, self._most_points = rubric, roster, most_points
         self._maxima = {heading(*question): question[1] for question in rubric.items()}
         self._problems: list[str] = []
         own = [*IDENTIFIERS, ADJUSTMENT, EXTENSION, COMMENT]
@@ -89,6 +90,20 @@ class Sheets:
         if self._problems:
             lines = ["nothing was changed, because the marks need correcting:", *self._problems]
             raise UserError("\n  ".join(lines))
+        if again := sorted(str(entry) for entry, marks in self.marks.items() if marks.replaced):
+            self.notices.append(
+                "These marks were typed for an earlier submission, and still count: "
+                f"{'; '.join(again)}."
+            )
+
+    def without_a_row(self, questions: Collection[str]) -> list[Entry]:
+        """The students who have nowhere to be marked on one of these questions, or no row."""
+        needed = {heading(name, self._rubric[name]) for name in questions}
+        return [
+            entry
+            for entry in self._roster.entries
+            if entry not in self.marks or not needed <= self.marks[entry].columns
+        ]
 
     def _column(self, cell: str) -> str:
         """Our heading for a cell of a header, or "" for a column of the TA's own."""
@@ -109,9 +124,8 @@ class Sheets:
             return False
         header, body = table.rows[top], table.rows[top + 1 :]
         columns = list(map(self._column, header))
-        for index, cell in enumerate(header):
-            if not columns[index] and any(any(row[index : index + 1]) for row in body):
-                self._report_unknown(table.place, cell or f"number {index + 1}", columns)
+        used = {index for row in body for index, cell in enumerate(row) if cell}
+        self._check_headings(table.place, header, used)
         for number, row in enumerate(body, top + 2):
             place = f"{table.place}, row {number}"
             if any(row[len(header) :]):
@@ -120,29 +134,49 @@ class Sheets:
                     "that has a comma"
                 )
             elif list(map(self._column, row)) != columns:  # Pasted sheets repeat the header.
-                cells = zip(columns, row, strict=False)
-                self._read_row(place, [(column, cell) for column, cell in cells if column and cell])
+                self._read_row(place, columns, row)
         return True
 
-    def _report_unknown(self, place: str, title: str, columns: list[str]) -> None:
+    def _check_headings(self, place: str, header: list[str], used: set[int]) -> None:
+        """Say which of the columns that hold something will not count as the TA may expect."""
+        columns, own = list(map(self._column, header)), []
         absent = {k: v for k, v in self._columns.items() if v not in (*columns, *IDENTIFIERS)}
-        if near := difflib.get_close_matches(_MAXIMUM.sub("", _simple(title)), absent, 1, 0.8):
-            self._problems.append(
-                f"{place}: the column {title!r} looks like {absent[near[0]]!r}. Give it that "
-                "heading to count it, or quite another one to leave it out"
-            )
-        else:
-            self.notices.append(f"{place}: the column {title!r} is your own, and is not counted.")
+        for index in sorted(used & set(range(len(header)))):
+            title, column = header[index], columns[index]
+            name, stated = _MAXIMUM.sub("", _simple(title)), _MAXIMUM.search(_simple(title))
+            if column in self._maxima and stated and _simple(title) not in self._questions:
+                if abs(float(stated[1].replace(",", ".")) - self._maxima[column]) > 0.005:
+                    self._problems.append(
+                        f"{place}: the column {title!r} is now {column!r}. Check its marks, and "
+                        "then give it that heading"
+                    )
+            elif not column and (near := difflib.get_close_matches(name, absent, 1, 0.8)):
+                self._problems.append(
+                    f"{place}: the column {title!r} looks like {absent[near[0]]!r}. Give it that "
+                    "heading to count it, or quite another one to leave it out"
+                )
+            elif not column:
+                own.append(repr(title) if title else f"number {index + 1}")
+        if own:
+            self.notices.append(f"{place}: these columns are not counted: {', '.join(own)}.")
 
-    def _read_row(self, place: str, cells: list[tuple[str, str]]) -> None:
+    def _read_row(self, place: str, columns: list[str], row: list[str]) -> None:
+        cells = [(name, cell) for name, cell in zip(columns, row, strict=False) if name and cell]
         typed = [(column, cell) for column, cell in cells if column not in IDENTIFIERS]
         try:
             entries = self._roster.find(dict(cells))
+        except UnknownStudent as error:
+            if dict(typed).keys() - {COMMENT} == {EXTENSION}:  # Their work may be yet to come.
+                self.notices.append(f"{place}: {error}, so the extension is not used yet.")
+            elif typed:
+                self._problems.append(f"{place}: {error}; correct the row, or remove it")
+            return
         except ValueError as error:
             self._problems += [f"{place}: {error}"] if typed else []
             return
         for entry in entries:
             marks, submission = self.marks.setdefault(entry, Marks()), dict(cells).get("submission")
+            marks.columns.update(columns)
             if typed and submission and plain(submission) != plain(entry.submission):
                 marks.replaced = submission
             for column, cell in typed:

@@ -26,6 +26,10 @@ class Entry:
         return self.name or self.email or self.sid or self.submission
 
 
+class UnknownStudent(ValueError):
+    """A row names somebody who has no submission in the export."""
+
+
 def plain(text: str) -> str:
     """What is left of an identifier once a spreadsheet or a typist has had it."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
@@ -64,7 +68,7 @@ class Roster:
             # A namesake, or another member of the group, has an id or an address of their own.
             found = {entry for entry in found if not _is_another(entry, given, known)}
         if not found:
-            raise ValueError(f"nobody in the export has {cells}; correct the row, or remove it")
+            raise UnknownStudent(f"nobody in the export has {cells}")
         if given.keys() == {"submission"} and len({entry.submission for entry in found}) == 1:
             return list(found)
         if len(found) > 1:
