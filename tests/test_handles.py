@@ -274,6 +274,42 @@ def test_a_handle_is_the_same_whoever_asks(course):
     assert [test["output"] for test in course.add(code, tests).grade(code)["tests"]] == [""] * 3
 
 
+def test_a_name_that_is_bound_anew_is_seen_at_once(course):
+    code = """
+    import threading, time
+    def f(): return 1
+    def g(): return 2
+    def swap():
+        global f, g
+        f, g = g, f
+    def swap_around(look):
+        swap(); first = look(); swap()
+        return first, look()
+    def swap_later(): threading.Timer(0.05, swap).start()
+    def drop():
+        global f
+        del f
+    """
+    tests = """
+    import time
+    def test_by_a_call():
+        assert (student.f(), student.f(), student.swap(), student.f()) == (1, 1, None, 2)
+    def test_by_the_test():
+        assert student.f() == 1
+        student.f = student.g
+        assert student.f() == 2
+    def test_during_a_call():
+        assert (student.f(), student.swap_around(lambda: student.f())) == (1, (2, 1))
+    def test_by_a_thread():
+        assert (student.f(), student.swap_later(), student.g is student.g) == (1, None, True)
+        while student.f() == 1: time.sleep(0.01)
+    def test_deleted():
+        assert (student.f(), student.drop(), hasattr(student, "f")) == (1, None, False)
+    """
+    results = course.add(code, tests).grade(code)
+    assert [(test["status"], test["output"]) for test in results["tests"]] == [("passed", "")] * 5
+
+
 def test_numpy_is_never_given_an_address_by_student_code(course):
     course.add(
         "f = list", "import numpy\ndef test_a(): checks.remark(str(numpy.ndim(student.f())))"

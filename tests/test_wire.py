@@ -46,6 +46,16 @@ def test_plain_data_comes_back_equal_and_of_the_same_type(value):
     assert type(back) is type(value)
 
 
+@given(
+    st.sampled_from([st.integers(), st.floats(), st.integers() | st.booleans()]).flatmap(st.lists)
+)
+def test_runs_of_numbers_come_back_exactly(numbers):
+    data = wire.dumps([numbers, tuple(numbers)])
+    assert repr(wire.loads(data)) == repr([numbers, tuple(numbers)])
+    with pytest.raises(wire.WireError, match="cut short"):
+        wire.loads(data[:-1])
+
+
 @given(arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, min_side=0)))
 def test_arrays_keep_their_dtype_shape_and_values(array):
     back = wire.loads(wire.dumps(array.T))

@@ -109,6 +109,8 @@ def stage(draft: Draft, folder: Path, say: Say) -> None:
     tests = points.apply(tests, config, source.config_file)
     manifest = _manifest(draft) | {"preload": draft.libraries.preload(python)}
     manifest["checks"] = list(map(dataclasses.asdict, tests))
+    if not all(test.in_worker for test in tests):
+        manifest["preload_for_tests"] = draft.libraries.preload_for_tests(python)
     if views:
         manifest["preload"].append(preload.IN_WORKER)
         manifest["views"] = views

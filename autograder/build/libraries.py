@@ -118,10 +118,22 @@ class Libraries:
         plots = tops & _LOAD_PYPLOT or ("pandas" in tops and declared & _LOAD_PYPLOT)
         names |= {"matplotlib.pyplot"} if plots else set()
         names |= {name for name in imported if _top(name) == "seaborn"}
-        ordered = sorted(names, key=lambda name: (_SAFE_TO_FORK.index(_top(name)), name))
+        ordered = _in_order(names)
         ordered += ["IPython"] if self._config.notebooks else []
         ordered += ["pypdfium2"] if self._submits_pdf else []
         return remote.call(python, modules.existing, ordered)
+
+    def preload_for_tests(self, python: Path) -> list[str]:
+        """The modules to import once for all runners, where a submission's isolated tests run."""
+        imported, of_solution = self._imported(("assignment/",)), self._imported(("solution/",))
+        tests = [usage for file, usage in self._usages.items() if file.startswith("assignment/")]
+        if any(usage["runs_solution"] for usage in tests):
+            imported |= of_solution
+        names = {name for name in imported if _top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
+        # An array or a table that student code returns needs its library here too.
+        tops = set(map(_top, imported | of_solution))
+        names |= {"numpy.random"} if tops & _LOAD_NUMPY else set()
+        return remote.call(python, modules.existing, _in_order(names | (tops & {"pandas"})))
 
     @property
     def _submits_pdf(self) -> bool:
@@ -171,6 +183,10 @@ def _module_names(files: Iterable[str]) -> set[str]:
     """The names under which the assignment's own files and folders could be imported."""
     paths = [Path(name) for name in files if name.endswith((".py", ".pyc", ".so"))]
     return {part.partition(".")[0] for path in paths for part in path.parts[1:]}
+
+
+def _in_order(modules: Iterable[str]) -> list[str]:
+    return sorted(modules, key=lambda name: (_SAFE_TO_FORK.index(_top(name)), name))
 
 
 def _top(module: str) -> str:

@@ -20,6 +20,7 @@ _MAGIC_LINE = re.compile(r"(?P<indent>\s*)(?:[\w.,\s]+=\s*)?(?P<magic>[%!?].*)|(
 _TIMED_STATEMENT = re.compile(r"%(?:time|timeit|prun)\s+(?:-[nrpsl]\s*\w+\s+|-\w+\s+)*(.*)")
 _IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError)\b")
 _ONLY_SOMETIMES = re.compile(r"\b(TYPE_CHECKING|version_info|platform|os\.name|sys\.modules)\b")
+_NAME_FIELDS = ("id", "attr", "name")
 
 
 class Usage(TypedDict):
@@ -28,6 +29,7 @@ class Usage(TypedDict):
     imports: dict[str, bool]  # Each dotted name, and whether the file fails without it.
     writes: list[str]  # The modules that a notebook's cells write out.
     reads_pdf: bool
+    runs_solution: bool  # It names a helper that takes expected values from the solution.
 
 
 def version() -> str:
@@ -103,7 +105,7 @@ def _parse(text: str) -> ast.Module:
 
 
 def _usage(cells: list[str]) -> Usage:
-    usage = Usage(imports={}, writes=[], reads_pdf=False)
+    usage = Usage(imports={}, writes=[], reads_pdf=False, runs_solution=False)
     for cell in cells:
         tree = parse_cell(cell)
         for name, required in _imports(tree, required=True):
@@ -111,7 +113,9 @@ def _usage(cells: list[str]) -> Usage:
                 usage["imports"][name] = required or usage["imports"].get(name, False)
         if (magic := _PYTHON_CELL.match(cell.lstrip())) and magic[1]:
             usage["writes"].append(magic[1])
-        usage["reads_pdf"] |= any(map(_names_read_pdf, ast.walk(tree)))
+        names = {getattr(node, field, None) for node in ast.walk(tree) for field in _NAME_FIELDS}
+        usage["runs_solution"] |= "expect" in names or "solution" in names
+        usage["reads_pdf"] |= "read_pdf" in names
         # The labels of a figure that is saved as a PDF are looked for in that file.
         usage["reads_pdf"] |= "savefig" in cell and ".pdf" in cell
     return usage
@@ -148,7 +152,3 @@ def _guards_imports(node: ast.AST) -> bool:
     if isinstance(node, ast.With):
         return any(_IMPORT_ERROR.search(ast.unparse(item)) for item in node.items)
     return isinstance(node, ast.If) and bool(_ONLY_SOMETIMES.search(ast.unparse(node.test)))
-
-
-def _names_read_pdf(node: ast.AST) -> bool:
-    return any(getattr(node, field, None) == "read_pdf" for field in ("id", "attr", "name"))

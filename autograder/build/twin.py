@@ -123,7 +123,7 @@ def _make(
         origins = dict.fromkeys(names, "assignment") | dict.fromkeys(texts, version)
         views |= {_in_worker(test, version).view: origins for test in [*tests, _IMPORTS]}
     manifest = json.loads((bundle.root / "bundle.json").read_bytes())
-    manifest |= {"views": views, "files": {}, "checks": []}
+    manifest |= {"views": views, "files": {}, "checks": [], "preload_for_tests": []}
     manifest["preload"] = list(dict.fromkeys([*bundle.preload, preload.IN_WORKER]))
     (root / "bundle.json").write_text(json.dumps(manifest))
     return Bundle(root)

@@ -61,6 +61,7 @@ class Bundle:
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
         self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
+        self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])  # For runners.
         self.packages: list[str] = manifest["packages"]  # Students are told about these.
         self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
         self.views: Views = manifest.get("views", {})

@@ -8,7 +8,7 @@ from typing import Any
 from autograder.proxy import feedback
 
 
-@dataclass(frozen=True)
+@dataclass
 class Call:
     function: str  # As "module.function".
     defined_at: tuple[str, int] | None

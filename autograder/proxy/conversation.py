@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import io
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +24,7 @@ NO_STDIN = io.StringIO()  # A test that supplies input replaces this `sys.stdin`
 _INPUT = builtins.input
 _KEPT_CALLBACK_ERRORS = 100
 Connect = Callable[[Limits], Connection]  # This starts a worker.
+Outcome = tuple[Any, BaseException | None]  # This is a request's value and its error.
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Reply:
     worker_ended: bool = False
     ending: str = ""  # If it ended by itself, this is its exit status or the name of a limit.
     output: list[str] = field(default_factory=list)
+    is_watched: bool = False  # The worker will say if the name that was looked up is bound anew.
 
     @property
     def fault(self) -> Fault | None:
@@ -73,6 +74,8 @@ class Conversation:
         self._account: Account
         self.worker: Connection | None = None
         self.imported: set[str] = set()  # The student's modules that this worker has loaded.
+        # The functions and classes that the worker is watching, by their module and name.
+        self.bindings: dict[tuple[Any, str], Any] = {}
 
     @property
     def has_set_up(self) -> bool:
@@ -83,6 +86,7 @@ class Conversation:
             self.worker.close()
         self.worker = None
         self.imported.clear()
+        self.bindings.clear()
 
     def ask(self, request: tuple[Any, ...], terms: Terms, limits: Limits, set_up: bool) -> Reply:
         """Have the worker do one thing. `limits` are for the worker, if one has to be started."""
@@ -128,8 +132,7 @@ class Conversation:
             worker.send(message)
             body = self._wait_for_answer(worker, terms, reply)
             if not repeated:
-                with self._only_reading():
-                    reply.value, reply.error = self._read_answer(body, terms.what, worker.limits)
+                reply.value, reply.error = self._only_read(body, terms.what, worker.limits)
             self._account.settle(terms.allowance)
             return reply
         except Fault as fault:  # It came from the answer itself, or from a test's callback.
@@ -156,21 +159,24 @@ class Conversation:
                 case ("done", bytes(body)):
                     return body
                 case ("callback", target, bytes(body)):
+                    self.bindings.clear()  # Student code has run, and is not finished.
                     worker.send(self._call_back(target, body, terms.quiet))
+                case ("watching",):
+                    reply.is_watched = True
+                case ("rebound",):
+                    reply.is_watched = False
+                    self.bindings.clear()
                 case note:
                     terms.on_note(note)
 
-    @contextlib.contextmanager
-    def _only_reading(self) -> Iterator[None]:
+    def _only_read(self, body: bytes, what: object, limits: Limits) -> Outcome:
         self._reading = True
         try:
-            yield
+            return self._read_answer(body, what, limits)
         finally:
             self._reading = False
 
-    def _read_answer(
-        self, body: bytes, what: object, limits: Limits
-    ) -> tuple[Any, BaseException | None]:
+    def _read_answer(self, body: bytes, what: object, limits: Limits) -> Outcome:
         try:
             answer = self._shared.loads(body)
         except wire.WireError as error:

@@ -20,6 +20,7 @@ class References:
         self._session, self._host = session, host
         self._handles: dict[Any, Handle] = {}
         self.callbacks: list[Callable[..., Any]] = []  # The test's functions, by their number.
+        self._callback_numbers: dict[int, int] = {}  # By the function's id.
 
     def refer(self, value: Any) -> Any:
         """The plain data that stands for one of the test's values."""
@@ -30,9 +31,10 @@ class References:
         if callable(value) and getattr(value, "__module__", None) == "builtins":
             return ("name", ("builtins", value.__name__))
         if callable(value) and not isinstance(value, type | Handle):
-            if not any(value is known for known in self.callbacks):
+            if id(value) not in self._callback_numbers:
+                self._callback_numbers[id(value)] = len(self.callbacks)
                 self.callbacks.append(value)
-            return ("callback", [known is value for known in self.callbacks].index(True))
+            return ("callback", self._callback_numbers[id(value)])
         raise StaffError(
             f"A {type(value).__name__} cannot reach this worker. Pass plain data, a function, or "
             "an object that student code made during this test. A table or tensor also has to fit "

@@ -130,8 +130,17 @@ class Workspace:
         return self.ask((operation, *operands), Terms(what, self._session.turn.allowance)).unwrap()
 
     def attribute(self, owner: Handle | Module, name: str) -> Any:
+        known, place = self._conversation.bindings, (owner._gradepack.reference, name)
+        # A set-up asks again, since a new worker gets its handles by repeating those requests.
+        if place in known and not (self.closed or self._owner._setting_up):
+            self._session.turn.record_code_run()
+            return known[place]
         try:
-            return self.request("get", owner, name, what=f"{owner._gradepack.label}.{name}")
+            terms = Terms(f"{owner._gradepack.label}.{name}", self._session.turn.allowance)
+            reply = self.ask(("get", owner, name), terms)
+            if reply.is_watched and isinstance(reply.value, Handle):
+                known[place] = reply.value
+            return reply.unwrap()
         except AttributeError as error:
             if isinstance(owner, Module) and fault_of(error):
                 fault = self._session.blame.undefined(owner.__name__, name)
@@ -153,7 +162,7 @@ class Workspace:
             reply = Reply(error=fault)
         if isinstance(reply.value, Handle):
             reply.value._gradepack.label = reply.value._gradepack.kind
-        call = dataclasses.replace(call, result=reply.value, error=reply.error)
+        call.result, call.error = reply.value, reply.error
         turn.record_call(call)
         return call
 

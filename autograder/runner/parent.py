@@ -7,6 +7,7 @@ byte says that it has finished with that runner, and the answer says whether som
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import os
 import signal
@@ -24,6 +25,7 @@ _SEED = 1
 def main(
     role: str, grader_descriptor: str, supervisor_descriptor: str, bundle_root: str
 ) -> NoReturn:
+    gc.disable()
     imports.install()
     chance.install(_SEED)
     from autograder.runner import job  # It loads libraries, so chance has to be fixed first.
@@ -31,16 +33,19 @@ def main(
     grader = socket.socket(fileno=int(grader_descriptor))
     supervisor = socket.socket(fileno=int(supervisor_descriptor))
     bundle = Bundle(Path(bundle_root))
-    if "numpy" in bundle.preload and role == "preload":
-        importlib.import_module("numpy.random")
-        if "pandas" in bundle.preload:  # Any table that crosses needs it, and it is slow to load.
-            importlib.import_module("pandas")
+    for name in bundle.preload_for_tests if role == "preload" else ():
+        # One that fails here fails again, with its message, when a test imports it.
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+    gc.freeze()  # A collection in a fork would copy every page.
     with contextlib.suppress(ConnectionError):
         while streams := socket.recv_fds(grader, 1, 1)[1]:
             if (pid := os.fork()) == 0:
                 try:
+                    gc.enable()
                     grader.close()
                     chance.start("runner")
+                    imports.around_libraries(chance.undisturbed)
                     job.run(bundle, socket.socket(fileno=streams[0]), supervisor)
                 finally:
                     os._exit(0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from autograder import wire
 from autograder.sandbox import processes
@@ -15,8 +15,7 @@ PERIOD = 0.05
 _LONGEST_GAP = 5 * PERIOD
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(NamedTuple):
     """Seconds since the worker started."""
 
     processor: float = 0  # What all of its processes have used.
@@ -53,12 +52,11 @@ class WorkerClock:
     def read(self) -> Reading:
         meter = os.pread(self._meter, wire.METER.size, 0).ljust(wire.METER.size, b"\0")
         claimed, since = wire.METER.unpack(meter)
-        if own := processes.system.own_seconds(
-            self._pid
-        ):  # Once it has gone, the last reading stands.
+        if own := processes.system.own_seconds(self._pid):
             claimed += own - since if since else 0
             possible = 0 <= claimed <= own + 1  # This also rules out NaN.
             processor = max(own + self._others.seconds, self._last.processor)
             claimed = (claimed if possible else 0) + self._tally
-            self._last = Reading(processor, 0, claimed, since > 0)
-        return replace(self._last, asleep=self._asleep)
+            self._last = Reading(processor, self._asleep, claimed, since > 0)
+            return self._last
+        return self._last._replace(asleep=self._asleep)  # It has gone, so the last reading stands.

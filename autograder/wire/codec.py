@@ -8,7 +8,7 @@ function of its own.
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograder.wire import kinds
@@ -18,7 +18,11 @@ HEADER = struct.Struct("<I")  # Each message, and each part of one, comes after 
 
 _FLOAT = struct.Struct("<d")
 _CONSTANTS = {b"N": None, b"T": True, b"F": False}
+# The parts of a value go as one run if all are floats, or all are integers that fit in 64 bits.
+_RUNS = {float: b"#d", int: b"#q"}
+_SHORTEST_RUN = 4
 _OVERHEAD = 4  # A collection takes about as much memory as four numbers.
+_CUT_SHORT = "the message is cut short"
 _TOO_MANY = f"it has more than {MAX_ITEMS:,} items"
 
 
@@ -49,33 +53,36 @@ class Writer:
         kind = type(value)
         if depth > MAX_DEPTH:
             raise WireError(f"it is nested more than {MAX_DEPTH} deep")
-        if value is None or kind is bool:
-            self.out += b"N" if value is None else b"T" if value else b"F"
+        if kind is tuple:
+            self._put_parts(b"t", value, depth)
+        elif kind is str:
+            self._sized(b"s", value.encode("utf-8", "surrogatepass"))
+        elif kind is int:
+            self._sized(b"i", value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True))
+        elif kind is bytes:
+            self._sized(b"b", value)
         elif kind is float:
             self.out += b"f" + _FLOAT.pack(value)
-        elif kind is int:
-            size = value.bit_length() // 8 + 1
-            self._sized(b"i", size, value.to_bytes(size, "little", signed=True))
-        elif kind is str:
-            data = value.encode("utf-8", "surrogatepass")
-            self._sized(b"s", len(data), data)
-        elif kind is bytes:
-            self._sized(b"b", len(value), value)
+        elif value is None or kind is bool:
+            self.out += b"N" if value is None else b"T" if value else b"F"
         else:
-            if kind is tuple:
-                tag, parts = b"t", value
-            else:
-                tag, parts = value if kind is Packed else self._take_apart(value)
-            self.open(tag, len(parts))
-            for part in parts:
-                self.put(part, depth + 1)
+            tag, parts = value if kind is Packed else self._take_apart(value)
+            self._put_parts(tag, parts, depth)
+
+    def _put_parts(self, tag: bytes, parts: Sequence[Any], depth: int) -> None:
+        self.open(tag, len(parts))
+        if len(parts) >= _SHORTEST_RUN and depth < MAX_DEPTH and (run := _as_run(parts)):
+            self.out += run
+            return
+        for part in parts:
+            self.put(part, depth + 1)
 
     def open(self, tag: bytes, size: int) -> None:
         """Begin a value that has this many parts."""
         self._items_left -= size + _OVERHEAD
         if self._items_left < 0:
             raise TooLarge(_TOO_MANY)
-        self._sized(tag, size)
+        self.out += tag + HEADER.pack(size)
 
     def _take_apart(self, value: Any) -> Packed:
         """Give the parts of a value or of its reference, after writing its key if it has one."""
@@ -87,10 +94,10 @@ class Writer:
             self.put(self._key(value, packed))
         return packed
 
-    def _sized(self, tag: bytes, size: int, body: bytes = b"") -> None:
-        if len(self.out) + size > self._max_bytes:
+    def _sized(self, tag: bytes, body: bytes) -> None:
+        if len(self.out) + len(body) > self._max_bytes:
             raise TooLarge
-        self.out += tag + HEADER.pack(size) + body
+        self.out += tag + HEADER.pack(len(body)) + body
 
     def room(self) -> int:
         """How many more bytes fit. Numbers are written unchecked, so this may raise."""
@@ -101,6 +108,16 @@ class Writer:
     def finish(self) -> bytes:
         self.room()
         return bytes(self.out)
+
+
+def _as_run(parts: Sequence[Any]) -> bytes | None:
+    mark = _RUNS.get(type(parts[0]))
+    if not mark or len(set(map(type, parts))) > 1:
+        return None
+    try:
+        return mark + struct.pack(f"<{len(parts)}{mark[1:].decode()}", *parts)
+    except struct.error:  # An integer is too large.
+        return None
 
 
 def dumps(
@@ -120,31 +137,33 @@ def loads(
     """`resolve` reads what `refer` gave. `link` gives this side's copy of a value with a key."""
     position, length, budget = 0, len(data), MAX_ITEMS
 
-    def take(size: int) -> bytes:
-        nonlocal position
-        position += size
-        if position > length:
-            raise WireError("the message is cut short")
-        return data[position - size : position]
-
     def get(depth: int) -> Any:
-        nonlocal budget
-        tag = take(1)
+        nonlocal position, budget
+        tag, start = data[position : position + 1], position + 1
         if tag in _CONSTANTS:
+            position = start
             return _CONSTANTS[tag]
         if tag == b"f":
-            return _FLOAT.unpack(take(8))[0]
-        (size,) = HEADER.unpack(take(4))
-        if tag == b"i":
-            return int.from_bytes(take(size), "little", signed=True)
-        if tag in b"sb":
-            return take(size).decode("utf-8", "surrogatepass") if tag == b"s" else take(size)
+            position = start + 8
+            return _FLOAT.unpack_from(data, start)[0]
+        (size,), position = HEADER.unpack_from(data, start), start + 4
+        if tag in b"isb":
+            body, position = data[position : position + size], position + size
+            if position > length:
+                raise WireError(_CUT_SHORT)
+            if tag == b"s":
+                return body.decode("utf-8", "surrogatepass")
+            return int.from_bytes(body, "little", signed=True) if tag == b"i" else body
         budget -= size + _OVERHEAD
         if budget < 0:
             raise TooLarge(_TOO_MANY)
         if depth > 2 * MAX_DEPTH:  # Each level can have a key around it.
             raise WireError(f"it is nested more than {MAX_DEPTH} deep")
-        parts = [get(depth + 1) for _ in range(size)]
+        if size and (mark := data[position : position + 2]) in _RUNS.values():
+            parts = list(struct.unpack_from(f"<{size}{mark[1:].decode()}", data, position + 2))
+            position += 2 + 8 * size
+        else:
+            parts = [get(depth + 1) for _ in range(size)]
         if tag == b"t":
             return tuple(parts)
         if tag in b"hk":
@@ -155,6 +174,8 @@ def loads(
         raise TooLarge
     try:
         value = get(0)
+    except struct.error:
+        raise WireError(_CUT_SHORT) from None
     except (
         ArithmeticError,
         ImportError,

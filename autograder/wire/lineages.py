@@ -27,10 +27,11 @@ CLASSES: dict[str, type] = {
     kind.__name__: kind
     for kind in (*BUILT_IN, bool, object, Counter, OrderedDict, defaultdict, *filter(None, _ENUMS))
 }
+_KNOWN = frozenset(map(id, CLASSES.values()))
 
 
 def is_known(value: object) -> bool:
-    return any(value is kind for kind in CLASSES.values())
+    return id(value) in _KNOWN
 
 
 def held_by(value: Any) -> Any:

@@ -60,6 +60,8 @@ class _Copier:
 
     def _copy_all(self, parts: Any, depth: int) -> list[Any]:
         self._items_left -= len(parts)
+        if _ATOMS.issuperset(map(type, parts)):
+            return list(parts)
         # The packed parts of a table have to be put together even when nothing more is copied.
         return [
             self.copy(part, depth + 1) if self._items_left >= 0 or _is_packed(part) else part

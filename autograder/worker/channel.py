@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 from typing import Any
@@ -30,8 +29,10 @@ def forked() -> bool:
 
 def flush() -> None:
     for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
-        with contextlib.suppress(Exception):
+        try:  # noqa: SIM105  `suppress` would take longer than the rest of a small message.
             stream.flush()  # type: ignore[union-attr]
+        except Exception:
+            pass
 
 
 def send(*message: Any) -> None:

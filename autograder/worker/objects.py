@@ -108,7 +108,6 @@ def _signature(function: Any) -> tuple[list[tuple[Any, ...]], str | None]:
 
 
 OPERATIONS: dict[str, Callable[..., Any]] = {
-    "get": getattr,
     "names": lambda module: tuple(vars(module)),
     "set": setattr,
     "delete": delattr,

@@ -44,10 +44,8 @@ def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
 @contextlib.contextmanager
 def _loading_a_library() -> Iterator[None]:
     """This costs the student no time and no random numbers, just as if it had been preloaded."""
-    before = adapters.chance.state()
-    with meter.charged(to_student=False):
+    with adapters.chance.undisturbed(), meter.charged(to_student=False):
         yield
-    adapters.chance.restore(before)
 
 
 def _serve() -> NoReturn:

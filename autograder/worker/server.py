@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
 import importlib
 import io
@@ -13,6 +14,9 @@ from typing import Any
 from autograder import wire
 from autograder.wire import lineages
 from autograder.worker import channel, meter, modules, objects, surroundings, tracebacks
+from autograder.worker.bindings import Bindings
+
+_NO_SWAPS = contextlib.nullcontext()
 
 
 class Server:
@@ -26,7 +30,8 @@ class Server:
         self.shared = wire.Shared(self.refer, self.resolve)
         self.callbacks: dict[int, Callable[..., Any]] = {}  # The test's functions, by number.
         self.operations = objects.OPERATIONS | operations
-        self.operations.update(call=self.call, within=self.within)
+        self.bindings = Bindings()
+        self.operations.update(get=self.bindings.get, call=self.call, within=self.within)
         builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
         sys.stdin = _Input(self.ask)
 
@@ -39,7 +44,9 @@ class Server:
                 outcome = ("returned", self.operations[name](*operands))
         except BaseException as error:
             outcome = ("raised", tracebacks.describe(error))
-        channel.send("done", self.encode(outcome))
+        body = self.encode(outcome)
+        self.bindings.report_changes()
+        channel.send("done", body)
 
     def encode(self, outcome: tuple[str, Any]) -> bytes:
         """The outcome, with the changes to shared values; or else why they cannot be sent."""
@@ -56,7 +63,7 @@ class Server:
             return self.operations[operation](*operands)
 
     def call(self, function: Any, args: Any, kwargs: Any, swaps: Any) -> Any:
-        with modules.swapped(dict(swaps)):
+        with modules.swapped(dict(swaps)) if swaps else _NO_SWAPS:
             result = function(*args, **dict(kwargs))
         return objects.keep_if_trainable(result, (*args, *dict(kwargs).values()))
 

@@ -6,10 +6,12 @@ generator takes the next bytes, so two in one run still differ, and so do two pr
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import random
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from . import imports
@@ -52,6 +54,14 @@ def state() -> tuple[Any, Any]:
 def restore(saved: tuple[Any, Any]) -> None:
     _stream.setstate(saved[0])
     random.setstate(saved[1])
+
+
+@contextlib.contextmanager
+def undisturbed() -> Iterator[None]:
+    """A library that loads in this block draws nothing, just as if it had been preloaded."""
+    before = state()
+    yield
+    restore(before)
 
 
 def seed_common_generators(value: int) -> None:
