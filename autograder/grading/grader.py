@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from autograder.grading import handed_in
 from autograder.grading.attempt import NOT_REACHED, Attempt, Until
 from autograder.grading.deadline import Deadline
 from autograder.grading.parents import Parents
@@ -19,6 +20,7 @@ from autograder.grading.uploads import Upload, unpack
 from autograder.model.errors import ConfinementError, Fault, MachineError, UserError
 from autograder.model.results import GRADER_FAULT, Grade, GradedTest
 from autograder.model.submission import Submission
+from autograder.model.work import Work
 from autograder.sandbox import probe
 
 ATTEMPTS = 3
@@ -94,6 +96,20 @@ class Grader:
             if self._out_of_time():
                 break
         return Grade.withheld(tests, f"The machine failed: {reason}.")
+
+    def look_at(self, upload: Upload, grade: Grade) -> Work:
+        """What was handed in, for a report on `grade`. Nothing that happens here changes that."""
+        try:
+            submission = self._unpack(upload)
+            job = self._job(submission) | {"tests": None, "seconds": 0, "wall_seconds": None}
+            return handed_in.collect(
+                self.bundle, submission, grade, lambda more: self._parents.run(job | more)
+            )
+        except Fault:  # The grade says why the upload was refused.
+            return Work()
+        except (MachineError, OSError) as error:
+            self._parents.restart()
+            return Work(fault=str(error))
 
     def _attempt(
         self,

@@ -117,9 +117,12 @@ class Row:
 class Exhibit:
     """Something for staff to read beside the checks. Only answers reach `results.json`."""
 
-    kind: str  # "code", "prose", "answer", "output", or "image" for a picture in base64
+    # A notebook's cell is "code", "prose" or "raw". What was run gives "output", "error", and
+    # "image" for a picture in base64. An "answer" is for staff to mark.
+    kind: str
     title: str
     body: str
+    cell: int = 0  # The number of the notebook's cell that it belongs to.
 
 
 @dataclass

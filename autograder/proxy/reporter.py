@@ -35,8 +35,8 @@ class Reporter:
         if not self._hidden_tests_begun:
             self.send("note", text)
 
-    def exhibit(self, kind: str, title: str, body: str) -> None:
-        exhibit = Exhibit(kind, title, body if kind == "image" else trim(body, EXHIBIT_SIZE))
+    def exhibit(self, kind: str, title: str, body: str, cell: int = 0) -> None:
+        exhibit = Exhibit(kind, title, body if kind == "image" else trim(body, EXHIBIT_SIZE), cell)
         if exhibit not in self._exhibits:
             self._exhibits.add(exhibit)
             self.send("exhibit", exhibit)

@@ -20,7 +20,7 @@ from autograder.proxy.budget import Budget
 from autograder.proxy.context import Context
 from autograder.proxy.reporter import EXHIBIT_SIZE, Reporter
 from autograder.proxy.session import Session
-from autograder.runner import listing, plugin
+from autograder.runner import drawing, listing, plugin
 from autograder.runner.guard import Guard
 from autograder.sandbox import linux, preload
 from autograder.sandbox.connection import Sandbox
@@ -64,6 +64,9 @@ def _run(
         supervisor, Layers(**job["layers"]), job["preloads"], job["site"], library_bytes
     )
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
+    if "draw" in job:
+        session = Session(bundle, submission, sandbox, reporter, budget, lambda *_: None)
+        return drawing.draw(session, job["draw"])
     if tests is None and bundle.config.in_worker and not bundle.views:
         # Only the build lists tests, and only with the solution, so there is nothing to guard.
         session = Session(bundle, submission, sandbox, reporter, budget, lambda *_: None)

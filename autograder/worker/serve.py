@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from autograder.worker import adapters, channel, meter, modules, pdf, script, spy
+from autograder.worker import adapters, channel, meter, modules, pdf, pictures, script, spy
 from autograder.worker.server import Server
 
 _NOTEBOOKS = "autograder.worker.notebooks.operations"  # It is preloaded only for notebooks.
@@ -21,6 +21,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "spied": spy.stop,
     "run": script.run,
     "pdf": pdf.read,
+    "draw": pictures.draw,
     "load_tests": lambda *args: sys.modules[_TESTS].load(*args),
     "run_test": lambda *args: sys.modules[_TESTS].run(*args),
 }

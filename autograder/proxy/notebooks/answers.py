@@ -38,20 +38,27 @@ class Answer:
         return self.question[-1].is_code
 
 
-def find(layout: Layout, cells: Sequence[Cell], reader: Workspace) -> list[Answer]:
-    """An answer for each blank in the starter's text, and for each cell that says `# MANUAL:`."""
+def asked(given: Sequence[Given]) -> list[Answer]:
+    """An empty answer for each blank in the starter's text, and each cell that says `# MANUAL:`."""
     answers = []
-    for above, blank in zip([None, *layout.given], layout.given, strict=False):
+    for above, blank in zip([None, *given], given, strict=False):
         if blank.is_code and (manual := _MANUAL.search(blank.source)):
-            own = _cells_under([blank], layout, cells)
-            text = "\n\n".join(cell.source for cell in own)
-            answers.append(Answer([blank], manual[1].strip(), own, text))
+            answers.append(Answer([blank], manual[1].strip(), []))
         elif blank.is_blank and not blank.is_code:
             question = [above, blank] if above and not above.is_blank else [blank]
-            answers.append(
-                Answer(question, _title(question), _cells_under(question, layout, cells))
-            )
-            _read_prose(answers[-1], layout, reader)
+            answers.append(Answer(question, _title(question), []))
+    return answers
+
+
+def find(layout: Layout, cells: Sequence[Cell], reader: Workspace) -> list[Answer]:
+    """What the student wrote for each question that is asked."""
+    answers = asked(layout.given)
+    for answer in answers:
+        answer.cells = _cells_under(answer.question, layout, cells)
+        if answer.is_code:
+            answer.text = "\n\n".join(cell.source for cell in answer.cells)
+        else:
+            _read_prose(answer, layout, reader)
     return answers
 
 

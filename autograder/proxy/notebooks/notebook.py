@@ -218,9 +218,13 @@ class Notebook:
 
     def _report_run(self) -> None:
         reporter = self._session.reporter
-        reporter.exhibit("output", self.file, "".join(cell.printed for cell in self.cells))
-        for number, figure in enumerate([f for f in self._runner.figures() if f.picture], 1):
-            reporter.exhibit("image", f"Figure {number} of {self.file}", figure.picture)
+        for cell in self._to_run:  # Even an empty output says that the cell was run.
+            reporter.exhibit("output", self.file, cell.printed, cell.number)
+        for cell in self.cells:
+            for fault in filter(None, [*(fault for fault, _ in cell.left_out), cell.fault]):
+                reporter.exhibit("error", self.file, str(fault), cell.number)
+        for figure in (each for each in self._runner.figures() if each.picture):
+            reporter.exhibit("image", self.file, figure.picture, figure.cell)
         for note in (*self.causes.notes(), *self._runner.habits):
             reporter.note(note)
 

@@ -11,6 +11,8 @@ from autograder.proxy.notebooks.notebook import Notebook
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Workspace
 
+_EXHIBITS = {"code": "code", "markdown": "prose"}
+
 
 class Shelf:
     def __init__(self, session: Session, find_owner: Callable[[], Workspace]) -> None:
@@ -54,15 +56,14 @@ class Shelf:
 
     def _show(self, notebook: Notebook) -> None:
         reporter, file = self._session.reporter, notebook.file
-        prose = [cell.source for cell in notebook.cells if not cell.is_code]
-        code = [f"# Cell {cell.number}\n{cell.source}" for cell in notebook.cells if cell.is_code]
-        reporter.exhibit("prose", file, "\n\n".join(prose))
-        reporter.exhibit("code", file, "\n\n".join(code))
+        for cell in notebook.cells:
+            reporter.exhibit(_EXHIBITS.get(cell.kind, "raw"), file, cell.source, cell.number)
         several = len(self._session.bundle.config.notebooks) > 1
         for number, answer in enumerate(notebook.answers, 1):
             title = f"{f'{file}, answer' if several else 'Answer'} {number}: {answer.title}"
             drawn = notebook.figures_of(answer.cells) if answer.is_code else []
-            reporter.exhibit("answer", title, answer.text)
+            first = answer.cells[0].number if answer.cells else 0
+            reporter.exhibit("answer", title, answer.text, first)
             for picture in filter(None, [*answer.pictures, *(each.picture for each in drawn)]):
                 reporter.exhibit("image", title, picture)
             if answer.note:
