@@ -40,15 +40,27 @@ def installation_steps() -> "list[list[str]]":
     ]
 
 
-def install() -> None:
-    import shutil
+def run(step: "list[str]") -> "tuple[str, int]":
+    """A step's output and status. Meanwhile a terminal gets a bar that grows each second."""
     import subprocess
 
-    print("Setting up .venv; this happens once.", file=sys.stderr)
+    process = subprocess.Popen(step, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    while True:
+        try:
+            return process.communicate(timeout=1)[0], process.returncode
+        except subprocess.TimeoutExpired:
+            print("#" * sys.stderr.isatty(), end="", file=sys.stderr, flush=True)
+
+
+def install() -> None:
+    import shutil
+
+    print("Setting up .venv; this happens once. ", end="", flush=True, file=sys.stderr)
     for step in installation_steps():
-        done = subprocess.run(step, capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{done.stdout}{done.stderr}gradepack: could not set up .venv; see above")
+        output, status = run(step)
+        if status:
+            sys.exit(f"\n{output}gradepack: could not set up .venv; see above")
+    print(file=sys.stderr)
     shutil.copyfile(PROJECT, STAMP)
 
 

@@ -15,6 +15,7 @@ from autograder.model.cache import files_in, fingerprint
 from autograder.model.errors import UserError
 
 LOCK = "requirements.lock"
+EXAMPLES = "examples"
 SCRIPTS = ("setup.sh", "run_autograder")
 Files = dict[str, bytes]  # Each file's contents, by its path inside a folder.
 
@@ -67,13 +68,17 @@ class Source:
         return {old: new for old, new in pairs.items() if new.is_file()}
 
     def inputs_key(self) -> str:
-        """Changes with anything that could change the build, except the lock file."""
+        """Changes with anything that could change what a build ships, except the lock file."""
         files = [*files_in(self.assignment), *files_in(self.solution)]
-        files = [path for path in files if path != self.lock_file]
+        left_out = {self.lock_file, *files_in(self.solution / EXAMPLES)}
+        files = [path for path in files if path not in left_out]
         layout = [str(path.relative_to(self.course)) for path in files]
         files = [self.replacements.get(path, path) for path in files]
         files += [*map(script, SCRIPTS), *files_in(PACKAGE)]
         return ascii((fingerprint(files), layout, _tool_versions(), store.python_names()))
+
+    def examples_key(self) -> str:
+        return fingerprint(files_in(self.solution / EXAMPLES))
 
     def key(self, inputs_key: str) -> str:
         """The whole key. It is taken in two steps because a build can write the lock file."""

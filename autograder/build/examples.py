@@ -7,7 +7,7 @@ import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from autograder.build.starter import EXAMPLES
+from autograder.build.course import EXAMPLES
 from autograder.model import config
 from autograder.model.bundle import Bundle
 from autograder.model.cell_checks import MARK

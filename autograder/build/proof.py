@@ -9,15 +9,18 @@ from pathlib import Path
 
 from autograder.build import differences, examples, in_worker, slips
 from autograder.build.course import Source
+from autograder.build.proved import Proved
 from autograder.grading import pool
 from autograder.grading.grader import Grader
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config, in_worker_advice
 from autograder.model.errors import UserError
+from autograder.model.progress import Show
 from autograder.model.results import Grade, Row
 
 # A correct submission may be this many times slower than the solution, or run on a slower machine.
 HEADROOM = 3
+_STEADY = "The solution gets the same verdicts in every run."
 _ADVICE = (
     "Student code runs in a worker. Tests reach it by importing it, and through "
     "autograder.checks: run for a program, spy for its calls, operate for an object's operators, "
@@ -37,20 +40,27 @@ class TooSlow(UserError):
         self.row = row
 
 
-def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> str:
+def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path, show: Show) -> str:
     """Raises UserError on any surprise. Otherwise says what was proved."""
     slips.check(source, bundle, python)
-    known = examples.load(source.solution)
+    known, proved = examples.load(source.solution), Proved(bundle, python)
+    new = {name: example for name, example in known.items() if example not in proved}
+    runs = 1 if _STEADY in proved else slips.runs_of_solution(bundle)
     with tempfile.TemporaryDirectory() as scratch:
-        made = examples.submissions(known, bundle, starter_zip, Path(scratch))
+        made = examples.submissions(new, bundle, starter_zip, Path(scratch))
         solution, untouched, _, *of_examples = made
-        grades = _grade_all(source, bundle, python, [solution, untouched, *of_examples])
+        graded = [*[solution] * runs, untouched, *of_examples]
+        grades = _grade_all(source, bundle, python, [each.folder for each in graded], show)
+        proved.add(_STEADY)
+        show(f"Comparing {source.name} with pytest", 0, 0)
         _compare(source, bundle, python, made, grades)
     starter = grades[starter_zip]
     problems = [_starter_problem(source, starter, bool(bundle.config.imported))]
     for each in of_examples:
-        if surprises := known[each.name].surprises(grades[each.folder]):
+        if surprises := new[each.name].surprises(grades[each.folder]):
             problems.append("\n  ".join([f"{each.name} was not graded as it says:", *surprises]))
+        else:
+            proved.add(new[each.name])
     if any(problems):
         raise UserError("\n".join(filter(None, problems)))
     for_code = "" if any(map(earns, starter.scored)) else ", none of it for code"
@@ -63,12 +73,15 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path) -> s
 
 
 def _grade_all(
-    source: Source, bundle: Bundle, python: Path, made: Sequence[examples.Submission]
+    source: Source, bundle: Bundle, python: Path, uploads: Sequence[Path], show: Show
 ) -> dict[Path, Grade]:
-    runs = slips.runs_of_solution(bundle)
-    uploads, grades = [bundle.solution] * (runs - 1) + [each.folder for each in made], {}
+    runs, grades = uploads.count(bundle.solution), {}
     of_solution: list[Grade] = []
-    for upload, grade in pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True):
+    stage = f"Grading the solution, starter and examples of {source.name}"
+    show(stage, 0, len(uploads))
+    graded = pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True)
+    for done, (upload, grade) in enumerate(graded, 1):
+        show(stage, done, len(uploads))
         if isinstance(grade, Exception):
             raise UserError(f"{source.name}: grading failed: {grade}")
         of_solution += [grade] if upload == bundle.solution else []

@@ -5,14 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from autograder.build import remote, syntax
-from autograder.build.course import Files
+from autograder.build.course import EXAMPLES, Files
 from autograder.build.notebooks.master import Master
 from autograder.model import markers
 from autograder.model.cache import files_in
 from autograder.model.errors import UserError
 from autograder.model.text import decode
 
-EXAMPLES = "examples"
 # These are always read as text, and so written with plain line ends. Other files are, if marked.
 _TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")
 _HOLD_PYTHON = (".py", ".pyi", ".pyw", ".pyx", ".md")

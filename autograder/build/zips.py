@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +13,20 @@ from autograder.build.staging import staged
 from autograder.model.bundle import MADE_ON_FIRST_USE, Bundle, open_zip
 from autograder.model.cache import files_in, fingerprint
 from autograder.model.errors import UserError
+from autograder.model.progress import Say, Show, unseen
 from autograder.model.results import write_json
 
 STAMP = ".built.json"
 Stamp = dict[str, Any]  # This records what a build wrote, from which sources, and its summary.
 
 
-def build(source: Source, out: Path, say: Callable[[str], None]) -> str:
+def build(source: Source, out: Path, say: Say, show: Show) -> str:
     """Build into `out/<name>/` unless that is up to date, and say what to enter in Gradescope."""
-    folder, inputs = out / source.name, source.inputs_key()
+    folder, inputs = out / source.name, source.inputs_key() + source.examples_key()
     if stamp := _current_stamp(folder, source.key(inputs)):
         return _report(source, folder, stamp, "is up to date")
     try:
-        bundle, names, proof = make_and_prove(source, folder, say)
+        bundle, names, proof = make_and_prove(source, folder, say, show)
     except UserError as error:
         from autograder.build.comparison import with_every_test  # This is slow to import.
 
@@ -52,7 +52,7 @@ def _current_stamp(folder: Path, key: str) -> Stamp | None:
 
 
 def make_and_prove(
-    source: Source, folder: Path, say: Callable[[str], None]
+    source: Source, folder: Path, say: Say, show: Show = unseen
 ) -> tuple[Bundle, list[str], str]:
     """The new autograder, the names of the files now in `folder`, and what was proved."""
     # A build that is up to date does not wait for these imports.
@@ -71,7 +71,7 @@ def make_and_prove(
         _zip(contents / "starter", starter)
         _zip(contents / "autograder", autograder, leave_out=MADE_ON_FIRST_USE)
         bundle = open_zip(autograder)
-        proof = verify(source, bundle, provide(bundle, say), starter)
+        proof = verify(source, bundle, provide(bundle, say), starter, show)
         names = [path.relative_to(new).as_posix() for path in files_in(new)]
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -40,6 +40,7 @@ class Batch:
     ) -> None:
         self.bundle, self.export, self.out = bundle, open_export(export), folder.path
         self.keys: list[str] = []
+        self.size = len({entry.submission for entry in roster.entries})
         self.kept = self.failed = 0
         self._roster, self._folder, config = roster, folder, bundle.config
         folder.check(bundle.name, config.title, self.export.origin, roster, self.export.entries)
@@ -72,7 +73,6 @@ class Batch:
             summaries.work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out
         )
         records = map(self._with_extension, self.export)
-        count = len({entry.submission for entry in self._roster.entries})
         for record, outcome in pool.each(
             work, records, self.bundle, python, jobs or pool.cores(), secrets, trusted
         ):
@@ -87,7 +87,7 @@ class Batch:
                 f"no grade: {summary['fault']}" if summary["fault"] else f"{summary['score']:g}"
             )
             yield (
-                f"[{len(self.keys)}/{count}] {folder_name(record.key)}: {result}"
+                f"[{len(self.keys)}/{self.size}] {folder_name(record.key)}: {result}"
                 + " (unchanged)" * kept
             )
 

@@ -1,10 +1,8 @@
-"""An audit's progress and findings, for the terminal."""
+"""An audit's findings, for the terminal."""
 
 from __future__ import annotations
 
 import os
-import sys
-import time
 
 from autograder.build import in_worker
 from autograder.build.audit.auditor import Findings, Written
@@ -12,25 +10,7 @@ from autograder.build.audit.changes import Change
 from autograder.build.course import Source
 from autograder.model.text import printable
 
-LOG_SECONDS = 10
 MAX_DIFF_LINES = 12
-
-
-class ProgressLine:
-    """One line that is rewritten on a terminal. A log gets a new line now and then."""
-
-    def __init__(self) -> None:
-        self._stage, self._shown_at = "", 0.0
-
-    def show(self, stage: str, done: int, total: int) -> None:
-        line, now = f"{stage}: {done} of {total}", time.monotonic()
-        if not total:
-            return
-        if sys.stderr.isatty():
-            print(f"\r{line}", end="\n" if done == total else "", file=sys.stderr, flush=True)
-        elif stage != self._stage or done == total or now - self._shown_at >= LOG_SECONDS:
-            print(line, file=sys.stderr, flush=True)
-            self._stage, self._shown_at = stage, now
 
 
 def report(source: Source, findings: Findings, program: str) -> str:

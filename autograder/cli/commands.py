@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autograder.cli.progress import Progress
 from autograder.model.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,10 +17,6 @@ if TYPE_CHECKING:
     from autograder.build.course import Source
     from autograder.model.bundle import Bundle
     from autograder.model.results import Grade, GradedTest
-
-
-def say(progress: str) -> None:
-    print(progress, file=sys.stderr, flush=True)
 
 
 def build(options: Namespace) -> None:
@@ -34,7 +31,9 @@ def build(options: Namespace) -> None:
     _check_data(options, sources)
     out = (options.out or options.course / "dist").absolute()
     for number, source in enumerate(sources):
-        print("\n" * bool(number) + zips.build(source, out, say), flush=True)
+        with Progress(f"Preparing {source.name}") as progress:
+            report = zips.build(source, out, progress.say, progress.show)
+        print("\n" * bool(number) + report, flush=True)
 
 
 def grade(options: Namespace) -> None:
@@ -42,13 +41,18 @@ def grade(options: Namespace) -> None:
 
     options.submission.stat()
     bundle, python = _target(options)
-    with Parents(bundle, python) as parents:
+    with Parents(bundle, python) as parents, Progress("Grading") as progress:
         from autograder.cli.terminal import grade_table
+        from autograder.grading.attempt import reached
         from autograder.grading.grader import Grader
 
         tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
         grader = Grader(parents, _secrets(options, bundle, options.submission), options.no_sandbox)
-        result = grader.grade(options.submission.absolute(), tests)
+        result = grader.grade(
+            options.submission.absolute(),
+            tests,
+            on_progress=lambda so_far: progress.show("Checks", reached(so_far), len(tests)),
+        )
     _write_reports(options, bundle, result)
     if result.fault:
         detail = "".join({f"\n{row.trace}" for row in result.rows if row.trace})
@@ -67,9 +71,13 @@ def grade_all(options: Namespace) -> None:
     with begin(bundle, options.export.resolve(), options.out.resolve(), options.worksheet) as batch:
         if options.regrade is not None:
             batch.forget(options.regrade)
-        for line in batch.grade(python, options.jobs, secrets, options.no_sandbox):
-            print(line, flush=True)
-        print(batch.report(), flush=True)
+        with Progress("Grading") as progress:
+            for line in batch.grade(python, options.jobs, secrets, options.no_sandbox):
+                progress.say(line, sys.stdout)
+                progress.show("Grading", len(batch.keys), batch.size)
+            progress.show("Writing the pages and sheets")
+            report = batch.report()
+        print(report, flush=True)
     if batch.failed:
         raise UserError(f"{batch.failed} without a grade; fix the cause, and run the same again")
 
@@ -86,11 +94,13 @@ def adopt(options: Namespace) -> None:
     from autograder.build.importers import suites
     from autograder.build.importers.masters import adopting
 
-    if adopting.is_for_notebooks(options.source, options.solution):
-        print(adopting.adopt(options.course, options.name, options.source, say))
-    else:
-        print(suites.adopt(options.course, options.name, options.source, options.solution, say))
-    print(f"\nTo build it: {Path(sys.argv[0]).name} build {options.name}")
+    course, name, source = options.course, options.name, options.source
+    with Progress(f"Importing {name}") as progress:
+        if adopting.is_for_notebooks(source, options.solution):
+            report = adopting.adopt(course, name, source, progress.say)
+        else:
+            report = suites.adopt(course, name, source, options.solution, progress.say)
+    print(f"{report}\n\nTo build it: {Path(sys.argv[0]).name} build {options.name}")
 
 
 def audit(options: Namespace) -> int:
@@ -104,15 +114,17 @@ def audit(options: Namespace) -> int:
 
     source = course.Source(options.course, options.name, options.data)
     _check_data(options, [source])
-    auditor = Auditor(source, options.jobs, say, audits.ProgressLine().show)
-    if options.harmless:
-        path = auditor.record_as_harmless(options.harmless, options.reason)
-        print(f"Recorded in {os.path.relpath(path)}.")
-        return 0
-    if options.example:
-        print(audits.examples_written(auditor.write_examples(options.example)))
-        return 0
-    findings = auditor.run()
+    with Progress(f"Preparing {source.name}") as progress:
+        auditor = Auditor(source, options.jobs, progress.say, progress.show_and_log)
+        if options.harmless:
+            path = auditor.record_as_harmless(options.harmless, options.reason)
+            progress.say(f"Recorded in {os.path.relpath(path)}.", sys.stdout)
+            return 0
+        if options.example:
+            written = auditor.write_examples(options.example)
+            progress.say(audits.examples_written(written), sys.stdout)
+            return 0
+        findings = auditor.run()
     print(audits.report(source, findings, Path(sys.argv[0]).name))
     return 1 if findings.survivors else 0
 
@@ -163,13 +175,15 @@ def _target(options: Namespace) -> tuple[Bundle, Path]:
     from autograder.grading import environment
     from autograder.model.bundle import open_zip
 
-    if path := _target_zip(options):
-        bundle = open_zip(path)
-    else:
-        from autograder.build import course, staging
+    with Progress(f"Preparing {options.target}") as progress:
+        if path := _target_zip(options):
+            bundle = open_zip(path)
+        else:
+            from autograder.build import course, staging
 
-        bundle = staging.staged_bundle(course.Source(options.course, options.target), say)
-    return bundle, environment.provide(bundle, say)
+            source = course.Source(options.course, options.target)
+            bundle = staging.staged_bundle(source, progress.say)
+        return bundle, environment.provide(bundle, progress.say)
 
 
 def _target_zip(options: Namespace) -> Path | None:

@@ -16,6 +16,11 @@ _STOPPED = "The check could not use your result: it stopped the process that run
 Until = Callable[[Row], bool]
 
 
+def reached(grade: Grade) -> int:
+    """How many rows of an unfinished grade have been filled in."""
+    return sum(row.message != NOT_REACHED for row in grade.rows)
+
+
 class Attempt:
     def __init__(
         self,

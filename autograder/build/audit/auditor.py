@@ -20,12 +20,11 @@ from autograder.build.course import Source
 from autograder.grading import environment, pool
 from autograder.model.config import suggest
 from autograder.model.errors import UserError
+from autograder.model.progress import Say, Show
 from autograder.model.results import GradedTest, Row
 
 COMPARED_AT_ONCE = 40  # Each batch starts pytest's processes anew, and is what can be resumed.
 Item = TypeVar("Item")
-# This is told a stage's name, how many of its steps are done, and how many there are.
-Progress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
@@ -47,9 +46,7 @@ class Written:
 
 
 class Auditor:
-    def __init__(
-        self, source: Source, jobs: int | None, say: Callable[[str], None], progress: Progress
-    ) -> None:
+    def __init__(self, source: Source, jobs: int | None, say: Say, progress: Show) -> None:
         self._source, self._jobs, self._progress = source, jobs or pool.cores(), progress
         self._harmless = records.load_harmless(source.solution)
         self._bundle = staging.staged_bundle(source, say)

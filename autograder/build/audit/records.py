@@ -13,7 +13,8 @@ import tomli_w
 from autograder.build import examples
 from autograder.build.audit.changes import Change
 from autograder.build.audit.search import sources_in
-from autograder.build.starter import EXAMPLES, text_of
+from autograder.build.course import EXAMPLES
+from autograder.build.starter import text_of
 from autograder.model import config
 from autograder.model.errors import UserError
 from autograder.model.results import write_text

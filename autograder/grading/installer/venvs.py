@@ -16,10 +16,10 @@ from pathlib import Path
 from autograder.grading.installer import pythons, store, uv
 from autograder.grading.installer.pythons import Python
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.versions import Wanted
 
 UNUSED_DAYS = 30
-Say = Callable[[str], None]
 
 
 class BuildFailure(UserError):
