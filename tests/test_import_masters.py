@@ -75,7 +75,7 @@ def test_an_otter_master_grades_a_notebook_that_was_made_for_otter(course, tmp_p
     work = notebook(
         code('import otter\ngrader = otter.Notebook("hw.ipynb")'),
         code("import random"),
-        code("queue = [10, 15, 20, 30]"),
+        code("import numpy\nqueue = list(numpy.array([10, 15, 20, 30]))"),
         demonstration,
         code('grader.check("q1")'),
         code("def half(n):\n    return n // 2"),

@@ -19,7 +19,7 @@ from typing import Any
 
 from autograder.checks import calls
 from autograder.checks.compare import TOLERANCE
-from autograder.model.cell_checks import CellCheck
+from autograder.model.cell_checks import CellCheck, plain_text
 from autograder.model.config import Seed
 from autograder.model.errors import Fault
 from autograder.model.results import GradedTest
@@ -76,7 +76,7 @@ def _points(value: Any) -> float | None:
 
 
 def _compare_text(context: Context, shown: str) -> None:
-    shown = "\n".join(line.rstrip() for line in shown.strip().splitlines())
+    shown = plain_text(shown)
     expected = recorded.recall(context.session, recorded.LAST_VALUE, lambda: shown)
     if shown != expected:
         raise calls.Mismatch(f"This check should show:\n{expected}\nbut it showed:\n{shown[:2000]}")

@@ -25,7 +25,7 @@ class self_check:
 
         sys.stdout, names = self.stdout, self.frame.f_globals
         problem = self.explain(error, trace) if error else ""
-        shown = "\n".join(line.rstrip() for line in self.printed.getvalue().strip().splitlines())
+        shown = self.plain_text(self.printed.getvalue())
         if not error and self.shows not in (None, shown):
             problem = f"It should show:\n{self.shows}\nbut it showed:\n{shown}"
         for name in set(names) - set(self.before):
@@ -57,6 +57,15 @@ class self_check:
         values = [f"{name} is {self.brief(names[name])}" for name in data[:4]]
         is_explained = isinstance(error, AssertionError) and said
         return "\n".join([said if is_explained else f"{said}\nat: {first.line}", *values]).strip()
+
+    @staticmethod
+    def plain_text(shown: str) -> str:
+        """NumPy 2 shows np.True_ or np.float64(0.5) for what is otherwise True or 0.5."""
+        import re
+
+        scalar = r"""\bnp\.(?:(True|False)_|(?:u?int\d+|float\d+|str_)\(('.*?'|".*?"|.*?)\))"""
+        lines = re.sub(scalar, r"\1\2", shown).strip().splitlines()
+        return "\n".join(line.rstrip() for line in lines)
 
     @staticmethod
     def show(value: object) -> None:

@@ -10,12 +10,11 @@ from autograder import wire
 from autograder.build.importers.masters.parts import Test
 from autograder.build.importers.masters.writing import Check
 from autograder.model.bundle import Bundle
+from autograder.model.cell_checks import plain_text
 from autograder.model.errors import UserError
 from autograder.proxy.notebooks.recorded import LAST_VALUE
 
 _NOTE = "These tests expect what the solution shows now, which is not their saved output:"
-# NumPy 2 shows a scalar as np.True_ or np.float64(0.5), where NumPy 1 showed True or 0.5.
-_NUMPY_SCALAR = re.compile(r"np\.(True|False)_|np\.\w+\(([^()]*)\)")
 
 
 def shown_by(bundle: Bundle, check: str) -> str:
@@ -46,5 +45,4 @@ def accept(differences: Sequence[tuple[Test, str]]) -> str:
 
 def _gist(text: str) -> str:
     """IPython breaks long values into lines, and shows nothing for None."""
-    plain = _NUMPY_SCALAR.sub(lambda scalar: scalar[1] or scalar[2], text)
-    return "".join(re.sub(r"(?m)^None$", "", plain).split())
+    return "".join(re.sub(r"(?m)^None$", "", plain_text(text)).split())
