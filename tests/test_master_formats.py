@@ -3,6 +3,8 @@
 import contextlib
 import io
 import math
+import sys
+from pathlib import Path
 from textwrap import dedent
 
 import pytest
@@ -12,7 +14,8 @@ from hypothesis import strategies as st
 from autograder.build.importers.masters import adopting, needs, outputs, parts, programs, writing
 from autograder.build.importers.masters.otter import answers, cases
 from autograder.build.notebooks.master import Master
-from autograder.model import markers
+from autograder.build.notebooks.self_check import self_check
+from autograder.model import cell_checks, markers
 from autograder.model.errors import UserError
 
 from masters import answer, block, code, graded, notebook, prose, question, raw, role
@@ -256,6 +259,20 @@ def test_only_known_packages_are_taken_from_a_conda_environment(tmp_path):
     assert found == ["scipy==1.11.*", "sympy>=1", "rare"]
 
 
+@pytest.mark.parametrize(
+    ("text", "packages"),
+    [
+        ("%matplotlib inline\nt = t.sum()", ["matplotlib"]),
+        ("t.plot.kde()\nplt.style.use('bmh')", ["matplotlib", "scipy"]),
+        ("t = pd.read_excel(name)", ["openpyxl"]),
+        ("plot = t.corr()", []),
+    ],
+)
+def test_a_library_that_pandas_imports_for_the_master_is_required(tmp_path, text, packages):
+    master = read(tmp_path, answer(text), graded("t", "t"))
+    assert needs.requirements(master, Path(sys.executable)) == packages
+
+
 def composed(*steps, replay=0):
     """The program of each step, which is a kind and then the texts of its cases."""
     described = [
@@ -330,6 +347,14 @@ def test_a_doctest_that_now_shows_false_is_a_failure_and_other_text_a_note(tmp_p
         outputs.accept([(test, "np.False_")])
 
 
+@pytest.mark.parametrize("plain_text", [cell_checks.plain_text, self_check.plain_text])
+def test_a_numpy_scalar_shows_as_the_python_value_does(plain_text):
+    shown = "(np.True_, np.False_, np.uint8(3)) \n[np.float64(-1e-05), np.str_('a) b')]\n"
+    assert plain_text(shown) == "(True, False, 3)\n[-1e-05, 'a) b']"
+    for other in ("<class 'numpy.float64'>", "np.mean(x)", "jnp.int32(1)", "array([1, 2])"):
+        assert plain_text(other) == other
+
+
 def test_a_test_that_complains_on_standard_error_fails():
     (program,) = composed(("cell", "import sys\nif x:\n    print('No.', file=sys.stderr)"))
     assert [outcome(program["graded"], {"x": x}) for x in (0, 1)] == ["", None]
@@ -346,9 +371,10 @@ def test_what_the_original_tool_would_leak_is_kept_back(tmp_path):
     mistyped = [
         "shown\n# begin hidden test\nsecret\n# end hidden test",
         "secret\n# END HIDDEN TESTS",
+        "shown\n### BEGIN HIDDEN TEST\nsecret\n### END HIDDENT TEST",
     ]
     master = read(tmp_path, *(graded(text, "t") for text in mistyped))
-    assert [test.cases[0]["shown"] for test in master.tests] == ["shown", ""]
+    assert [test.cases[0]["shown"] for test in master.tests] == ["shown", "", "shown"]
 
 
 def test_comments_that_only_look_like_markers_do_not_stop_the_build(tmp_path):

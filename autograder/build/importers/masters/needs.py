@@ -21,6 +21,16 @@ _NOT_FOR_GRADING = re.compile(
     re.IGNORECASE,
 )
 _CONDA_ITEM = re.compile(r"(?:[\w-]+::)?([\w.-]+) *(?:=(\d[\w.]*?)[.*]*(?:=\S+)?|([<>=!~].*))?")
+# Code like this makes IPython or pandas import a library that the master itself never names.
+_IMPLIED = {
+    "matplotlib": r"(?m)^\s*%(matplotlib|pylab)\b|\.(plot|hist|boxplot)[.(]|\bscatter_matrix\(",
+    "scipy": r"""\.(kde|density)\(|(kind|method) *= *["'](kde|density|spearman|kendall)["']""",
+    "openpyxl": r"\b(read_excel|to_excel|ExcelFile|ExcelWriter)\(",
+    "pyarrow": r"\b(read|to)_(parquet|feather)\(",
+    "lxml": r"\bread_(html|xml)\(",
+    "jinja2": r"\.style\.(?!use|context|available)|\.to_latex\(",
+    "tabulate": r"\.to_markdown\(",
+}
 
 
 def declared_in(folder: Path) -> list[str]:
@@ -55,7 +65,9 @@ def requirements(master: Master, interpreter: Path) -> list[str]:
     installs = [line for cell in _code(master) for line in re.findall(r"(?m)^\s*[%!].*", cell)]
     lines = [*packages.installed_by("\n".join(installs)), *master.requirements]
     declared = [each for each in packages.from_lines(lines) if not _NOT_FOR_GRADING.match(each)]
-    return declared + packages.behind(_imported(master, interpreter), declared)
+    code = "\n".join(_code(master))
+    implied = {module for module, use in _IMPLIED.items() if re.search(use, code)}
+    return declared + packages.behind(_imported(master, interpreter) | implied, declared)
 
 
 def missing(master: Master, interpreter: Path) -> str:

@@ -88,7 +88,8 @@ def regions(cell: Cell, settings: Settings) -> list[Region]:
         elif ended in opened:
             opened.remove(ended)
             found += [] if opened else [Region("", "", [])]
-    if opened:
+    # nbgrader sees no region in a mistyped delimiter, so such a one may run to the cell's end.
+    if opened and delimiters[opened[0]][0] in cell.text:
         raise UserError("{}: {} has no {}".format(cell.where, *delimiters[opened[0]]))
     return found
 
