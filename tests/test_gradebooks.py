@@ -187,9 +187,10 @@ def fill_in(tmp_path, grades, text=WORKSHEET):
         WORKSHEET,
         WORKSHEET.replace(HEADER, f"Homework 3\n\n{HEADER.upper()}").replace("75.00", '"75,00"'),
         WORKSHEET.replace("\n", ",\r\n"),
+        WORKSHEET.replace("75.00", "7.5E+01") + "Total,,,,60,225,,\n",
         WORKSHEET + f"Participant 10,{'long ' * 40_000},,,,75.00,-,\n",
     ],
-    ids=["as downloaded", "retitled", "an empty column", "a long cell"],
+    ids=["as downloaded", "retitled", "an empty column", "a total", "a long cell"],
 )
 def test_the_worksheet_is_filled_in(tmp_path, text):
     second = Final("Student O2", "", "", "", "8", 80, "")

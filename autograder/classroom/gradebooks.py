@@ -104,13 +104,12 @@ class Worksheet:
                 f"{path} has no column {absent[0]!r}. Give the file from Moodle's \"Download "
                 'grading worksheet", with Moodle set to English'
             )
-        self._rows = [dict(zip(names, row, strict=False)) for row in rows if any(row)]
+        records = [dict(zip(names, row, strict=False)) for row in rows]
+        self._rows = [row for row in records if re.search(r"\d$", row.get("Identifier", ""))]
         self._out_of = out_of
         for row in self._rows:
             most = row.get("Maximum grade") or _points(out_of)
-            if not re.fullmatch(r"\d+([.,]\d+)?", most) or (
-                abs(float(most.replace(",", ".")) - out_of) > 0.005
-            ):
+            if not _is_about(most, out_of):
                 raise UserError(
                     f"{path}: Moodle's maximum grade is {most}, and this assignment is out of "
                     f"{out_of:g}. Change it in Moodle, and give a new worksheet with --worksheet"
@@ -160,6 +159,13 @@ class Worksheet:
 
 def _count_needed(row: list[str]) -> int:
     return len({_HEADINGS.get(plain(cell)) for cell in row} & set(_NEEDED))
+
+
+def _is_about(cell: str, points: float) -> bool:
+    try:
+        return abs(float(cell.replace(",", ".")) - points) <= 0.005
+    except ValueError:
+        return False
 
 
 def _letters(name: str) -> str:
