@@ -19,7 +19,7 @@ from autograder.model.bundle import Bundle
 PROJECT = Path(__file__).parents[1]
 REAL_DATA = PROJECT.parent / "shared/data/hw03"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="../shared/data/hw03 is absent")
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="confinement needs Linux")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 LOOSE = [] if sys.platform == "linux" else ["--no-sandbox"]
 
 

@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from support import grade
+from support import LOOSE, grade
 
 DRAWS = """
 import multiprocessing, os, random, secrets, subprocess, sys, uuid
@@ -66,7 +66,7 @@ def test_a_submission_gets_the_same_draws_alone_and_after_others(course, tmp_pat
     for name in "abc":
         (tmp_path / "class" / name).mkdir(parents=True)
         (tmp_path / "class" / name / "student.py").write_text(DRAWS)
-    course.run("grade-all", "a", tmp_path / "class", "--out", "out", "--jobs", "1")
+    course.run("grade-all", "a", tmp_path / "class", "--out", "out", "--jobs", "1", *LOOSE)
     alone = grade("a", tmp_path / "class/c", cwd=course.root)["tests"][0]["output"]
     last = (course.root / "out/submissions/c/results.json").read_text()
     assert alone.replace("\\", "\\\\") in last

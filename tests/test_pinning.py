@@ -19,7 +19,7 @@ from autograder.model.errors import UserError
 from autograder.model.versions import Wanted
 
 from package_support import OURS, SOLUTION, TEST, members, sdist, wheel
-from support import Course, edit, make_zip, unzip, write
+from support import Course, edit, linux_only, make_zip, unzip, write
 
 
 @given(
@@ -166,6 +166,7 @@ def small_autograder(tmp_path_factory):
     return Course(tmp_path_factory.mktemp("setup") / "course").add(SOLUTION, TEST).build()
 
 
+@linux_only
 @pytest.mark.parametrize(
     ("statuses", "steps", "succeeds"),
     [
@@ -199,6 +200,7 @@ def test_setup_stops_at_the_first_error(small_autograder, tmp_path, statuses, st
     assert ((tmp_path / "log").read_text().split(), status == 0) == (steps.split(), succeeds)
 
 
+@linux_only
 def test_setup_makes_the_environment_that_local_grading_uses(small_autograder, tmp_path):
     source = unzip(small_autograder, tmp_path / "source")
     command = [sys.executable, "-m", "autograder.grading.installer", tmp_path]
