@@ -48,6 +48,15 @@ def test_a_copy_without_the_ledger_still_knows_a_current_file(tmp_path):
     ] * 2
 
 
+def test_only_an_edited_page_is_moved_aside(tmp_path):
+    write(tmp_path, {"index.html": b"mine"})
+    for page in (b"1", b"2"):
+        with claim(tmp_path).replacing("index.html"):
+            write(tmp_path, {"index.html": page})
+    found = {path.name: path.read_bytes() for path in tmp_path.glob("*.html")}
+    assert found == {"index.html": b"2", "index-before.html": b"mine"}
+
+
 def test_one_run_at_a_time(tmp_path):
     with folders.opened(tmp_path), pytest.raises(UserError, match="another grade-all"):
         claim(tmp_path)

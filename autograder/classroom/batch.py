@@ -105,7 +105,8 @@ class Batch:
         plain, workbook = sheets.grades(self.bundle, self.summaries(), twins)
         table = self._folder.write("grades.csv", plain)
         self._folder.write("grades.xlsx", workbook)
-        pages.write_class(self.bundle, self.out, list(self.summaries()), twins)
+        with self._folder.replacing("index.html"):
+            pages.write_class(self.bundle, self.out, list(self.summaries()), twins)
         notices = [*self._sheets.notices, *self._offer_sheet(), *self._write_gradebooks()]
         if self._idle_extensions:
             notices.append(

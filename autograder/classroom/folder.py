@@ -145,6 +145,17 @@ class Folder:
         """Write a sheet for TAs to fill in, numbered if the ones before it have been edited."""
         return self._write_first(_numbered(self.path / name), data).name
 
+    @contextlib.contextmanager
+    def replacing(self, name: str) -> Iterator[None]:
+        """For a page that must keep its name, since others link to it. An edited one is moved."""
+        path = self.path / name
+        if self.is_edited(path):
+            kept = path.rename(unused(path.with_stem(f"{path.stem}-before")))
+            self.notices.append(f"{name} may have been edited, so it is kept as {kept.name}.")
+        yield
+        self._written[name] = [digest_of(path)]
+        write_json(self.path / LEDGER, self._ledger)
+
     def set_aside(self, keys: Collection[str]) -> None:
         """Move away the results of submissions that the export no longer has."""
         current = set(map(folder_name, keys))
