@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from uv import find_uv_bin
 
+from browser import browser  # noqa: F401  This is a fixture.
 from modes import mode, top  # noqa: F401  These are fixtures.
 from package_support import offline, publish, wheels  # noqa: F401  These are fixtures.
 from support import PROJECT, Course, gradepack

@@ -201,7 +201,7 @@ def test_figures_are_there_for_a_test_that_asks_for_nothing_else(course):
 def test_staff_see_each_answer_beside_its_question(work):
     work.grade("--html", work.folder / "page.html")
     page = (work.folder / "page.html").read_text()
-    assert re.search(r"Question 3\.4[^<]*</summary>\s*<pre>It raises each eigenvalue", page)
+    assert re.search(r"(?s)Question 3\.4\.</strong>.{0,900}It raises each eigenvalue", page)
     assert "data:image/png" in page
 
 

@@ -1,15 +1,27 @@
-"""The pages, and the headlines that they share with the terminal."""
+"""Headlines, comparisons and typesetting: the parts of the pages that need no browser."""
 
 import html
-import os
+import json
 import re
-import shutil
-import subprocess
+from datetime import datetime, timedelta, timezone
+from types import SimpleNamespace
 
 import pytest
-from test_classroom import FILES, MARKUP, RIGHT, TESTS, grade_all
+from test_classroom import FILES, RIGHT, TESTS
+
+from autograder.classroom import changes
+from autograder.classroom.export import Record
+from autograder.classroom.pages import answers, code, mathml, prose, report, sources
+from autograder.classroom.pages.files import Files
+from autograder.cli.terminal import grade_table
+from autograder.model import policy
+from autograder.model.config import Cap, Config, Imported, Late
+from autograder.model.results import Grade, GradedTest, Row, to_gradescope
+from autograder.model.work import File, Work
 
 from support import LOOSE, write
+
+NOW = datetime(2027, 3, 3, tzinfo=timezone.utc)
 
 
 @pytest.fixture
@@ -18,17 +30,50 @@ def export(course, tmp_path):
     return write(tmp_path / "assignment_9_export", FILES)
 
 
+def words(page):
+    body = page.partition("<body")[2].partition(">")[2]
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", body)).split())
+
+
+def row(name, passed, visibility="visible", **more):
+    return Row(GradedTest(name, name, 2, visibility=visibility), 2 * passed, passed, **more)
+
+
+def staff_page(grade, results=None):
+    results = results or to_gradescope(grade)
+    return words(report.for_staff("A", grade, results, Files(Work(), grade, plain=False)))
+
+
+def student_page(grade):
+    return report.for_student("A", grade, to_gradescope(grade))
+
+
 def test_the_student_view_holds_nothing_hidden(course, export, tmp_path):
     pages = {}
     for view in ("--student-view", "--only=*"):
         output = course.run(
             "grade", "a", export / "submission_2", "--html", tmp_path / "p.html", view, *LOOSE
         )
-        pages[view] = output + (tmp_path / "p.html").read_text()
+        page = (tmp_path / "p.html").read_text()
+        pages[view] = output + page + words(page)
     for text in ("Large numbers", "4321", "0 / 5", "return x * x"):
         assert text in pages["--only=*"]
         assert text not in pages["--student-view"]
     assert "That squares it." in pages["--student-view"]
+
+
+@pytest.mark.parametrize("visible_passes", [True, False])
+def test_the_student_view_is_the_same_whatever_hidden_checks_do(visible_passes):
+    board = GradedTest("b", "b", leaderboard="error", visibility="hidden")
+    outcomes = [
+        [row("secret", True, "after_published"), Row(board, value=1.5)],
+        [row("secret", False, "after_published", message="4321", cause="c"), Row(board)],
+        [row("secret", False, "hidden", grader_fault=True, trace="4321"), Row(board, value=2)],
+    ]
+    grades = [Grade([row("open", visible_passes, cause="c"), *rows]) for rows in outcomes]
+    assert len({student_page(grade) for grade in grades}) == 1
+    assert len({grade_table("A", grade, True) for grade in grades}) == 1
+    assert len({staff_page(grade) for grade in grades}) == 3
 
 
 def test_a_terminal_that_cannot_show_a_students_text(course, export, monkeypatch):
@@ -36,22 +81,188 @@ def test_a_terminal_that_cannot_show_a_students_text(course, export, monkeypatch
     assert "学" in course.grade("def double(x): raise ValueError('学')").text
 
 
-def test_markup_stays_text_in_a_browser(course, export, tmp_path):
-    browser = shutil.which("chromium") or shutil.which("google-chrome")
-    if not browser:
-        pytest.skip("Chromium is not installed")
-    grade_all(course, export)
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    flags += " --disable-component-update --disable-sync --dump-dom" + " --no-sandbox" * (
-        os.geteuid() == 0
-    )
-    for page in ("index.html", "submissions/submission_2/report.html"):
-        run = [
-            browser,
-            *flags.split(),
-            f"--user-data-dir={tmp_path}/profile",
-            (course.root / "out" / page).as_uri(),
+def test_chosen_checks_are_not_called_the_grade(course, export, tmp_path):
+    files = ["--html", tmp_path / "p.html", "--json", tmp_path / "r.json"]
+    output = course.run("grade", "a", export / "submission_1", "--only", "small", *files, *LOOSE)
+    page = words((tmp_path / "p.html").read_text())
+    for text in (output, page, (tmp_path / "r.json").read_text()):
+        assert "this is not the submission's grade" in text
+        assert "Every check" not in text
+    assert "Score:" not in output
+    assert "The one chosen check passed." in output
+    assert "2 / 2 on the chosen checks" in page
+
+
+def test_staff_are_told_of_hidden_failures():
+    grade = Grade([row("open", True), *(row(f"h{n}", False, "after_published") for n in range(4))])
+    for text in (staff_page(grade), grade_table("A", grade, False)):
+        assert "4 of 5 checks failed. They are all hidden from students." in text
+        assert "passed" not in text
+    assert "The one visible check passed." in grade_table("A", grade, True)
+    assert "All 2 checks passed." in staff_page(Grade([row("a", True), row("b", True, "hidden")]))
+
+
+def test_no_grade_shows_no_score():
+    faulty = Grade([row("a", True), row("b", False, grader_fault=True, trace="test.py, line 4")])
+    withheld = Grade.withheld([each.test for each in faulty.rows], "The disk is full.")
+    for text in (staff_page(faulty), staff_page(withheld), grade_table("A", faulty, False)):
+        assert "There is no grade" in text
+        assert "/ 4" not in text
+    assert "The disk is full." in staff_page(withheld)
+    assert "2 / 4" in staff_page(Grade([row("a", True), row("b", False)]))
+
+
+def test_a_capped_submission_and_a_late_one():
+    config = Config(title="A", submit=["a.py"], due=NOW, cap=Cap(1), late=Late(10))
+    grade = Grade([row("a", True), row("b", True)])
+    earlier = policy.Earlier(NOW - timedelta(hours=1), 3, False, {})
+    capped = staff_page(grade, policy.capped(config, policy.Attempt(NOW, None, [earlier])))
+    assert "3 / 4 from the autograder This upload is over the daily cap" in capped
+    assert "This upload would earn 4" in capped
+    attempt = policy.Attempt(NOW + timedelta(hours=30), None, [])
+    late = staff_page(grade, policy.apply(config, attempt, to_gradescope(grade)))
+    assert "3.2 / 4" in late
+    assert "The checks gave 4. Late penalty: 20%" in late
+
+
+def test_one_cause_is_one_loss():
+    rows = [row(name, False, message=f"Why {name}.", cause="import") for name in "abc"]
+    page = staff_page(Grade([row("fine", True), *rows]))
+    assert "What was lost, and why −6 a Why a. This also fails 2 other checks b c" in page
+
+
+@pytest.mark.parametrize(
+    ("results", "has_manual_points", "expected"),
+    [
+        ({"score": 70, "tests": [{"score": 75}]}, True, 70),
+        ({"score": None, "tests": [{"score": 40}, {"score": "30"}, {"score": None}]}, True, 70),
+        ({}, True, None),
+        ({}, False, 95),
+    ],
+)
+def test_the_autograders_part_of_an_exported_score(results, has_manual_points, expected):
+    record = Record("a", [], score=95, results=results)
+    assert changes.exported_score(record, has_manual_points) == expected
+
+
+@pytest.mark.parametrize(
+    ("message", "targets"),
+    [
+        ("  lib/a.py, line 3, in f:", ["lib-L3"]),
+        ('File "/work/a.py", line 2', ["top-L2"]),
+        ("a.py:2: a warning, and line 1 of lib/a.py", ["top-L2", "lib-L1"]),
+        ('a.py still has the placeholder "TODO" on line 1, 4.', ["top-L1", "top-L4"]),
+        ("a.py, line 99", ["top"]),
+        ("Cell 2 raised:\n  cell 2, line 1:", ["cell", "cell-L1"]),
+        ("data.py, line 1, and cell 7", []),
+    ],
+)
+def test_the_places_in_a_message(message, targets):
+    places = {("a.py", 0): ("top", 5), ("lib/a.py", 0): ("lib", 5), ("n.ipynb", 2): ("cell", 1)}
+    linked = code.Links(places).linked(f"{message} <b>")
+    assert re.findall('href="#(.*?)"', linked) == targets
+    assert html.unescape(re.sub("<[^>]*>", "", linked)) == f"{message} <b>"
+
+
+@pytest.mark.parametrize("language", ["py", "", "no such language"])
+def test_lines_keep_their_numbers(language):
+    text = '\n\nx = """a\n<b>"""\n\x0c\ny = "\u2028"\n\n\n'
+    lines = re.findall(r'(?s)<span id="f-L\d">(.*?)\n</span>', code.listing(text, language, "f"))
+    plain = [html.unescape(re.sub("<[^>]*>", "", line)) for line in lines]
+    assert plain == ["", "", 'x = """a', '<b>"""', "\ufffd", 'y = "\u2028"', "", ""]
+
+
+def test_mathematics():
+    assert "<mfrac>" in prose.markdown(r"It is $\frac{1}{2}$.")
+    assert "<mtable" in prose.markdown("\\begin{align}\na &= 1 \\\\\nb &= 2\n\\end{align}")
+    assert "<math" not in prose.markdown("It costs $5 or $6.")
+    assert mathml.formula(r"\left( a < b", False) == r"<code>$\left( a &lt; b$</code>"
+    assert not re.search("href|<b>", mathml.formula(r"\href{x}{y} \text{<b>}", False))
+
+
+def test_text_that_is_too_slow_to_typeset_is_shown_plain(monkeypatch):
+    grade, work = Grade([]), Work({"a.py": File("a.py", 1, "import os\n" * 20_000)})
+    monkeypatch.setattr(report, "TYPESETTING_SECONDS", 0.02)
+
+    def make(files):
+        return report.for_staff("A", grade, to_gradescope(grade), files)
+
+    assert 'id="f1-L20000">import os' in report.typeset(work, grade, make)
+    monkeypatch.undo()
+    work.files["a.py"].text = "import os"
+    assert '<span class="kn">import</span>' in report.typeset(work, grade, make)
+
+
+README = "# Lab\n## Part 1: Fit\n### 2. Why?\n## Part 2: Scale\n### 1. How?\n## Reflection\n"
+CELLS = [
+    *[("markdown", "## Exercise 3"), ("markdown", "**Question 3.1.** Why?"), ("markdown", "TODO")],
+    *[
+        ("markdown", "## Exercise 4\nUnlike what you saw above in Exercise 3?"),
+        ("markdown", "TODO"),
+    ],
+    ("code", "# MANUAL: The plot"),
+]
+
+
+class Handout(SimpleNamespace):
+    """As much of a bundle as it takes to find where its questions are answered."""
+
+    __hash__ = object.__hash__
+
+
+def handout(folder, questions, **settings):
+    for version, answer in (("starter", "TODO"), ("solution", "So.")):
+        cells = [
+            {"cell_type": kind, "id": "", "metadata": {}, "source": text.replace("TODO", answer)}
+            for kind, text in CELLS
         ]
-        dom = subprocess.run(run, capture_output=True, text=True, check=True, timeout=120).stdout
-        assert html.escape(MARKUP, quote=False) in dom
-        assert not re.search("<script|<img src|<title>broken", dom)
+        write(folder / version, {"README.md": README, "lab.ipynb": json.dumps({"cells": cells})})
+    submit = ["fit.py", "README.md", "hw_written_problems.pdf", "lab.ipynb"]
+    config = Config(title="A", submit=submit, manual=dict.fromkeys(questions, 1), **settings)
+    return Handout(config=config, starter=folder / "starter", solution=folder / "solution")
+
+
+@pytest.mark.parametrize(
+    ("question", "places"),
+    [
+        ("Written problems", ["hw_written_problems.pdf"]),
+        ("Written problem 2", ["hw_written_problems.pdf"]),
+        ("README, Part 2", ["Part 2: Scale"]),
+        ("README, Part 1, question 2", ["2. Why?"]),
+        ("README, Part 9", ["README.md"]),
+        ("Reflection", ["Reflection"]),
+        ("Exercise 3, written answers", [1]),
+        ("Q3.1", [1]),
+        ("Exercise 4", [2, 3]),
+        ("The plot", [3]),
+        ("Code style", ["fit.py", "lab.ipynb"]),
+        ("Effort", []),
+    ],
+)
+def test_where_a_question_is_answered(tmp_path, question, places):
+    found = sources.find(handout(tmp_path, [question]))[question]
+    assert [each.answer or (each.file, *each.headings)[-1] for each in found] == places
+
+
+def test_imported_questions_are_in_the_notebooks_order(tmp_path):
+    found = sources.find(handout(tmp_path, ["q7", "The plot", "q3"], imported=Imported()))
+    assert [[each.answer for each in own] for own in found.values()] == [[1], [3], [2]]
+
+
+@pytest.mark.parametrize(
+    ("text", "shown", "left_out"),
+    [
+        (
+            "## Part 1\nOne\n## PART 2 (mine)\n# My heading\nTwo\n## Reflection\nEnd",
+            "Two",
+            "One|End",
+        ),
+        ("## Part 2: Scale\n```\n## Reflection\n```\nTwo", "Two", "no heading"),
+        ("Part two is here.", "so all of it is shown. Part two is here.", "Scale Part"),
+    ],
+)
+def test_no_part_of_an_answer_is_cut_off(tmp_path, text, shown, left_out):
+    files = Files(Work({"README.md": File("README.md", 1, text)}), Grade([]), plain=False)
+    answer = words(f"<body>{answers.of(handout(tmp_path, ['Part 2']), Grade([]), files)['Part 2']}")
+    assert shown in answer
+    assert not re.search(left_out, answer)

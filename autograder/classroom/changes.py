@@ -2,21 +2,35 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 from autograder.classroom.export import Record
 from autograder.model import policy
+from autograder.model.results import total
+
+_SAME = 0.005  # Gradescope rounds its scores.
 
 
-def differences(record: Record, results: policy.Results) -> list[str]:
-    """Why the score is not the export's."""
-    if abs(results["score"] - (record.score or 0)) < 0.005:
+def exported_score(record: Record, has_manual_points: bool) -> float | None:
+    """The autograder's part of the export's score. A record's own total has the TAs' marks too."""
+    if (score := _number(record.results.get("score"))) is not None:
+        return score
+    if checks := _scores(record.results):
+        return total(checks.values())
+    return None if has_manual_points else record.score
+
+
+def differences(record: Record, results: policy.Results, exported: float | None) -> list[str]:
+    """Every reason why the score is not the export's."""
+    if exported is None or abs(results["score"] - exported) < _SAME:
         return []
-    old = [test for test in record.results.get("tests") or [] if isinstance(test, dict)]
-    before = {str(test.get("name")): test.get("score") or 0 for test in old}
-    now = {test["name"]: test.get("score") or 0 for test in results["tests"]}
+    before, now = _scores(record.results), _scores(results)
     why = [
-        f"{name}: was {before[name]}, now {score:g}"
+        f"{name}: was {before[name]:g}, now {score:g}"
         for name, score in now.items()
-        if before.get(name, score) != score
+        if abs(before.get(name, score) - score) >= _SAME
     ]
     why += [
         f"{name}: a new check, now {score:g}"
@@ -24,14 +38,31 @@ def differences(record: Record, results: policy.Results) -> list[str]:
         if before and score and name not in before
     ]
     why += [
-        f"{name}: was {score}, and is no longer a check"
+        f"{name}: was {score:g}, and is no longer a check"
         for name, score in before.items()
         if score and name not in now
     ]
     late = [policy.extra(each).get("late_percent", 0) for each in (record.results, results)]
-    why += [f"Late penalty: was {late[0]}%, now {late[1]}%"] if late[0] != late[1] else []
+    why += [f"Late penalty: was {late[0]}%, now {late[1]:g}%"] if late[0] != late[1] else []
     why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
     if not before:
         why.append("The export has no results for single checks")
         why += [f"Now fails: {t['name']}" for t in results["tests"] if t.get("status") == "failed"]
     return why or ["Every check agrees, so the export's total was changed in some other way"]
+
+
+def _scores(results: Mapping[str, Any]) -> dict[str, float]:
+    """The points under each name, which several checks may share."""
+    scores: dict[str, float] = {}
+    for test in results.get("tests") or []:
+        if isinstance(test, dict) and (score := _number(test.get("score"))) is not None:
+            name = str(test.get("name"))
+            scores[name] = total([scores.get(name, 0), score])
+    return scores
+
+
+def _number(value: Any) -> float | None:
+    try:
+        return float(value) if math.isfinite(float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from autograder.build.course import Source
     from autograder.model.bundle import Bundle
     from autograder.model.results import Grade, GradedTest
+    from autograder.model.work import Work
 
 
 def build(options: Namespace) -> None:
@@ -53,9 +55,13 @@ def grade(options: Namespace) -> None:
             tests,
             on_progress=lambda so_far: progress.show("Checks", reached(so_far), len(tests)),
         )
-    _write_reports(options, bundle, result)
+        result.is_partial = len(tests) < len(bundle.tests)
+        shows_work = options.html and not options.student_view
+        work = grader.look_at(options.submission.absolute(), result) if shows_work else None
+    _write_reports(options, bundle, result, work)
     if result.fault:
-        detail = "".join({f"\n{row.trace}" for row in result.rows if row.trace})
+        traces = {row.trace for row in result.rows if row.trace and not options.student_view}
+        detail = "".join(f"\n{trace}" for trace in traces)
         raise UserError(
             f"there is no grade, through no fault of the student's. {result.fault}{detail}"
         )
@@ -210,7 +216,8 @@ def _chosen(tests: list[GradedTest], patterns: list[str]) -> list[GradedTest]:
     return [test for test in tests if test in chosen]
 
 
-def _write_reports(options: Namespace, bundle: Bundle, grade: Grade) -> None:
+def _write_reports(options: Namespace, bundle: Bundle, grade: Grade, work: Work | None) -> None:
+    """Without `work`, the page is the student's view."""
     from autograder.model.results import to_gradescope, write_json, write_text
 
     results = to_gradescope(grade)
@@ -219,8 +226,11 @@ def _write_reports(options: Namespace, bundle: Bundle, grade: Grade) -> None:
     if options.json:
         write_json(options.json, results)
     if options.html:
-        from autograder.classroom import pages
+        from autograder.classroom.pages import report
 
         title = f"{bundle.config.title}: {options.submission.resolve().name}"
-        for_staff = None if options.student_view else grade
-        write_text(options.html, pages.submission(title, results, for_staff))
+        if work:
+            page = report.typeset(work, grade, partial(report.for_staff, title, grade, results))
+        else:
+            page = report.for_student(title, grade, results)
+        write_text(options.html, page)

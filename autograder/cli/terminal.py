@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import textwrap
 
+from autograder.model import headlines
 from autograder.model.results import Grade, to_gradescope
 from autograder.model.text import printable
 
 
 def grade_table(title: str, grade: Grade, student_view: bool) -> str:
-    pairs = list(zip(grade.scored, grade.messages(), strict=True))
-    shown = [(row, text) for row, text in pairs if row.test.visible or not student_view]
+    """The headline comes last, where it stays on the screen."""
+    shown = headlines.shown_rows(grade, student_view)
     lines, heading = [title], None
-    for row, _ in shown:
+    for row in (row for row in shown if row.test.leaderboard is None):
         test = row.test
         if test.tags[:1] != heading:
             heading = test.tags[:1]
@@ -20,23 +21,22 @@ def grade_table(title: str, grade: Grade, student_view: bool) -> str:
         points = "" if test.weight is None else f"{row.score:g}/{test.weight:g}"
         hidden = "" if test.visible else "  (hidden)"
         lines.append(f"  {'ok  ' if row.passed else 'FAIL'} {points:>7}  {test.name}{hidden}")
-    first = grade.fix_first()
-    failed = [(row, text) for row, text in shown if not row.passed and not grade.refusal]
-    explained = set()
-    for row, text in sorted(
-        failed, key=lambda pair: (pair[0] is not first, not pair[0].test.visible)
-    ):
-        if row.cause not in explained:
-            explained |= {row.cause} - {""}
-            more = sum(other.cause == row.cause for other, _ in failed) - 1 if row.cause else 0
-            text += f"\nThis also fails {more} other check{'s' * (more > 1)}." if more else ""
-            text += f"\n{row.trace}" if row.grader_fault and not student_view else ""
-            lines += ["", f"{row.test.name}", textwrap.indent(text, "    ")]
-    board = [row for row in grade.rows if row.test.leaderboard is not None]
+    losses = headlines.losses(grade, student_view)
+    for loss in losses:
+        first, text = loss.rows[0], loss.message
+        if more := len(loss.rows) - 1:
+            text += f"\nThis also fails {headlines.count(more, 'other check')}."
+        text += f"\n{first.trace}" if first.grader_fault and not student_view else ""
+        lines += ["", first.test.name, textwrap.indent(text, "    ")]
+    board = [row for row in shown if row.test.leaderboard is not None]
     lines += ["", *(f"Leaderboard, {row.test.leaderboard}: {row.value}" for row in board)]
-    lines.append(to_gradescope(grade)["output"])
-    if len(shown) == len(pairs):
-        lines.append(f"Score: {grade.score:g} / {grade.max_score:g}")
-    else:
-        lines.append("The score is hidden until grades are published.")
+    lines += [f"{note}\n" for note in grade.notes]
+    if losses and not losses[0].rows[0].grader_fault:
+        lines.append(f"Fix first: {losses[0].rows[0].test.name}")
+    top = headlines.headline(grade, to_gradescope(grade), student_view)
+    lines += [top.verdict, *top.remarks]
+    if top.score:
+        lines.append(
+            f"{'Points for the chosen checks' if grade.is_partial else 'Score'}: {top.score}"
+        )
     return printable("\n".join(lines))

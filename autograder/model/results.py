@@ -21,6 +21,7 @@ ANSWER_CAP = 50_000
 CAUSE_CAP = 1_000
 ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
 ALL_PASSED = "Every check that students can see before grades are published has passed."
+PARTIAL = "Only the chosen checks were run, so this is not the submission's grade."
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
 
@@ -133,6 +134,7 @@ class Grade:
     fault: str = ""  # Why the grader could not do its job.
     refusal: str = ""  # Why the upload could not be graded at all.
     digest: str = ""  # Equal for submissions whose required files are identical.
+    is_partial: bool = False  # Only some of the assignment's tests were chosen.
 
     @classmethod
     def unchecked(cls, tests: Iterable[GradedTest], message: str) -> Grade:
@@ -190,8 +192,9 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
     summary += [grade.refusal] if grade.refusal else []
     if not summary and (first := grade.fix_first()):
         summary.append(GRADER_FAULT if first.grader_fault else _fix_first(first))
-    elif not summary:
+    elif not summary and not grade.is_partial:
         summary.append(ALL_PASSED)
+    summary += [PARTIAL] if grade.is_partial else []
     summary += [note for note in grade.notes if not summary[0].endswith(f"\n{note}")]
     results: dict[str, Any] = {
         "score": grade.score,

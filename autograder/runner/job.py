@@ -14,20 +14,16 @@ from autograder.model.config import Limits
 from autograder.model.errors import Fault, MachineError, is_shortage
 from autograder.model.results import GradedTest, Row
 from autograder.model.submission import Submission
-from autograder.model.text import decode
 from autograder.proxy import importing
 from autograder.proxy.budget import Budget
 from autograder.proxy.context import Context
-from autograder.proxy.reporter import EXHIBIT_SIZE, Reporter
+from autograder.proxy.reporter import Reporter
 from autograder.proxy.session import Session
 from autograder.runner import drawing, listing, plugin
 from autograder.runner.guard import Guard
 from autograder.sandbox import linux, preload
 from autograder.sandbox.connection import Sandbox
 from autograder.sandbox.layers import Layers
-
-MAX_FILES_SHOWN = 20
-_SHOWN = {".py": "code", ".md": "prose", ".txt": "prose"}
 
 
 def run(bundle: Bundle, grader: socket.socket, supervisor: socket.socket) -> None:
@@ -76,18 +72,5 @@ def _run(
     # A few chosen tests may need none of the shared runs, and so may a grading that stops early.
     context = Context(session, start_runs=tests == bundle.tests and not job["may_stop"])
     if tests is not None:
-        _show_files(session)
         importing.note_skipped_imports(session)
     plugin.run_pytest(context, tests)
-
-
-def _show_files(session: Session) -> None:
-    """Give staff the required files first, then any other code of the student's."""
-    folder, bundle = session.submission.folder, session.bundle
-    others = sorted(path.name for path in folder.glob("*.py"))
-    for name in list(dict.fromkeys([*bundle.config.submit, *others]))[:MAX_FILES_SHOWN]:
-        path = folder / name
-        if path.suffix in _SHOWN and path.is_file() and not (bundle.supplied / name).exists():
-            with path.open("rb") as file:
-                text = decode(file.read(2 * EXHIBIT_SIZE))
-            session.reporter.exhibit(_SHOWN[path.suffix], name, text)
