@@ -39,4 +39,4 @@ jobs:
         run: grep "Score. 75 / 75" "$RUNNER_TEMP/grade.txt"
       - name: Run the tests
         if: ${{ !cancelled() }}
-        run: python3 build.py selftest
+        run: python3 build.py selftest --all

@@ -126,5 +126,6 @@ def parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("--reason", metavar="TEXT", help="why they are harmless")
 
-    command("selftest", "run this checkout's tests; elsewhere, prove the installation")
+    selftest = command("selftest", "run this checkout's tests; elsewhere, prove the installation")
+    selftest.add_argument("--all", action="store_true", help="run the slow tests too")
     return top

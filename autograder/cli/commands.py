@@ -141,9 +141,8 @@ def selftest(options: Namespace) -> int:
 
     checkout = Path(__file__).parents[2]
     if (checkout / "tests/conftest.py").exists() and (checkout / "build.py").exists():
-        return subprocess.call(
-            [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses=4"], cwd=checkout
-        )
+        pytest = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses=4"]
+        return subprocess.call(pytest if options.all else [*pytest, "-m", "not slow"], cwd=checkout)
     with tempfile.TemporaryDirectory() as course:
         steps = ["new script", "new notebook --notebook", "build", "grade script solution/script"]
         for step in steps:

@@ -166,9 +166,8 @@ class SharedRuns:
         if name in self._finished:
             self._finished[name].wait()
         config = replace(self._configs[name], **changes)
-        if (
-            repr(config) not in self._done
-        ):  # It is a variation, or its early run did not get through.
+        # A variation has no early run, and an early run may not have got through.
+        if repr(config) not in self._done:
             self.wait()
             self._done[repr(config)] = self._run(config, early=False)
         run = self._done[repr(config)]
