@@ -7,14 +7,15 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from autograder.build import contents, differences, examples, in_worker, remote, suite
-from autograder.build.contents import Draft, Say
+from autograder.build import contents, differences, examples, in_worker, listing, remote, suite
 from autograder.build.course import Source
+from autograder.build.gathering import Draft, gather
 from autograder.build.pruning import views
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.results import GradedTest
 from autograder.model.text import decode
 
@@ -24,7 +25,7 @@ def needing_worker(source: Source, say: Say) -> dict[str, str]:
 
     The cases of one function go together. Raises UserError if the tests cannot be listed at all.
     """
-    return _survey(contents.gather(source, say), say)[1]
+    return _survey(gather(source, say), say)[1]
 
 
 def with_every_test(error: UserError, source: Source, say: Say) -> UserError:
@@ -33,7 +34,7 @@ def with_every_test(error: UserError, source: Source, say: Say) -> UserError:
     if not advised or isinstance(error, in_worker.AllListed):
         return error
     try:
-        tests, reasons = _survey(contents.gather(source, say), say)
+        tests, reasons = _survey(gather(source, say), say)
     except UserError:
         return error  # Something else is wrong too, and a later build will say so.
     if not reasons:
@@ -50,7 +51,7 @@ def _survey(draft: Draft, say: Say) -> tuple[list[GradedTest], dict[str, str]]:
     with tempfile.TemporaryDirectory() as scratch:
         written = Path(scratch, "written")
         python = contents.lay_out(draft, written, say)
-        tests = contents.list_directly(draft, written, python)
+        tests = listing.list_directly(draft, written, python)
         ids = [test.id for test in tests if not test.in_worker]
         modules = Bundle(written).modules
         reasons = remote.call(python, suite.refused_tests, written / "assignment", modules, ids)
@@ -58,7 +59,7 @@ def _survey(draft: Draft, say: Say) -> tuple[list[GradedTest], dict[str, str]]:
             # The runner's copy of the files depends on which tests have been moved so far.
             root = Path(scratch, str(len(reasons)))
             marked = [dataclasses.replace(test, in_worker=test not in isolated) for test in tests]
-            bundle = contents.for_isolated_tests(draft, root, python, marked, say)
+            bundle = listing.for_isolated_tests(draft, root, python, marked, say)
             found = _try_isolated(draft, bundle, python, isolated)
             reasons |= found.reasons
             if found.is_complete:

@@ -20,6 +20,11 @@ SCRIPTS = ("setup.sh", "run_autograder")
 Files = dict[str, bytes]  # Each file's contents, by its path inside a folder.
 
 
+def under(folder: str, files: Files) -> Files:
+    """The same files, named as they would be inside a folder."""
+    return {f"{folder}/{name}": data for name, data in files.items()}
+
+
 def names(course: Path) -> list[str]:
     return sorted(path.parent.name for path in course.glob("assignment/*/assignment.toml"))
 

@@ -8,7 +8,7 @@ environment, which all assignments on that Python share, and which no zip carrie
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from autograder.build import documents, lock, remote
 from autograder.build.course import Files, Source
 from autograder.grading import environment
 from autograder.model.bundle import Bundle
+from autograder.model.progress import Say
 from autograder.model.results import GradedTest
 
 _FOR_TEMPLATES = ("jinja2", "markupsafe")
@@ -30,7 +31,7 @@ def render(
     bundle: Bundle,
     tests: Sequence[GradedTest],
     python: Path,
-    say: Callable[[str], None],
+    say: Say,
 ) -> Files:
     if not (source.assignment / documents.FACTS).exists():
         return documents.render(source, bundle, tests)

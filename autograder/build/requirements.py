@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from autograder.build import lock, resolver
 from autograder.build.course import Source
 from autograder.build.libraries import Libraries
@@ -12,6 +10,7 @@ from autograder.grading.installer import pythons, uv
 from autograder.grading.installer.pythons import Python
 from autograder.model.config import Config
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.results import write_text
 from autograder.model.versions import Wanted
 
@@ -24,7 +23,7 @@ _TORCH_ADVICE = (
 class Pinner:
     """Chooses the interpreter first, since finding what the code imports already takes one."""
 
-    def __init__(self, source: Source, config: Config, say: Callable[[str], None]) -> None:
+    def __init__(self, source: Source, config: Config, say: Say) -> None:
         self._source, self._config, self._say = source, config, say
         self._lock = lock.read(source.lock_file)
         self._wanted = config.wanted_python

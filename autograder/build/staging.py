@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from pathlib import Path
 
 from autograder.build.course import Source
 from autograder.model import cache
 from autograder.model.bundle import Bundle
+from autograder.model.progress import Say
 
 
-def staged(source: Source, say: Callable[[str], None]) -> Path:
+def staged(source: Source, say: Say) -> Path:
     """A folder with `autograder/`, `starter/` and `documents/`, remade after any change."""
     inputs = source.inputs_key()
     if folder := cache.find(source.key(inputs)):
         return folder
 
-    from autograder.build import contents  # This is slow to import, and seldom needed.
+    from autograder.build import assembly, gathering  # These are slow to import.
 
-    draft = contents.gather(source, say)
+    draft = gathering.gather(source, say)
     # Gathering may have written the lock file, which is part of the key.
-    return cache.cached(source.key(inputs), lambda folder: contents.stage(draft, folder, say))
+    return cache.cached(source.key(inputs), lambda folder: assembly.assemble(draft, folder, say))
 
 
-def staged_bundle(source: Source, say: Callable[[str], None]) -> Bundle:
+def staged_bundle(source: Source, say: Say) -> Bundle:
     return Bundle(staged(source, say) / "autograder")

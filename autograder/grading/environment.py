@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from autograder.grading.installer import store, system
 from autograder.model.bundle import Bundle
+from autograder.model.progress import Say
 
 # The harness itself imports these, so every environment has them.
 HARNESS = (
@@ -20,7 +21,7 @@ HARNESS = (
 )
 
 
-def provide(bundle: Bundle, say: Callable[[str], None]) -> Path:
+def provide(bundle: Bundle, say: Say) -> Path:
     """The interpreter of a virtual environment with the zip's Python and exactly its packages."""
     system.check(bundle.system_packages, bundle.name)
     packages = list(bundle.pins or HARNESS)
@@ -29,7 +30,7 @@ def provide(bundle: Bundle, say: Callable[[str], None]) -> Path:
     return with_packages(bundle.python, packages, say)
 
 
-def with_packages(version: str, packages: Sequence[str], say: Callable[[str], None]) -> Path:
+def with_packages(version: str, packages: Sequence[str], say: Say) -> Path:
     """The interpreter of a virtual environment, which is made if this is its first use."""
     choice = store.recall(version, packages)
     if choice is None:

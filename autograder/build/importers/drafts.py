@@ -8,13 +8,13 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from autograder.build import contents, proof, scaffold
-from autograder.build.contents import Say
+from autograder.build import contents, gathering, proof, scaffold
 from autograder.build.course import Files, Source
 from autograder.build.importers import packages, settings
 from autograder.grading import environment
 from autograder.model.config import Config
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.results import write_text
 
 
@@ -47,7 +47,7 @@ class Settling:
             self._change(replace(self.config, requirements=loose))
 
     def _environment(self) -> Path:
-        draft = contents.gather(self._source, self._say)
+        draft = gathering.gather(self._source, self._say)
         return environment.with_packages(draft.python, draft.pins, self._say)
 
     def _raise_time_limits(self, usage: float) -> bool:

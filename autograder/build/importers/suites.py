@@ -6,15 +6,7 @@ import glob
 import tempfile
 from pathlib import Path
 
-from autograder.build.contents import Say
-from autograder.build.importers import (
-    discovery,
-    drafts,
-    layout,
-    packages,
-    reading,
-    report,
-)
+from autograder.build.importers import discovery, drafts, layout, packages, reading, report
 from autograder.build.importers.discovery import Discovery
 from autograder.build.importers.folders import Folder
 from autograder.build.importers.layout import Layout
@@ -22,6 +14,7 @@ from autograder.build.importers.trial import Trial
 from autograder.grading.installer import pythons
 from autograder.model.config import Config, Imported
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.versions import DEFAULT, Wanted
 
 _WEIGHT_MARKS = (b"gradescope_utils", b"__weight__")

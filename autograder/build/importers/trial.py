@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from autograder.build import comparison, in_worker, proof, remote, staging
-from autograder.build.contents import Say
 from autograder.build.course import Source
 from autograder.build.importers import absolute_paths
 from autograder.build.importers.drafts import Settling
@@ -18,6 +17,7 @@ from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config, Imported
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.results import ISOLATED, Grade, GradedTest, Row
 
 # A solution that is still too slow after this many longer limits is taken to hang.

@@ -6,12 +6,12 @@ import json
 import os
 import stat
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from autograder.grading.installer import store, uv
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.versions import OLDEST, Version, Wanted, dotted
 
 # Without these, a machine that cannot reach the downloads would wait for minutes to learn so.
@@ -36,7 +36,7 @@ class Python:
         return all(path.stat().st_mode & stat.S_IXOTH for path in (self.path, *self.path.parents))
 
 
-def choose(wanted: Wanted, say: Callable[[str], None]) -> list[Python]:
+def choose(wanted: Wanted, say: Say) -> list[Python]:
     """The best interpreter of each minor version, with the nearest to `wanted` first."""
     found = installed()
     for acceptable in dict.fromkeys([wanted, wanted.any_patch]):
@@ -59,7 +59,7 @@ def substitution_note(wanted: Wanted, python: Python) -> str:
     return f"Python {wanted} can be neither found nor downloaded, so Python {python} is used."
 
 
-def download(version: Version, say: Callable[[str], None]) -> bool:
+def download(version: Version, say: Say) -> bool:
     """Whether uv could put this version in the store."""
     if os.environ.get("UV_PYTHON_DOWNLOADS") == "never":
         return False

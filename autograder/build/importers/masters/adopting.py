@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 from autograder.build import leftover_markers
-from autograder.build.contents import Say
 from autograder.build.importers import drafts, reading, report
 from autograder.build.importers.masters import needs, sources, writing
 from autograder.build.importers.masters.nbgrader import cells as nbgrader
@@ -18,6 +17,7 @@ from autograder.build.importers.masters.trial import Trial
 from autograder.grading.installer import pythons
 from autograder.model.config import Config, Imported, Limits, Seed
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.results import total
 from autograder.model.versions import DEFAULT, Wanted
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from autograder.build import contents, in_worker, staging, zips
-from autograder.build.contents import Say
 from autograder.build.course import Source
 from autograder.build.examples import Submission
 from autograder.build.importers import drafts
@@ -26,6 +25,7 @@ from autograder.grading import environment
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.results import Row
 
 # A solution that still needs more after this many higher limits is taken to hang.
