@@ -249,6 +249,14 @@ def test_the_image_build_fails_wherever_grading_would_refuse(autograder, top):
     assert "--no-sandbox" not in results.text + refused.stderr
 
 
+def test_the_image_build_allows_an_imported_suite_its_partial_credit(course, top):
+    tests = "@partial_credit(4)\ndef test_half(set_score=None): set_score(student.f(2))"
+    root = gradescope(top, course.add(SOLUTION, tests, "[imported]").build(), {})
+    require_other_users(environment_python(root))
+    done = prove(root, as_on_gradescope())
+    assert "earns 2 of 4" in done.stdout, done.stderr
+
+
 @pytest.mark.parametrize("left_open", ["course/solution", "course/dist", "class/other", None])
 def test_under_a_uid_alone_grade_refuses_while_a_secret_is_readable(autograder, top, left_open):
     require_other_users(environment_python(gradescope(top / "root", autograder, {"x": ""})))

@@ -121,9 +121,7 @@ def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
 
 
 def _check_solution(source: Source, bundle: Bundle, python: Path, grade: Grade) -> None:
-    # An imported suite keeps its scoring, even where that gives the solution only partial credit.
-    imported = bundle.config.imported
-    failed = [row for row in grade.rows if not (row.passed or (imported and row.fell_short))]
+    failed = bundle.solutions_failures(grade.rows)
     if not failed:
         return
     row, others = failed[0], len(failed) - 1

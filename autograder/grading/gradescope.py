@@ -47,10 +47,10 @@ def _grade(root: Path, grader: Grader, output: Path) -> str:
 def prove(root: Path, parents: Parents) -> str:
     """Grade the solution as a submission would be, so that the image fails if grading would."""
     grade = _confined_grader(root, parents).grade(parents.bundle.solution)
-    for row in grade.rows:
-        if not row.passed:
-            reasons = "\n".join(filter(None, (grade.fault or row.message, row.trace)))
-            raise UserError(f"the solution fails {row.test.id} in this image:\n{reasons}")
+    if failed := parents.bundle.solutions_failures(grade.rows):
+        row = failed[0]
+        reasons = "\n".join(filter(None, (grade.fault or row.message, row.trace)))
+        raise UserError(f"the solution fails {row.test.id} in this image:\n{reasons}")
     return f"The solution earns {grade.score:g} of {grade.max_score:g} in this image."
 
 

@@ -34,7 +34,7 @@ from autograder.model.errors import UserError
 if TYPE_CHECKING:
     from autograder.model.cell_checks import CellCheck
     from autograder.model.config import Config
-    from autograder.model.results import GradedTest
+    from autograder.model.results import GradedTest, Row
 
 FORMAT = 2
 NOTEBOOKS = "notebooks.json"
@@ -124,6 +124,14 @@ class Bundle:
         """Changes whenever the assignment, its packages or the harness that grades with it do."""
         own = [self.root / "bundle.json", *self.root.glob("requirements.txt")]
         return fingerprint([*own, *files_in(PACKAGE)])
+
+    def solutions_failures(self, rows: list[Row]) -> list[Row]:
+        """The rows of the solution's own grade that show it, or a test, to be wrong.
+
+        An imported suite keeps its scoring, even where that gives the solution only partial credit.
+        """
+        imported = self.config.imported
+        return [row for row in rows if not (row.passed or (imported and row.fell_short))]
 
     def reference(self, name: str) -> ModuleType:
         """Import a module of the solution, or a supplied one, and leave `sys.modules` alone.

@@ -103,13 +103,11 @@ class Auditor:
         if rows := self._journal.rows("solution"):
             return rows
         ((_, rows),) = self._each(trials.grade, [Trial("solution", self._bundle.solution)])
-        for row in rows:
-            # An imported suite keeps its scoring, even where the solution gets only partial credit.
-            if not (row.passed or (self._bundle.config.imported and row.fell_short)):
-                raise UserError(
-                    f"{self._source.solution} fails {row.test.id} unchanged, so an audit would "
-                    f"mean nothing. For the reason, build {self._source.name}"
-                )
+        if failed := self._bundle.solutions_failures(rows):
+            raise UserError(
+                f"{self._source.solution} fails {failed[0].test.id} unchanged, so an audit would "
+                f"mean nothing. For the reason, build {self._source.name}"
+            )
         self._journal.add_rows("solution", rows)
         return self._journal.rows("solution")
 
