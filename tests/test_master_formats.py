@@ -6,16 +6,25 @@ import math
 import sys
 from pathlib import Path
 from textwrap import dedent
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build.importers.masters import adopting, needs, outputs, parts, programs, writing
+from autograder.build.importers.masters import (
+    adopting,
+    needs,
+    older,
+    outputs,
+    parts,
+    programs,
+    writing,
+)
 from autograder.build.importers.masters.otter import answers, cases
 from autograder.build.notebooks.master import Master
 from autograder.build.notebooks.self_check import self_check
-from autograder.model import cell_checks, markers
+from autograder.model import cell_checks, config, markers
 from autograder.model.errors import UserError
 
 from masters import answer, block, code, graded, notebook, prose, question, raw, role
@@ -266,11 +275,61 @@ def test_only_known_packages_are_taken_from_a_conda_environment(tmp_path):
         ("t.plot.kde()\nplt.style.use('bmh')", ["matplotlib", "scipy"]),
         ("t = pd.read_excel(name)", ["openpyxl"]),
         ("plot = t.corr()", []),
+        ("import matplotlib, mpl_toolkits", ["matplotlib"]),
+        ("import uncertainties, nobodys_module", ["uncertainties"]),
     ],
 )
-def test_a_library_that_pandas_imports_for_the_master_is_required(tmp_path, text, packages):
+def test_a_known_library_is_required_whether_the_master_or_pandas_imports_it(
+    tmp_path, text, packages
+):
     master = read(tmp_path, answer(text), graded("t", "t"))
     assert needs.requirements(master, Path(sys.executable)) == packages
+
+
+def test_older_versions_are_asked_only_of_libraries_that_have_none():
+    assert older.requirements(["pandas", "scipy==1.9.3", "tqdm"]) == [
+        ["numpy<2", "pandas<2.3", "scipy==1.9.3", "tqdm"],
+        ["numpy<1.24", "pandas<2", "scipy==1.9.3", "tqdm"],
+    ]
+    assert older.requirements(["numpy==2.1.0", "tqdm"]) == []
+
+
+@pytest.mark.parametrize(
+    ("problem", "python", "works_with", "attempts"),
+    [
+        ("no np.float", (3, 11, 2), "numpy<2", 2),
+        ("no np.float", (3, 11, 2), "numpy<1.24", 3),
+        ("no np.float", (3, 11, 2), None, 3),
+        ("no np.float", (3, 13, 0), None, 1),
+        ("No module named 'rare'", (3, 11, 2), None, 1),
+    ],
+)
+def test_a_solution_that_fails_is_tried_with_older_libraries(
+    tmp_path, monkeypatch, problem, python, works_with, attempts
+):
+    tried = []
+
+    def run(trial, folder, keep_versions):
+        tried.extend(trial.config.requirements)
+        if tried[-1] != works_with:
+            raise parts.SolutionFails(f"{problem}, with {tried[-1]}.")
+
+    at_hand = SimpleNamespace(path=Path(sys.executable), version=python)
+    monkeypatch.setattr(older.pythons, "choose", lambda *_: [at_hand])
+    monkeypatch.setattr(adopting.Trial, "run", run)
+    monkeypatch.setattr(adopting.Trial, "bundle", SimpleNamespace(tests=[]))
+    master = notebook(answer("import numpy"), graded("numpy.float", "t"))
+    source, course = write(tmp_path / "old", {"hw.ipynb": master}), tmp_path / "course"
+    course.mkdir()
+    if works_with:
+        assert "no np.float, with numpy." in adopting.adopt(course, "a", source, print)
+        settings = config.load(course / "assignment/a/assignment.toml")
+        assert (settings.python, settings.requirements) == ("3.11", [works_with])
+    else:
+        with pytest.raises(UserError, match=f"nothing was imported: {problem}, with numpy[.]"):
+            adopting.adopt(course, "a", source, print)
+        assert list(course.iterdir()) == []
+    assert len(tried) == attempts
 
 
 def composed(*steps, replay=0):
@@ -362,8 +421,10 @@ def test_a_test_that_complains_on_standard_error_fails():
 
 def test_what_the_original_tool_would_leak_is_kept_back(tmp_path):
     stray = [code("y = secret # SOLUTION"), prose("**SOLUTION:** secret")]
-    config = raw("# ASSIGNMENT CONFIG\nfiles: [key.py, hw.ipynb, a.txt]")
-    master = read(tmp_path, config, *WORKING, *stray, files={"key.py": "1 # SOLUTION", "a.txt": ""})
+    settings = raw("# ASSIGNMENT CONFIG\nfiles: [key.py, hw.ipynb, a.txt]")
+    master = read(
+        tmp_path, settings, *WORKING, *stray, files={"key.py": "1 # SOLUTION", "a.txt": ""}
+    )
     starter, solution = map("".join, versions(master))
     assert (starter.count("secret"), solution.count("secret")) == (0, 2)
     assert list(master.handed_out) == ["a.txt"]

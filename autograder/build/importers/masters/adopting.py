@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import contextlib
 import glob
+import re
 import tempfile
 from pathlib import Path
 
 from autograder.build import leftover_markers
 from autograder.build.importers import drafts, reading, report
-from autograder.build.importers.masters import needs, sources, writing
+from autograder.build.importers.masters import needs, older, sources, writing
 from autograder.build.importers.masters.nbgrader import cells as nbgrader
 from autograder.build.importers.masters.otter import blocks, questions
-from autograder.build.importers.masters.parts import Cell, Master, Test
+from autograder.build.importers.masters.parts import Cell, Master, SolutionFails, Test
 from autograder.build.importers.masters.programs import Case
 from autograder.build.importers.masters.trial import Trial
 from autograder.grading.installer import pythons
@@ -20,6 +22,8 @@ from autograder.model.errors import UserError
 from autograder.model.progress import Say
 from autograder.model.results import total
 from autograder.model.versions import DEFAULT, Wanted
+
+_REFUSED = "nothing was imported: "
 
 
 def is_for_notebooks(source: Path, solution: Path | None) -> bool:
@@ -37,6 +41,28 @@ def adopt(course: Path, name: str, source: Path, say: Say) -> str:
     drafts.check_place(course, name, source)
     master = read(source)
     config = _configure(name, master, say)
+    try:
+        return _adopt_with(config, master, course, name, source, say)
+    except SolutionFails as failure:
+        is_absent = re.search(r"No module named '\w+'", str(failure))  # No version cures that.
+        for each in () if is_absent else older.configs(config, say):
+            say(f"The solution fails a test, so trying {', '.join(each.requirements)}...")
+            master = read(source)  # A trial changes its master.
+            master.note(older.note(str(failure).removeprefix(_REFUSED)))
+            with contextlib.suppress(UserError):
+                return _adopt_with(each, master, course, name, source, say, keep_versions=True)
+        raise
+
+
+def _adopt_with(
+    config: Config,
+    master: Master,
+    course: Path,
+    name: str,
+    source: Path,
+    say: Say,
+    keep_versions: bool = False,
+) -> str:
     # The tests come in later. Until then, the draft serves to settle the environment.
     solution = master.submitted | {
         file: writing.as_file(part for part in notebook if isinstance(part, Cell))
@@ -48,12 +74,13 @@ def adopt(course: Path, name: str, source: Path, say: Say) -> str:
         trial = Trial(draft, config, master, say)
         folder = source if source.is_dir() else source.parent
         try:
-            trial.run(folder)
+            trial.run(folder, keep_versions)
         except UserError as error:
             problem = str(error).replace(f"{draft.config_file}: ", "")
             problem = problem.replace(str(draft.assignment), str(folder))
             problem = f"{problem.replace(f'{scratch}/', '')}\n{trial.missing}".strip()
-            raise UserError(f"nothing was imported: {problem}") from None
+            kind = SolutionFails if isinstance(error, SolutionFails) else UserError
+            raise kind(f"{_REFUSED}{problem}") from None
         described = _describe(name, master, trial)
         drafts.put_in_place(draft, course)
     return described
@@ -112,7 +139,7 @@ def _configure(name: str, master: Master, say: Say) -> Config:
             limits=Limits(seconds=master.seconds),
         )
     except ValueError as error:
-        raise UserError(f"nothing was imported: {error}") from None
+        raise UserError(f"{_REFUSED}{error}") from None
 
 
 def _describe(name: str, master: Master, trial: Trial) -> str:

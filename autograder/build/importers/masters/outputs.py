@@ -7,11 +7,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from autograder import wire
-from autograder.build.importers.masters.parts import Test
+from autograder.build.importers.masters.parts import SolutionFails, Test
 from autograder.build.importers.masters.writing import Check
 from autograder.model.bundle import Bundle
 from autograder.model.cell_checks import plain_text
-from autograder.model.errors import UserError
 from autograder.proxy.notebooks.recorded import LAST_VALUE
 
 _NOTE = "These tests expect what the solution shows now, which is not their saved output:"
@@ -29,13 +28,13 @@ def differing(bundle: Bundle, checks: Iterable[Check]) -> dict[str, str]:
 
 
 def accept(differences: Sequence[tuple[Test, str]]) -> str:
-    """A note on what some tests show now. Raises UserError if that is a wrong answer."""
+    """A note on what some tests show now. Raises SolutionFails if that is a wrong answer."""
     lines = []
     for test, shown in differences:
         now, saved = (" ".join(text.split())[:100] for text in (shown, test.saved_output))
         # Other text may come from another version of a library, but a new False does not.
         if shown.count("False") > test.saved_output.count("False"):
-            raise UserError(
+            raise SolutionFails(
                 f"{test.cell.where}: the solution fails {test.title}. It shows {now!r}, where the "
                 f"master's saved output is {saved!r}"
             )

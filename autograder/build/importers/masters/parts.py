@@ -8,8 +8,13 @@ from typing import Any, Literal
 
 from autograder.build.course import Files
 from autograder.build.importers.masters.programs import Case, Style
+from autograder.model.errors import UserError
 
 _WRITTEN = "<!-- BEGIN SOLUTION -->"
+
+
+class SolutionFails(UserError):
+    """The master's solution fails one of its tests, in the environment that was tried."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from autograder.build.examples import Submission
 from autograder.build.importers import drafts
 from autograder.build.importers.masters import carrying, needs, outputs, writing
 from autograder.build.importers.masters.nbgrader import autotests
-from autograder.build.importers.masters.parts import Cell, Master, Notebook
+from autograder.build.importers.masters.parts import Cell, Master, Notebook, SolutionFails
 from autograder.build.importers.masters.writing import Check, Writer
 from autograder.build.notebooks import both_ways
 from autograder.build.notebooks.recording import FailedChecks
@@ -54,9 +54,10 @@ class Trial(drafts.Settling):
     def bundle(self) -> Bundle:
         return staging.staged_bundle(self._source, self._say)
 
-    def run(self, folder: Path) -> None:
+    def run(self, folder: Path, keep_versions: bool) -> None:
         """Raises UserError if no settings make the master work. `folder` is the original's."""
-        self._settle_versions()
+        if not keep_versions:
+            self._settle_versions()
         python, master = self._environment(), self._master
         self.missing = needs.missing(master, python)
         if master.tool == "nbgrader":
@@ -166,12 +167,12 @@ class Trial(drafts.Settling):
         found = both_ways.find(bundle, python, [t for t in tests if t.id in ids], [solution], {})
         return self._to_worker(dict.fromkeys(found, "isolated, it shows something else"))
 
-    def _failure(self, rows: Sequence[Row]) -> UserError:
+    def _failure(self, rows: Sequence[Row]) -> SolutionFails:
         own = [row for row in rows if not self.checks[row.test.id].is_preview]
         first, *others = (self.checks[row.test.id].test for row in own)
         lines = [f"{first.cell.where}: the solution fails {first.title}.", own[0].message]
         lines += [f"It also fails {test.title} ({test.cell.where})." for test in others]
-        return UserError("\n".join(lines))
+        return SolutionFails("\n".join(lines))
 
     def _value_left_by(self, notebook: Notebook) -> dict[str, Any]:
         """Build a notebook that has one check, whose expected text is the value."""
