@@ -5,21 +5,36 @@ import re
 import shutil
 import subprocess
 import sys
+import typing
 
 import pytest
+import tomli
+from PIL import Image
 
 from autograder import checks
+from autograder.build.examples import Example
 from autograder.model import config, markers
 
-from support import PROJECT, environment, linux_only, write
+from notebook_support import answer, notebook_bytes
+from support import PROJECT, environment, grade, linux_only, write
 
-PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(PROJECT.glob("docs/*.md"))]
+REQUIRED = {"title": "A", "submit": ["a.py"]}
 SHELL = f'set -e\ngradepack() {{ "{sys.executable}" -m autograder "$@"; }}\n'
 
 
 def blocks(page, language):
-    text = (PROJECT / page).read_text()
+    return blocks_in((PROJECT / page).read_text(), language)
+
+
+def blocks_in(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+def entries(page):
+    """The text under each heading that is a name in code, such as `title` or `[limits]`."""
+    pattern = r"^### `\[?(\w+)\]?`\n(.*?)(?=^##|\Z)"
+    return dict(re.findall(pattern, (PROJECT / page).read_text(), re.MULTILINE | re.DOTALL))
 
 
 def run(script, folder):
@@ -50,11 +65,9 @@ def test_the_readmes_commands(course):
 
 
 def test_the_samples(course):
-    marked, test = blocks("docs/writing.md", "python")
-    assert "RATE = None" in markers.split(marked, "").starter
+    marked, starter, test = blocks("docs/writing.md", "python")
+    assert markers.split(marked, "").starter == starter
     course.run("new", "a")
-    config = course.root / "assignment/a/assignment.toml"
-    config.write_text(config.read_text() + blocks("docs/gradescope.md", "toml")[0])
     write(
         course.root,
         {
@@ -62,25 +75,113 @@ def test_the_samples(course):
             "solution/a/examples/more.toml": blocks("docs/writing.md", "toml")[0],
         },
     )
-    assert "2 wrong" in course.run("build")
-    exec(blocks("docs/reference.md", "python")[0], {"Printed": checks.Printed})
+    assert "1 right, 2 wrong" in course.run("build")
 
 
-def test_the_reference_has_every_setting_and_helper():
-    text = (PROJECT / "docs/reference.md").read_text()
-    settings = [field.name for field in dataclasses.fields(config.Config)]
-    assert [
-        name for name in [*settings, *checks.__all__] if not re.search(rf"`[@\[]?{name}\b", text)
-    ] == []
-    for field in dataclasses.fields(config.Limits):
-        assert re.search(rf"^\| `{field.name}` \|.*\| {field.default} \|$", text, re.MULTILINE)
+def test_every_key_of_an_example_is_described():
+    keys = re.findall(r"^\| `(\w+)` \|", (PROJECT / "docs/writing.md").read_text(), re.MULTILINE)
+    assert keys == [field.name for field in dataclasses.fields(Example)]
+
+
+def test_the_first_assignment_grades_its_wrong_example_as_it_says(course):
+    text = (PROJECT / "docs/first_assignment.md").read_text()
+    files = re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    solution = write(course.root, dict(files)) / "solution/sales"
+    path = solution / "examples/wrong.toml"
+    example = config.convert(Example, config.read_toml(path)["adds_prices"], path)
+    example.make(solution, course.root.parent / "wrong")
+    results = grade("sales", course.root.parent / "wrong", cwd=course.root)
+    scores = [(test["score"], test["max_score"]) for test in results["tests"]]
+    assert scores == [(2, 2), (0, 3), (0, 5)]
+    assert example.says in results.text
+
+
+def test_every_setting_has_an_example_with_all_of_its_keys():
+    described, kinds = entries("docs/settings.md"), typing.get_type_hints(config.Config)
+    assert described.keys() == kinds.keys()
+    for name, text in described.items():
+        (example,) = blocks_in(text, "toml")
+        assert list(tomli.loads(example)) == [name]
+        for table in filter(dataclasses.is_dataclass, [kinds[name], *typing.get_args(kinds[name])]):
+            keys = [field.name for field in dataclasses.fields(table)]
+            assert [key for key in keys if f"{key} = " not in example] == []
+
+
+def test_the_limits_shown_are_the_defaults():
+    (example,) = blocks_in(entries("docs/settings.md")["limits"], "toml")
+    assert tomli.loads(example)["limits"] == dataclasses.asdict(config.Limits())
+
+
+def test_every_toml_block_loads():
+    """A block is either settings, or example submissions, which edit or write files."""
+    found = [(page, tomli.loads(block)) for page in PAGES for block in blocks(page, "toml")]
+    assert len(found) > len(dataclasses.fields(config.Config))
+    for page, raw in found:
+        if all(isinstance(each, dict) and {"edits", "write"} & set(each) for each in raw.values()):
+            config.convert(dict[str, Example], raw, page)
+        else:
+            config.convert(config.Config, REQUIRED | raw, page)
+
+
+def test_every_helper_has_an_example_that_uses_it():
+    described = entries("docs/helpers.md")
+    assert sorted(described) == sorted(checks.__all__)
+    assert [n for n in described if f"{n}(" not in "".join(blocks_in(described[n], "python"))] == []
+
+
+def test_the_helpers_examples_pass(course):
+    module, program, *examples = blocks("docs/helpers.md", "python")
+    tests = "\n\n".join(examples)
+    settings = """
+        title = "Weather"
+        submit = ["weather.py", "report.py", "README.md", "sketch.pdf", "n.ipynb"]
+        starter = ["data", "n.ipynb"]
+    """
+    write(
+        course.root,
+        {
+            "assignment/a/assignment.toml": "".join([settings, *blocks("docs/helpers.md", "toml")]),
+            "assignment/a/data/rain.txt": "0\n3.25\n8\n",
+            "assignment/a/test_weather.py": tests,
+            "solution/a/weather.py": module,
+            "solution/a/report.py": program,
+            "solution/a/README.md": "The source of my data is a rain gauge.",
+            "solution/a/n.ipynb": notebook_bytes([answer("total = 3.25 + 8")]),
+        },
+    )
+    Image.linear_gradient("L").save(course.root / "solution/a/sketch.pdf")
+    results = grade("a", "solution/a", cwd=course.root)
+    assert results.failed == []
+    assert [test["name"] for test in results["tests"]] == re.findall(r"def (test_\w+)", tests)
+    assert results.row("test_wet_days")["output"] == "Your function found 2 wet days."
+
+
+def slug(heading):
+    """GitHub's anchor: lower case, with no punctuation but - and _, and with - for each space."""
+    return re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-")
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
 
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", prose(page)):
             target = page.parent / file if file else page
             assert target.exists(), f"{page}: {file}"
             if anchor:
-                headings = re.findall("^#+ (.*)", target.read_text(), re.MULTILINE)
-                assert anchor in [h.lower().replace(" ", "-").replace(".", "") for h in headings]
+                headings = re.findall("^#+ (.*)", prose(target), re.MULTILINE)
+                assert anchor in map(slug, headings), f"{page}: {file}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(docs/(\w+\.md)", (PROJECT / "README.md").read_text()))
+    assert linked == {page.name for page in PROJECT.glob("docs/*.md")}
+
+
+def test_the_pages_that_the_source_names_exist():
+    source = "".join(path.read_text() for path in PROJECT.glob("autograder/**/*.py"))
+    named = set(re.findall(r"docs/\w+\.md", source))
+    assert named
+    assert [page for page in named if not (PROJECT / page).exists()] == []

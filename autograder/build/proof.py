@@ -24,7 +24,7 @@ _STEADY = "The solution gets the same verdicts in every run."
 _ADVICE = (
     "Student code runs in a worker. Tests reach it by importing it, and through "
     "autograder.checks: run for a program, spy for its calls, operate for an object's operators, "
-    "read_text or syntax_tree for its source. See docs/reference.md."
+    "read_text or syntax_tree for its source. See docs/helpers.md."
 )
 _IN_WORKER_ADVICE = (
     "This test runs in a worker, which holds only the code and the files that its tests name. "

@@ -1,4 +1,4 @@
-"""What an assignment's tests import. docs/reference.md describes each name."""
+"""What an assignment's tests import. docs/helpers.md describes each name."""
 
 from autograder.checks.calls import expect, expect_value, mistake, operate, spy
 from autograder.checks.context import data_file, limits, remark, settings, solution

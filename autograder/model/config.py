@@ -127,7 +127,7 @@ class Cap:
 
 @dataclass(frozen=True)
 class Config:
-    """One assignment's settings. docs/reference.md describes each."""
+    """One assignment's settings. docs/settings.md describes each."""
 
     title: str
     submit: list[str]

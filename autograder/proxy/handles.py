@@ -1,4 +1,4 @@
-"""What a test holds in place of a student's module or object. See docs/reference.md."""
+"""What a test holds in place of a student's module or object. See docs/isolated.md."""
 
 from __future__ import annotations
 
