@@ -15,7 +15,7 @@ from autograder import checks
 from autograder.build.examples import Example
 from autograder.model import config, markers
 
-from notebook_support import answer, notebook_bytes
+from notebook_support import add_master, answer
 from support import PROJECT, environment, grade, linux_only, write
 
 PAGES = [PROJECT / "README.md", PROJECT / "CHANGELOG.md", *sorted(PROJECT.glob("docs/*.md"))]
@@ -131,11 +131,11 @@ def test_every_helper_has_an_example_that_uses_it():
 
 def test_the_helpers_examples_pass(course):
     module, program, *examples = blocks("docs/helpers.md", "python")
-    tests = "\n\n".join(examples)
+    tests = "\n\n".join(each for each in examples if "notebook()" not in each)
     settings = """
         title = "Weather"
-        submit = ["weather.py", "report.py", "README.md", "sketch.pdf", "n.ipynb"]
-        starter = ["data", "n.ipynb"]
+        submit = ["weather.py", "report.py", "README.md", "sketch.pdf"]
+        starter = ["data"]
     """
     write(
         course.root,
@@ -146,7 +146,6 @@ def test_the_helpers_examples_pass(course):
             "solution/a/weather.py": module,
             "solution/a/report.py": program,
             "solution/a/README.md": "The source of my data is a rain gauge.",
-            "solution/a/n.ipynb": notebook_bytes([answer("total = 3.25 + 8")]),
         },
     )
     Image.linear_gradient("L").save(course.root / "solution/a/sketch.pdf")
@@ -154,6 +153,14 @@ def test_the_helpers_examples_pass(course):
     assert results.failed == []
     assert [test["name"] for test in results["tests"]] == re.findall(r"def (test_\w+)", tests)
     assert results.row("test_wet_days")["output"] == "Your function found 2 wet days."
+
+
+def test_the_notebook_helpers_example_passes(course):
+    (example,) = blocks_in(entries("docs/helpers.md")["notebook"], "python")
+    tests = {"assignment/a/test_a.py": f"from autograder.checks import *\n{example}"}
+    add_master(course, [answer("total = 3.25 + 8")], files=tests)
+    results = grade("a", "solution/a", cwd=course.root)
+    assert [test["status"] for test in results["tests"]] == ["passed"]
 
 
 def slug(heading):
