@@ -89,6 +89,8 @@ def out(tmp_path_factory):
         ),
         "s1/plots/my plot.png": picture("PNG", "green"),
         "s1/written.pdf": pdf,
+        "s1/long.pdf": picture("PDF", *["red"] * 41),
+        "s1/notes.txt": "See long.pdf.",
         "s2/student.py": "from lib.deep.twice import twice\ndef double(x):\n    return twice(x)\n",
         "s2/lib/deep/twice.py": "# Filler.\n" * 80 + "def twice(x):\n    return x / 0\n",
         "s2/written.pdf": pdf[:40],
@@ -99,6 +101,7 @@ def out(tmp_path_factory):
         's3/"><img src=x onerror=alert(1)>.py': f"# {MARKUP}",
         "s4/student.py": STARTER,
         "s5/student.py": STARTER,
+        "s5/photo.jpg": picture("JPEG", "green"),
     }
     export = write(course.root / "export", files)
     write(course.root, {"out/marks.csv": 'sid,Written problems,"README, Part 2"\n00123,2.5,1\n'})
@@ -169,7 +172,7 @@ def test_what_was_handed_in(browser, out):
     assert colours_of(browser, ".prose img") == "G"
     top, bottom = browser.each("mfrac mn", "e.getBoundingClientRect().top")
     assert top < bottom
-    assert browser.each(".warning") == []
+    assert browser.each(".warning") == ["Only the first 40 of its 41 pages are shown."]
     missing, damaged = browser.open(out / "submissions/s2/report.html").each(".warning")
     assert missing == "README.md was not handed in."
     assert "It is damaged" in damaged
@@ -192,7 +195,7 @@ def test_a_page_for_each_manual_question(browser, out):
     assert "First." not in answers["Élève 1"]
     assert "README.md was not handed in" in answers["Student 2"]
     browser.follow("a", "Written problems")
-    assert colours_of(browser, "img") == "RB"
+    assert colours_of(browser, "img") == "RBG"  # The last student has a photograph and no PDF.
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(360, "dark"), (1280, "light")])

@@ -22,7 +22,7 @@ MAX_DRAWN, MAX_ATTACHMENTS = 16, 30
 PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 _TEXT = (".py", ".md", ".markdown", ".txt")
 _ATTACHMENT = re.compile(r"attachment:([^)>\"'\n]{1,300})")
-_NOT_DRAWN = "It is damaged, locked, of another kind or too slow to draw."
+_NOT_DRAWN = "It is damaged, locked, of another kind or too large to draw."
 Run = Callable[[dict[str, Any]], Generator[Event, None, None]]
 
 
@@ -109,6 +109,8 @@ def _take_pictures(work: Work, wanted: list[Any], events: Generator[Event, None,
 
 
 def _remark(drawn: int, pages: int | None) -> str:
+    if not drawn and pages:
+        return "This file is not shown, because the report has no more room for pictures."
     if not drawn:
         return f"This file could not be shown. {_NOT_DRAWN}"
     if pages is None:

@@ -19,6 +19,7 @@ from autograder.proxy.workspace import Borrowed, Workspace
 from autograder.worker.pictures import MAX_PICTURE_BYTES, SIGNATURES
 
 MAX_PAGES = 40
+TOTAL_BYTES = 20_000_000
 FILE_SECONDS, TOTAL_SECONDS = 10, 25
 
 
@@ -43,6 +44,7 @@ class _Artist:
     def __init__(self, session: Session, workspace: Workspace) -> None:
         self._session, self._workspace = session, workspace
         self._notebook = ""  # The worker holds this one's attachments.
+        self._room = TOTAL_BYTES
 
     def draw_file(self, number: int, file: str) -> None:
         pictures: list[object] = []
@@ -75,4 +77,6 @@ class _Artist:
 
     def _send(self, number: int, data: object) -> None:
         if type(data) is bytes and data.startswith(SIGNATURES) and len(data) <= MAX_PICTURE_BYTES:
-            self._session.reporter.send("picture", [number, base64.b64encode(data).decode()])
+            self._room -= len(data)
+            if self._room >= 0:
+                self._session.reporter.send("picture", [number, base64.b64encode(data).decode()])

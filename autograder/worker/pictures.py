@@ -27,7 +27,8 @@ def draw(path: str, max_pages: int) -> int:
     for index in range(min(len(document), max_pages)):
         page = document[index]
         scale = min(PAGE_PIXELS / max(page.get_size()), PIXELS_PER_POINT)
-        channel.send("picture", _jpeg(page.render(scale=scale, rev_byteorder=True).to_pil()))
+        bitmap = page.render(scale=scale, rev_byteorder=True)
+        channel.send("picture", _jpeg(bitmap.to_pil()))
         page.close()
     return len(document)
 
@@ -52,5 +53,5 @@ def _picture(path: str) -> bytes:
 def _jpeg(image: Any) -> bytes:
     out = io.BytesIO()
     out.name = "page.jpg"  # With a name, Pillow loads only this format's plugin.
-    image.convert("RGB").save(out, quality=60)
+    image.save(out, quality=60)
     return out.getvalue()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import PurePath
+
 from markupsafe import Markup
 
 from autograder.classroom.pages import prose, sources
@@ -10,6 +12,7 @@ from autograder.classroom.pages.rendering import render
 from autograder.classroom.pages.sources import Source
 from autograder.model.bundle import Bundle
 from autograder.model.results import Grade
+from autograder.model.work import File
 
 FILE = "answers.json"  # It is kept beside the report, so that a later run need not grade again.
 
@@ -27,17 +30,32 @@ def of(bundle: Bundle, grade: Grade, files: Files) -> dict[str, str]:
 
 def _part(bundle: Bundle, grade: Grade, files: Files, source: Source) -> Markup:
     if not (file := files.work.files.get(source.file)):
-        return _remark(f"{source.file} was not handed in.")
+        return _in_place_of(source.file, bundle, files)
     if source.answer:
         return _from_notebook(bundle, grade, files, source)
-    name = Markup("<h3>{}</h3>").format(file.name)
     if not source.headings or files.plain:
-        return name + files.whole(file, with_anchors=False)
+        return _whole(files, file)
     if (section := _section(file.text or "", source)) is None:
         remark = _remark(f'It has no heading "{source.headings[-1]}", so all of it is shown.')
-        return name + remark + files.whole(file, with_anchors=False)
+        return remark + _whole(files, file)
     text = Markup('<div class="prose">{}</div>').format(files.markdown(section, file.name))
     return _remark(file.remark) + text if file.remark else text
+
+
+def _whole(files: Files, file: File) -> Markup:
+    return Markup("<h3>{}</h3>").format(file.name) + files.whole(file, with_anchors=False)
+
+
+def _in_place_of(name: str, bundle: Bundle, files: Files) -> Markup:
+    """Written work often comes under another name, or as photographs."""
+    likely = [
+        file
+        for file in files.shown
+        if file.name not in bundle.config.submit
+        and (file.pictures if name.endswith(".pdf") else file.name.endswith(PurePath(name).suffix))
+    ]
+    remark = f"{name} was not handed in.{' The answer may be in what follows.' * bool(likely)}"
+    return _remark(remark) + Markup().join(_whole(files, file) for file in likely)
 
 
 def _section(text: str, source: Source) -> str | None:
