@@ -258,7 +258,7 @@ def test_imported_questions_are_in_the_notebooks_order(tmp_path):
             "One|End",
         ),
         ("## Part 2: Scale\n```\n## Reflection\n```\nTwo", "Two", "no heading"),
-        ("Part two is here.", "so all of it is shown. Part two is here.", "Scale Part"),
+        ("Part two is here.", "so all of it is shown. README.md Part two is here.", "Scale Part"),
     ],
 )
 def test_no_part_of_an_answer_is_cut_off(tmp_path, text, shown, left_out):

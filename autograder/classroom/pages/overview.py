@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import statistics
+import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,8 +44,9 @@ def write_class(
 
 
 def _in_order(name: str) -> list[Any]:
-    """Student 2 comes before Student 10."""
-    parts = re.split(r"([0-9]{1,18})", name.casefold())
+    """Student 2 comes before Student 10, and É goes with E."""
+    letters = (c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    parts = re.split(r"([0-9]{1,18})", "".join(letters).casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
