@@ -4,12 +4,13 @@ import base64
 import io
 import json
 import random
+import re
 import zipfile
 
 import pytest
 from PIL import Image
 
-from notebook_support import Built, answer, cell, failed
+from notebook_support import Built, add_master, answer, cell, failed, notebook_bytes
 from support import PROJECT, Course, grade, write
 
 MASTER = [
@@ -139,6 +140,20 @@ def test_an_answer_can_be_a_large_photograph(work, editor):
     assert ("&lt;i&gt;[A picture" in output, len(output) < 100_000) == (True, True)
     shown = Image.open(io.BytesIO(base64.b64decode(output.split("base64,")[1].split('"')[0])))
     assert shown.width / shown.height == pytest.approx(9 / 7, abs=0.02)
+
+
+def test_each_notebook_on_a_page_has_its_own_pasted_picture(course, tmp_path):
+    master = [answer("x = 1", "x = 0"), "# CHECK: x\nx"]
+    settings = 'title = "A"\nsubmit = ["n.ipynb", "m.ipynb"]'
+    files = {"assignment/a/assignment.toml": settings, "solution/a/m.ipynb": notebook_bytes(master)}
+    add_master(course, master, files=files)
+    for name, width in (("n.ipynb", 10), ("m.ipynb", 20)):
+        Image.new("RGB", (width, 10)).save(file := io.BytesIO(), "PNG")
+        pasted = f"md: ![](data:image/png;base64,{base64.b64encode(file.getvalue()).decode()})"
+        write(tmp_path / "work", {name: notebook_bytes(["x = 1", pasted])})
+    grade("a", tmp_path / "work", "--html", tmp_path / "page.html", cwd=course.root)
+    shown = re.findall(r'data:image/jpeg;base64,([^"]+)', (tmp_path / "page.html").read_text())
+    assert [Image.open(io.BytesIO(base64.b64decode(each))).width for each in shown] == [10, 20]
 
 
 @pytest.mark.parametrize("version", [2, 3])

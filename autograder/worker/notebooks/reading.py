@@ -18,6 +18,7 @@ def read(path: str, max_size: int) -> tuple[bool, tuple[tuple[str, str, str], ..
 
     A source is cut one character past `max_size`, so that the runner can tell.
     """
+    _pictures.clear()  # A pasted picture's name must not depend on what was read before.
     with open(path, "rb") as file:
         notebook = json.loads(file.read())
     is_old = "worksheets" in notebook
