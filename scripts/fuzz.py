@@ -20,7 +20,7 @@ import numpy
 with atheris.instrument_imports(include=["autograder"]):
     from autograder import wire
     from autograder.checks.printed import Printed
-    from autograder.proxy import feedback
+    from autograder.proxy.values import describe
 
 PRINTED = [b"a  b\n1  2.5e-3\n", b"SGD cost: 1,000 (exact)\nw = [1.\n -2]\ny = 1.5 - 2x"]
 
@@ -70,7 +70,7 @@ def read_message(data: bytes) -> None:
         value = shared.loads(data)
     except wire.WireError:
         return
-    feedback.describe(wire.snapshot(value))
+    describe(wire.snapshot(value))
     with contextlib.suppress(wire.WireError):
         shared.dumps(value)
 

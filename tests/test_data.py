@@ -20,7 +20,7 @@ from scipy import sparse
 
 from autograder import wire
 from autograder.checks.compare import difference
-from autograder.proxy import feedback
+from autograder.proxy.values import describe, show
 from autograder.wire import kinds
 from autograder.wire.parts import Packed
 
@@ -144,7 +144,7 @@ def test_library_data_comes_back_identical(value):
         warnings.simplefilter("error")
         back, copy = crossed(value), wire.snapshot(value)
         assert difference(back, value) is None
-        assert len(feedback.describe(back).splitlines()) == 1
+        assert len(describe(back).splitlines()) == 1
     assert_identical(back, value)
     assert_identical(copy, value)
 
@@ -295,9 +295,9 @@ def test_plain_python_imports_no_library():
     code = """
 import collections, datetime, sys
 from autograder import wire
-from autograder.proxy import feedback
+from autograder.proxy import values
 value = [collections.defaultdict(list), datetime.datetime.now(datetime.timezone.utc), object()]
-feedback.describe(wire.Shared(str, str).loads(wire.Shared(str, str).dumps(wire.snapshot(value))))
+values.describe(wire.Shared(str, str).loads(wire.Shared(str, str).dumps(wire.snapshot(value))))
 print(sorted({"numpy", "pandas", "scipy", "torch", "zoneinfo"} & set(sys.modules)))
 """
     run = [sys.executable, "-c", code]
@@ -365,7 +365,7 @@ def test_a_difference_is_found_and_named(actual, expected, words):
 
 def test_a_value_that_its_library_cannot_print_is_still_shown():
     far = pd.Series(np.array(["20000-01-01"], "M8[s]")).dt.tz_localize("UTC")
-    assert feedback.show(far).startswith("Series([")
+    assert show(far).startswith("Series([")
 
 
 def test_the_first_difference_is_shown_as_a_table():

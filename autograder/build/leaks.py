@@ -135,7 +135,7 @@ def _hidden_tests(
 ) -> Iterator[tuple[str, str]]:
     """The body of each hidden test, with its origin."""
     in_files = [test for test in tests if not test.is_cell]  # The build removes hidden cells.
-    hidden = [test.id.partition("[")[0].split("::") for test in in_files if not test.visible]
+    hidden = [test.function.split("::") for test in in_files if not test.visible]
     for file in sorted({parts[0] for parts in hidden}):
         if file in supplied:
             raise UserError(

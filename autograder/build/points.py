@@ -41,7 +41,7 @@ def _by_tag(tests: list[GradedTest], config: Config, config_file: Path) -> list[
         if len(config.points.keys() & test.tags) != 1:
             raise UserError(f"{config_file}: {test.id} needs exactly one tag from [points]")
     # The sort is stable, so this only moves the tests that students are given to the front.
-    scored.sort(key=lambda test: test.id.partition("::")[0] not in config.starter)
+    scored.sort(key=lambda test: test.file not in config.starter)
     scaled: list[GradedTest] = []
     for tag, points in config.points.items():
         group = [test for test in scored if tag in test.tags]

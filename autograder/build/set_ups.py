@@ -20,9 +20,7 @@ from autograder.build.pruning import mentions
 from autograder.build.pruning.code import Code, path_of
 from autograder.build.pruning.pieces import Piece
 from autograder.build.pruning.reach import Reach
-from autograder.model.cache import files_in
 from autograder.model.left_out import Span
-from autograder.model.text import decode
 
 _WHOLE = object()  # This stands for a use of a value that does not pick one fixed part of it.
 
@@ -38,9 +36,7 @@ def examine(
     folder: Path, modules: Sequence[str], visible: list[str], hidden: list[str]
 ) -> tuple[list[Span], list[tuple[str, int]]]:
     """The statements to leave out for visible tests, and the places where that is not possible."""
-    paths = [path for path in files_in(folder) if path.suffix == ".py"]
-    texts = {path.relative_to(folder).as_posix(): decode(path.read_bytes()) for path in paths}
-    code = Code(texts, [*visible, *hidden])
+    code = Code.read(folder, [*visible, *hidden])
     shown, secret = _groups(code, visible), _groups(code, hidden)
     pieces = list(_run_for(code, shown))
     graph = Flows(code, modules, [step for piece in pieces for step in flows.steps(piece)])

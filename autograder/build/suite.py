@@ -37,13 +37,8 @@ def check(isolated: Path, assignment: Path, modules: Sequence[str], listed: Sequ
 
 def refused_tests(assignment: Path, modules: Sequence[str], test_ids: list[str]) -> dict[str, str]:
     """Why `check` would refuse each of some tests, by its id."""
-    texts = {
-        path.relative_to(assignment).as_posix(): decode(path.read_bytes())
-        for path in files_in(assignment)
-        if path.suffix == ".py"
-    }
     problems = list(_problems(assignment, modules))
-    code = Code(texts, test_ids)
+    code = Code.read(assignment, test_ids)
     reasons: dict[str, str] = {}
     reaches = {each: Reach(code, [each]) for each in test_ids if problems}
     for path, node, reason in problems:
@@ -74,7 +69,7 @@ def _tests_around(path: Path, node: ast.AST, folder: Path) -> str:
         return "*"
     parts, scope = [path.relative_to(folder).as_posix()], ast.parse(decode(path.read_bytes())).body
     line = unsupported.line_of(node)
-    while around := [each for each in scope if each.lineno <= line <= (each.end_lineno or 0)]:
+    while around := [each for each in scope if each.lineno <= line <= _end(each)]:
         match around[0]:
             case ast.ClassDef(name=name, body=scope) if _holds_tests(scope):
                 parts.append(name)

@@ -13,10 +13,10 @@ from autograder.checks.compare import TOLERANCE, difference
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy.calls import Call
 from autograder.proxy.context import Mistake, current
-from autograder.proxy.feedback import describe
 from autograder.proxy.handles import Handle
 from autograder.proxy.notebooks import recorded
 from autograder.proxy.stand_ins import solution_function
+from autograder.proxy.values import describe
 
 _SOLUTION: Any = object()
 _OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "+": "add"}

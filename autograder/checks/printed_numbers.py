@@ -76,13 +76,13 @@ def plain_lines(output: str) -> list[str]:
     text = _START_OF_SUPERSCRIPT.sub("^", printable(output))
     text = unicodedata.normalize("NFKC", text).replace("−", "-").expandtabs(8)
     text = _NUMPY_WRAPPER.sub("", text)
-    text = _ORDINAL.sub(_as_spaces, text)
-    text = _LEADER_DOTS.sub(_as_spaces, text)
+    text = _ORDINAL.sub(as_spaces, text)
+    text = _LEADER_DOTS.sub(as_spaces, text)
     text = _POWER_OF_TEN.sub(_as_e_notation, text)
     return [_shortened(line) for line in text.split("\n")]
 
 
-def _as_spaces(match: re.Match[str]) -> str:
+def as_spaces(match: re.Match[str]) -> str:
     """Blanking text, where deleting it would do, keeps the columns of a table in line."""
     return " " * len(match[0])
 

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
-from autograder.checks.printed_numbers import NUMBER
+from autograder.checks.printed_numbers import NUMBER, as_spaces
 from autograder.checks.printed_tables import header_cells
 from autograder.checks.printed_words import LETTER, Vocabulary
 
@@ -37,16 +37,12 @@ Shape = tuple[str, ...]
 
 def without_prefixes(lines: list[str], vocabulary: Vocabulary) -> list[str]:
     """The lines without the prefixes that are well known, and then without any that they share."""
-    lines = [_LEVEL_AND_LOGGER.sub("", _CLOCK.sub(_as_spaces, line)) for line in lines]
+    lines = [_LEVEL_AND_LOGGER.sub("", _CLOCK.sub(as_spaces, line)) for line in lines]
     for index in range(len(lines) - 1):
         if prefix := _prefix_of_pair(lines[index], lines[index + 1], vocabulary):
             _take_off(prefix, lines, range(index - 1, -1, -1))
             _take_off(prefix, lines, range(index, len(lines)))
     return lines
-
-
-def _as_spaces(match: re.Match[str]) -> str:
-    return " " * len(match[0])
 
 
 def _take_off(prefix: Shape, lines: list[str], indices: range) -> None:

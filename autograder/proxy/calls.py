@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from autograder.proxy import feedback
+from autograder.proxy import values
 
 
 @dataclass
@@ -18,7 +18,7 @@ class Call:
     error: BaseException | None = None
 
     def __str__(self) -> str:
-        return feedback.call(self.name, self.args, self.kwargs)
+        return values.call(self.name, self.args, self.kwargs)
 
     @property
     def name(self) -> str:

@@ -9,9 +9,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from autograder.model.config import Limits
-from autograder.proxy.values import call as call
-from autograder.proxy.values import describe as describe
-from autograder.proxy.values import show as show
 from autograder.sandbox.watchdog import MAX_THREADS
 from autograder.worker.adapters.parallel import THREAD_STACK_MB
 

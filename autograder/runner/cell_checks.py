@@ -29,6 +29,7 @@ from autograder.proxy.handles import Handle
 from autograder.proxy.hosting import TAMPERED
 from autograder.proxy.notebooks import recorded
 from autograder.proxy.notebooks.notebook import Notebook
+from autograder.proxy.values import show
 from autograder.proxy.verdicts import Unusable
 from autograder.runner import scoring
 from autograder.worker.adapters import chance
@@ -105,7 +106,7 @@ class _Isolated:
         imported = {"__name__": "__main__", "display": print}
         exec("\n".join(check.imports), imported)
         self._names = _Names(imported, notebook, check)
-        _begin(notebook, self._session.bundle.config.seed)
+        _begin(notebook, seed)
         os.chdir(notebook.workspace.folder.path)  # The check may read a file that a cell wrote.
         if seed and not seed.variable:
             chance.seed_common_generators(seed.value)
@@ -122,7 +123,7 @@ class _Isolated:
             return ""
         values = getattr(self._names, "seen", {}) | dict(self._names)
         shown = {
-            name: feedback.show(value)
+            name: show(value)
             for name, value in values.items()
             if not (callable(value) or isinstance(value, ModuleType))
         }

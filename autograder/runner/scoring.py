@@ -13,11 +13,11 @@ from typing import Any
 from autograder.checks.calls import Mismatch, diagnose
 from autograder.model.errors import MachineError, StaffError, is_shortage
 from autograder.model.results import GRADER_FAULT, GradedTest, Row
-from autograder.proxy import feedback
 from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.session import Session
 from autograder.proxy.turn import Turn
+from autograder.proxy.values import describe
 from autograder.proxy.verdicts import Unusable
 from autograder.sandbox.connection import FILES_PER_DISK
 from autograder.worker.testing.patches import FAILURES, SKIPS, finite_number
@@ -124,7 +124,7 @@ def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
     else:
         _explain_plainly(row, error, session)
         if last and last.error is None:
-            result = feedback.describe(last.result)
+            result = describe(last.result)
             row.message += f"\nThe last call was {last}, which returned {result}.{last.pointer}"
     return last
 

@@ -120,13 +120,9 @@ def _as_run(parts: Sequence[Any]) -> bytes | None:
         return None
 
 
-def dumps(
-    value: Any,
-    refer: Callable[[Any], Any] = _refuse,
-    key: Callable[[Any, Packed], int] | None = None,
-) -> bytes:
-    """The message for one value. See `Writer` for `refer` and `key`."""
-    writer = Writer(refer, key)
+def dumps(value: Any, refer: Callable[[Any], Any] = _refuse) -> bytes:
+    """The message for one value. See `Writer` for `refer`."""
+    writer = Writer(refer)
     writer.put(value)
     return writer.finish()
 

@@ -35,7 +35,7 @@ def draw(path: str, max_pages: int) -> int:
 
 def _picture(path: str) -> bytes:
     try:
-        from PIL import Image, ImageOps
+        from PIL import Image
     except ImportError:  # Not every assignment has Pillow. The browser can read these two formats.
         with open(path, "rb") as file:
             data = file.read(MAX_PICTURE_BYTES + 1)
@@ -43,11 +43,18 @@ def _picture(path: str) -> bytes:
             raise
         return data
     with Image.open(path, formats=_FORMATS) as original:
-        original.thumbnail((PAGE_PIXELS, PAGE_PIXELS))
-        drawn = ImageOps.exif_transpose(original).convert("RGBA")
+        return _jpeg(on_a_page(original))
+
+
+def on_a_page(original: Any) -> Any:
+    """A picture that is upright, no larger than a page, and white where it was transparent."""
+    from PIL import Image, ImageOps
+
+    original.thumbnail((PAGE_PIXELS, PAGE_PIXELS))
+    drawn = ImageOps.exif_transpose(original).convert("RGBA")
     page = Image.new("RGB", drawn.size, "white")
     page.paste(drawn, mask=drawn)
-    return _jpeg(page)
+    return page
 
 
 def _jpeg(image: Any) -> bytes:

@@ -6,10 +6,12 @@ import ast
 import contextlib
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 
 from autograder.build.pruning import pieces
 from autograder.build.pruning.pieces import Piece
+from autograder.model.cache import files_in
+from autograder.model.text import decode
 
 
 class Code:
@@ -22,6 +24,12 @@ class Code:
         classes = {name for each in test_ids for name in path_of(each)[1:-1]}
         classes = pieces.with_bases(classes, self.trees.values())
         self.pieces = {file: pieces.split(file, tree, classes) for file, tree in self.trees.items()}
+
+    @classmethod
+    def read(cls, folder: Path, test_ids: Iterable[str]) -> Code:
+        paths = [path for path in files_in(folder) if path.suffix == ".py"]
+        texts = {path.relative_to(folder).as_posix(): decode(path.read_bytes()) for path in paths}
+        return cls(texts, test_ids)
 
     def loaded_with(self, file: str, name: str) -> list[str]:
         """The files of this name in a file's folder and above, such as each conftest.py."""

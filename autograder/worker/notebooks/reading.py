@@ -8,6 +8,8 @@ import json
 import re
 from typing import Any
 
+from autograder.worker.pictures import on_a_page
+
 PICTURE_BYTES = 70_000  # In base64, this fits into one output on Gradescope.
 _EMBEDDED = re.compile(r"data:image/[\w.+-]+;base64,([A-Za-z0-9+/=]+)")
 _pictures: dict[tuple[int, str], str] = {}  # In base64, by the cell's number and their name.
@@ -56,13 +58,10 @@ def _take_pictures(number: int, text: str, attachments: dict[str, dict[str, Any]
 
 def picture(number: int, name: str) -> bytes:
     """An attached picture as a JPEG that is small enough for the results."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     with Image.open(io.BytesIO(base64.b64decode(_pictures[number, name]))) as original:
-        original.thumbnail((1400, 1400))
-        drawn = ImageOps.exif_transpose(original).convert("RGBA")
-    page = Image.new("RGB", drawn.size, "white")
-    page.paste(drawn, mask=drawn)
+        page = on_a_page(original)
     while True:
         out = io.BytesIO()
         page.save(out, "JPEG", quality=70)
