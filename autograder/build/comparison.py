@@ -114,7 +114,7 @@ def _uncollected(error: UserError, tests: Sequence[GradedTest]) -> dict[str, str
     files = [test for test in tests if any(map(test.matches, advised))]
     if not files:
         raise error
-    # The runner explains only the first such file.
+    # The runner explains only the first file that it could not load.
     first = " ".join(problem.splitlines()[:2])
     reason = "its file cannot be loaded isolated"
     return {t.id: f"{reason}: {first}" if first.startswith(t.file) else reason for t in files}

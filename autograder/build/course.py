@@ -17,7 +17,7 @@ from autograder.model.errors import UserError
 LOCK = "requirements.lock"
 EXAMPLES = "examples"
 SCRIPTS = ("setup.sh", "run_autograder")
-Files = dict[str, bytes]  # Each file's contents, by its path inside a folder.
+Files = dict[str, bytes]  # This has each file's contents, by its path inside a folder.
 
 
 def under(folder: str, files: Files) -> Files:

@@ -14,11 +14,11 @@ from autograder.model.errors import UserError
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-Rows = list[tuple[int, list[str]]]  # Each with its line number.
+Rows = list[tuple[int, list[str]]]  # Each row comes with its line number.
 
 
 def clean(path: Path, form: Table) -> bytes:
-    """Commas, decimal points, LF and UTF-8, with a header only where the form has one."""
+    """The file with commas, decimal points, LF and UTF-8, and a header if the form has one."""
     if path.read_bytes()[:4] in (b"PK\3\4", b"\xd0\xcf\x11\xe0"):
         raise UserError(f"{path}: this is a spreadsheet's own format; save it as CSV")
     text = re.sub(r"\Asep=.\n", "\n", text_of(path))
@@ -56,7 +56,7 @@ def clean(path: Path, form: Table) -> bytes:
 
 
 def _read(path: Path, text: str, delimiter: str) -> Rows:
-    """Without empty rows and columns, or the spaces around cells."""
+    """The rows, without empty rows and columns or the spaces around cells."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]

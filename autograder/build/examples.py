@@ -24,7 +24,8 @@ class Edit:
 
 @dataclass(frozen=True)
 class Example:
-    fails: list[str] = field(default_factory=list)  # Tests' names or tags; * is a wildcard.
+    # These are tests' names or tags, in which * is a wildcard.
+    fails: list[str] = field(default_factory=list)
     says: str = ""
     edits: list[Edit] = field(default_factory=list)
     write: dict[str, str] = field(default_factory=dict)

@@ -44,7 +44,8 @@ def check(
         for file in files:
             if _squeeze(body) in file.squeezed:
                 raise _leak(file, origin, body)
-    # What an imported assignment says beside its answers, its own tool handed out too.
+    # An imported assignment's own tool handed out all the text beside its answers, so none of that
+    # text is a secret.
     for name, blocks in ({} if settings.imported else answers).items():
         for block in blocks:
             for file, secret in _copies(name, block, files):

@@ -13,7 +13,7 @@ from autograder.model.errors import UserError
 from autograder.model.versions import Wanted
 
 FORMAT = 2
-Pins = dict[str, str]  # Each package's version, by its canonical name.
+Pins = dict[str, str]  # This has each package's version, by its canonical name.
 _HEADING = "# gradepack builds with these versions. Keep this file, or delete it to pin afresh."
 _FORMAT_1_HEADING = "# Pinned for Python 3.10 from: "
 _PIN = re.compile(r"([A-Za-z0-9][\w.-]*)==([\w.!+-]+)", re.ASCII)
@@ -23,7 +23,7 @@ _FIELD = re.compile(r"^# (format|python|needs): (.*\S)", re.MULTILINE)
 @dataclass(frozen=True)
 class Lock:
     python: Wanted
-    needs: list[str]  # The requirements that the pins answer. Format 1 has them on one line.
+    needs: list[str]  # The pins were made for these requirements, which format 1 has on one line.
     pins: Pins
     format: int = FORMAT
 

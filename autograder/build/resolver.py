@@ -41,7 +41,7 @@ def resolve(requirements: Sequence[str], python: Python, earlier: Pins) -> Pins:
 
 
 def resolve_once(requirements: Sequence[str], python: Python, earlier: Pins) -> Pins:
-    """The same, but the user's cache keeps the answer, so that it needs no network again."""
+    """Like `resolve`, but the user's cache keeps the answer, so it needs no network again."""
 
     def fill(folder: Path) -> None:
         pins = resolve(requirements, python, earlier)

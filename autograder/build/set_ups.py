@@ -55,7 +55,7 @@ class _Group:
 
     reach: Reach
     definitions: set[Piece]
-    # For each name that the tests and their helpers use: the parts of it that they pick.
+    # For each name that the tests and their helpers use, this has the parts of it that they pick.
     uses: dict[str, set[object]] = field(default_factory=dict)
     looks_names_up: bool = False
 
@@ -97,7 +97,7 @@ def _note_uses(group: _Group, definition: ast.AST) -> None:
                 group.uses.setdefault(name, set()).add(keys.get(node, _WHOLE))
             case ast.Attribute(attr=name, ctx=ast.Load()) | ast.Constant(value=str(name)):
                 group.uses.setdefault(name, set()).add(keys.get(node, _WHOLE))
-            case ast.arg(arg=name):  # A test may ask for a fixture only for what that does.
+            case ast.arg(arg=name):  # A test may ask for a fixture only for its side effects.
                 group.uses.setdefault(name, set())
 
 

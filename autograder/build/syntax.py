@@ -26,8 +26,8 @@ _NAME_FIELDS = ("id", "attr", "name")
 class Usage(TypedDict):
     """What one file refers to."""
 
-    imports: dict[str, bool]  # Each dotted name, and whether the file fails without it.
-    writes: list[str]  # The modules that a notebook's cells write out.
+    imports: dict[str, bool]  # This says of each dotted name whether the file fails without it.
+    writes: list[str]  # A notebook's cells write out these modules.
     reads_pdf: bool
     runs_solution: bool  # It names a helper that takes expected values from the solution.
 

@@ -43,11 +43,11 @@ class Twin:
         self.tests = tests  # These are the original's tests that can run here.
 
     def grade(self, upload: Path, tests: Sequence[GradedTest]) -> list[Row]:
-        """As pytest runs them, with the tests of each file in one process."""
+        """Grade as pytest would, with the tests of each file in one process."""
         return rows_of(self._grader, upload, [_in_worker(test, _AS_WRITTEN) for test in tests])
 
     def grade_alone(self, upload: Path, test: GradedTest, seed: int | None = None) -> Row:
-        """In a fresh worker, where a name that the submission lacks does not stop the import."""
+        """Grade in a fresh worker, where a name that the submission lacks stops no import."""
         chance = self._grader.bundle.root / _LENIENT / f"{plain.CHANCE_MODULE}.py"
         chance.write_text("" if seed is None else _RESEED.format(seed=seed))
         return rows_of(self._grader, upload, [_in_worker(test, _LENIENT)])[0]

@@ -17,9 +17,9 @@ _PRINT_CALLS = {"print", "pprint", "write", "debug", "info", "warning", "warn"}
 _PLOT_CALLS = {"plot", "scatter", "annotate", "text", "axhline", "axvline", "savefig", "grid"}
 _OUTPUT_CALLS = _PRINT_CALLS | _PLOT_CALLS
 
-# A file of the student's, and the code in it that a global name stands for.
+# This is a file of the student's, and the code in it that a global name stands for.
 _Definition = tuple[str, ast.AST]
-# The files and names that one lookup has tried, so that circular imports do not trap it.
+# One lookup has tried these files and names, so circular imports do not trap it.
 _Tried = set[tuple[str, str]]
 
 
@@ -28,7 +28,7 @@ class Loop:
     file: str
     line: int
     function: str
-    inside: Loop | None  # The loop that it runs in, perhaps in a caller.
+    inside: Loop | None  # It runs inside this loop, which may be in a caller.
 
     def __str__(self) -> str:
         return f"{self.file}, line {self.line}, in {self.function}"
@@ -214,7 +214,7 @@ class _LoopSearch:
         self._skipped = skipped
         # A helper is searched once for each loop that calls it, since its loops nest in that one.
         self._searched: set[tuple[ast.AST, Loop | None]] = set()
-        self._callers: list[ast.AST] = []  # Not entering these again stops at recursion.
+        self._callers: list[ast.AST] = []  # Recursion ends because these are not entered again.
 
     def enter(self, file: str, code: ast.AST, enclosing_loop: Loop | None) -> None:
         if code in self._skipped or code in self._callers:

@@ -26,9 +26,9 @@ MAX_MARKS_IN_A_BLANK = 10_000  # A figure that is a drawing has a mark for each 
 @dataclass(frozen=True)
 class Pdf:
     pages: int
-    text: str  # Up to the first page that has marks.
+    text: str  # The text is read as far as the first page that has marks.
     marks: bool  # It has images, annotations or drawn curves.
-    inked: bool  # With `show`: the first page is not all one colour.
+    inked: bool  # The first page is not all one colour. This is known only with `show`.
 
 
 def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:

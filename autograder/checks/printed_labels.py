@@ -14,15 +14,15 @@ from autograder.checks.printed_numbers import NUMBER, Number, parse_number
 from autograder.checks.printed_tables import Cell, column_headings, header_cells
 from autograder.checks.printed_words import LETTER, NO_NAMES, Names, Vocabulary
 
-# All that may stand between two items of an array.
+# Only these characters may stand between two items of an array.
 _SEPARATORS = re.compile(r"[\s,;\[\]()]*")
 _CLOSING_BRACKET = re.compile(r"[\])]")
 _UNIT = re.compile(r" ?[^\W\d]+")
-# Words in parentheses, as in "3.1 (exact)".
+# An aside is some words in parentheses, as in "3.1 (exact)".
 _ASIDE = re.compile(r"\s*\([^()\d]*\)")
-# Anything in parentheses after a number, as in "3.1 (exact: 2.9)".
+# This matches anything in parentheses after a number, as in "3.1 (exact: 2.9)".
 _PARENTHESES_AFTER_NUMBER = re.compile(r"(?<=\d) *\([^()]*\)")
-# What stands between the numbers of "y = 3.1 - 2x", or of "y = 3.1 * x - 2".
+# This matches what stands between the numbers of "y = 3.1 - 2x", or of "y = 3.1 * x - 2".
 _MINUS_BETWEEN_TERMS = re.compile(r"[\s*·×]*\w{0,12}\s*-\s+")
 
 

@@ -21,18 +21,18 @@ NUMBER = re.compile(
     |(?<![\w.])[-+]?(?:nan|inf)\b""",
     re.VERBOSE | re.ASCII | re.IGNORECASE,
 )
-# What NumPy prints around a value, as in "np.float64(1.5)" and "array([1], dtype=int8)".
+# NumPy prints these around a value, as in "np.float64(1.5)" and "array([1], dtype=int8)".
 _NUMPY_WRAPPER = re.compile(r"\b(?:np|numpy)\.\w+(?=\()|\barray(?=\()|,? *dtype=\w+")
-# Scientific notation that is written out, as in "3 × 10^-6" and "10**-6".
+# This matches scientific notation that is written out, as in "3 × 10^-6" and "10**-6".
 _POWER_OF_TEN = re.compile(r"(?:(?<=\d) ?[x×*] ?10|(?<![\d.])10)(?:\^|\*\*)\(?([-+]?\d+)\)?")
 _START_OF_SUPERSCRIPT = re.compile("(?<=10)(?=[⁻⁰¹²³⁴⁵⁶⁷⁸⁹])")
-# The numbers of list items and of headings, as in "2. Income" and "Part 3".
+# This matches the numbers of list items and of headings, as in "2. Income" and "Part 3".
 _ORDINAL = re.compile(
     r"^[ #(\[*-]{0,20}\d\d?[.)\]](?= +[^\W\d])"
     r"|(?i:\b(?:part|section|question|problem|exercise|task|homework|hw) \d\d?\b(?!\.\d))",
     re.MULTILINE,
 )
-# The dots that lead from a label to its value, as in "cost.....3.1".
+# These dots lead from a label to its value, as in "cost.....3.1".
 _LEADER_DOTS = re.compile(r"\.{2,}")
 
 
@@ -42,9 +42,9 @@ class Number:
 
     value: float
     text: str
-    slack: float  # Half a unit in the last place that was printed: 0.0005 for "1.250".
-    unpadded_slack: float  # The same if trailing zeros do not count: 0.005 for "1.250".
-    tolerance: float  # What `fits` allows unless it is given another tolerance.
+    slack: float  # This is half a unit in the last printed place: 0.0005 for "1.250".
+    unpadded_slack: float  # This is the same without trailing zeros: 0.005 for "1.250".
+    tolerance: float  # `fits` allows this much unless it is given another tolerance.
 
     def fits(self, expected: float, tolerance: float | None = None) -> bool:
         """Whether this could be the expected value, at the precision it was printed with.

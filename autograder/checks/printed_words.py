@@ -10,7 +10,7 @@ Names = frozenset[str]
 NO_NAMES: Names = frozenset()
 LETTER = re.compile(r"[^\W\d_]")
 _WORD = re.compile(r"[^\W\d_]+")
-# The places between the words of "finalCost" and "SGDCost".
+# This matches the places between the words of "finalCost" and "SGDCost".
 _CAMEL_CASE_BREAK = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 

@@ -18,7 +18,8 @@ def find(course: Path, given: Sequence[Path], required: Sequence[str]) -> list[P
     courses = [top for path in (course, *given) for top in (path, *path.parents) if is_course(top)]
     found = [top / name for top in courses for name in _COURSE_FOLDERS if (top / name).exists()]
     found += given
-    if not linux.landlock_abi():  # A uid alone closes only what its owner has closed.
+    # Without Landlock, a worker can read any file that is open to other users.
+    if not linux.landlock_abi():
         found += [other for path in given for other in _neighbours(path, required)]
     return list(dict.fromkeys(found))
 

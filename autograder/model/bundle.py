@@ -61,15 +61,18 @@ class Bundle:
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
         self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
-        self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])  # For runners.
+        # These are imported before runners fork.
+        self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])
         self.packages: list[str] = manifest["packages"]  # Students are told about these.
         self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
         self.views: Views = manifest.get("views", {})
         # This is the folder from which the runner imports tests.
         self.assignment = root / "isolated" if self.views else self.as_written
         self.data = self.assignment / "data"
-        self._direct: bool = manifest.get("direct", False)  # Only a build sets this, for a while.
-        self.is_recording: bool = manifest.get("recording", False)  # The same goes for this.
+        # The build sets this while it lists the tests as plain pytest finds them.
+        self._direct: bool = manifest.get("direct", False)
+        # The build sets this while it records the values of the master notebooks.
+        self.is_recording: bool = manifest.get("recording", False)
         self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
         if self.format > 1 and not self.supplied.exists():
@@ -95,7 +98,7 @@ class Bundle:
 
     @cached_property
     def cell_checks(self) -> dict[str, CellCheck]:
-        """By the id of each one's test."""
+        """The checks from the masters' cells, by the id of each one's test."""
         from autograder.model.cell_checks import CellCheck
 
         return {id: CellCheck(**each) for id, each in self._notebooks.get("checks", {}).items()}

@@ -74,7 +74,7 @@ def _folder_for(key: str) -> Path:
 
 
 def _clear_unused(parent: Path) -> None:
-    """This also removes the drafts that killed processes left behind."""
+    """Remove the long-unused folders, and the old drafts that killed processes left behind."""
     import contextlib
     import shutil
 

@@ -2,7 +2,7 @@
 
 import errno
 
-# The system ran out of something, or its hardware failed.
+# These mean that the system ran out of something, or that its hardware failed.
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ENOMEM, errno.EAGAIN}
 _SHORTAGES |= {errno.EMFILE, errno.ENFILE}
 

@@ -15,7 +15,7 @@ HIDDEN_SCORE = "The score is hidden until grades are published."
 
 @dataclass(frozen=True)
 class Headline:
-    score: str  # Such as "7 / 10". It is empty if there is none to show.
+    score: str  # This is a text such as "7 / 10", or is empty if there is no score to show.
     verdict: str
     is_good: bool = False
     remarks: list[str] = field(default_factory=list)
@@ -41,7 +41,7 @@ def shown_rows(grade: Grade, student_view: bool) -> list[Row]:
 
 
 def losses(grade: Grade, student_view: bool) -> list[Loss]:
-    """In the order to fix them: what students see comes first, and bonus checks come last."""
+    """The losses in the order to fix them: visible before hidden, and ordinary before bonus."""
     failed = [row for row in _scored(grade, student_view) if _has_failed(row)]
     groups: dict[str, list[Row]] = {}
     for row in sorted(failed, key=lambda row: (not row.test.visible, row.test.bonus)):

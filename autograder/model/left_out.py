@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-Span = Sequence[Any]  # A file, and the first and last lines of a statement in it.
+Span = Sequence[Any]  # This is a file, and the first and last lines of a statement in it.
 
 
 def without(spans: Iterable[Span], file: str, text: str) -> str:

@@ -49,10 +49,10 @@ _NEAR_MISS = re.compile(
 class Split:
     """A marked text, taken apart."""
 
-    starter: str = ""  # Each block replaced by its stub.
-    solution: str = ""  # Each block kept, without its markers.
-    answers: list[str] = field(default_factory=list)  # The text inside each block.
-    # For each line of `solution`: its number in the marked text, and whether it is in a block.
+    starter: str = ""  # This is the text with each block replaced by its stub.
+    solution: str = ""  # This is the text with each block kept, without its markers.
+    answers: list[str] = field(default_factory=list)  # This has the text inside each block.
+    # This has each solution line's number in the marked text, and whether it is in a block.
     origins: list[tuple[int, bool]] = field(default_factory=list)
 
     @property

@@ -68,7 +68,7 @@ def from_metadata(metadata: Mapping[str, Any]) -> Attempt | None:
 
 
 def _faults(attempt: Attempt) -> set[int]:
-    """When the grader was at fault. Each run's results carry the list on to the next run."""
+    """The times of the grader's faults. Each run's results carry the list on to the next run."""
     times = {time for each in attempt.earlier for time in extra(each.results).get("faults") or []}
     failed = [e for e in attempt.earlier if e.error or extra(e.results).get("grader_fault")]
     return times | {int(each.time.timestamp()) for each in failed}

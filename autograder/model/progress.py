@@ -1,4 +1,4 @@
-"""How long work tells the command line what it is doing."""
+"""The functions through which slow work tells the command line what it is doing."""
 
 from __future__ import annotations
 

@@ -11,8 +11,10 @@ from autograder.model.errors import Fault
 @dataclass
 class Submission:
     folder: Path
-    notes: list[str] = field(default_factory=list)  # What was repaired or ignored in the upload.
-    missing: dict[str, str] = field(default_factory=dict)  # What to say of each missing file.
+    # These say what was repaired or ignored in the upload.
+    notes: list[str] = field(default_factory=list)
+    # This has the message for each missing file.
+    missing: dict[str, str] = field(default_factory=dict)
     digest: str = ""
 
     def require(self, name: str) -> Path:

@@ -28,8 +28,10 @@ class Blame:
         self._bundle, self._submission, self._reporter = bundle, submission, reporter
         self._filtered = filtered
         self._failed_imports: dict[str, Fault] = {}
-        self._hung: dict[tuple[str, str], str] = {}  # The cause, by file and function.
-        self.unbound: Fault | None = None  # The first name that a test file failed to import.
+        # For each file and function that has timed out, this has the cause that was given.
+        self._hung: dict[tuple[str, str], str] = {}
+        # This is the fault for the first name that a test file failed to import.
+        self.unbound: Fault | None = None
 
     def file_of(self, module: str) -> str:
         path = module.replace(".", "/")

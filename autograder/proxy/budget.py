@@ -16,8 +16,10 @@ from autograder.sandbox.connection import Connection
 
 # A worker's claims for time that is not the student's are accepted up to these bounds.
 LIBRARY_SECONDS = 30  # This is for importing the assignment's libraries, if it has any.
-MESSAGE_FACTOR = 3  # This many times what the same messages cost the runner.
-UNFINISHED_CLAIM_SECONDS = 5  # The runner's share of a message is not known until it has come.
+MESSAGE_FACTOR = 3  # A worker may claim this many times what its messages cost the runner.
+# A worker may claim this much for a message that it is still writing, since the runner's own cost
+# for that message is not known yet.
+UNFINISHED_CLAIM_SECONDS = 5
 MIN_OVERHEAD_SECONDS = 5  # A test may spend this long on messages, however short its limit.
 GRADESCOPE_CORES = 0.5  # This is all that its smallest container promises.
 
@@ -38,7 +40,7 @@ class Allowance:
     processor: float = 0
     claimed: float = 0
     asleep: float = 0
-    overhead: float = 0  # The runner's own processor time for the messages.
+    overhead: float = 0  # This is the runner's own processor time for the messages.
     refunded: float = 0  # This much has been given back to the deadline already.
 
     def refund(self, grace: float = 0) -> float:
@@ -63,9 +65,9 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Usage:
-    share: float  # The largest share of any one limit.
+    share: float  # This is the largest share of any one limit.
     note: str  # This says which limit that was.
-    refund: float  # The workers' seconds that were not the student's.
+    refund: float  # So many of the workers' seconds were not the student's.
 
 
 class Budget:

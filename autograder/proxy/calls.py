@@ -10,7 +10,7 @@ from autograder.proxy import values
 
 @dataclass
 class Call:
-    function: str  # As "module.function".
+    function: str  # This has the form "module.function".
     defined_at: tuple[str, int] | None
     args: tuple[Any, ...]  # These are as they were before the call.
     kwargs: dict[str, Any]

@@ -1,4 +1,4 @@
-"""The way in for the helpers that tests import, which are called with no grader in sight."""
+"""How the helpers that tests import find the session, which no test passes to them."""
 
 from __future__ import annotations
 

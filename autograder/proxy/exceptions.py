@@ -50,7 +50,7 @@ def twin(lineage: Any) -> type[Exception] | None:
 
 def _loaded_class(module: str, name: str) -> type[Exception] | None:
     """A library's exception, if the tests have loaded it. Otherwise they cannot name it anyway."""
-    loaded = sys.modules.get(module)  # A proxy for a student's module is of a subclass.
+    loaded = sys.modules.get(module)  # The next line passes over a proxy for a student's module.
     kind: Any = vars(loaded).get(name) if type(loaded) is ModuleType else None
     if type in type(kind).__mro__ and issubclass(kind, Exception) and "Group" not in name:
         origins = {base.__module__.partition(".")[0] for base in kind.__mro__}

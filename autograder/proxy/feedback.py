@@ -27,7 +27,8 @@ class Raised:
 
     kind: str
     message: str
-    frames: Sequence[tuple[str, int, str, str]]  # File, line, function and source.
+    # Each is a file, a line, a function and its source.
+    frames: Sequence[tuple[str, int, str, str]]
 
     @property
     def location(self) -> str:

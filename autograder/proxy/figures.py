@@ -8,7 +8,7 @@ from typing import Any
 
 from autograder.wire import WireError
 
-MAX_VALUES = 8_000_000  # In all the figures that are kept from one run.
+MAX_VALUES = 8_000_000  # All the figures that are kept from one run hold at most this many.
 MAX_FIGURES = 200
 MAX_PICTURE_BYTES = 300_000
 MAX_TEXT = 500
@@ -80,10 +80,12 @@ class Axes:
 @dataclass(frozen=True)
 class Figure:
     number: int  # This is the same in every report of one figure.
-    path: str | None  # None when shown, and empty when saved to an open file or overwritten.
+    # The path is None for a figure that was shown, and empty for one that was saved to an open file
+    # or has been overwritten.
+    path: str | None
     title: str
     axes: list[Axes]
-    picture: str  # In a notebook: a PNG in base64.
+    picture: str  # In a notebook, this is a PNG in base64.
     missing_labels: list[str]  # These were set, but are not in the saved file.
     has_text: bool  # Its labels were saved as text, and not as shapes or pixels.
     size: int  # This is about how many numbers it takes to hold.

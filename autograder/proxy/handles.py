@@ -47,9 +47,9 @@ class Target:
     reference: tuple[str, Any]
     label: str  # Feedback calls it this.
     kind: str = "module"
-    owner: Host | None = None  # A name has none.
+    owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
-    fault: Fault | None = None  # Why a name could not be bound.
+    fault: Fault | None = None  # This says why a name could not be bound.
 
     @property
     def host(self) -> Host:
@@ -117,7 +117,7 @@ class Handle:
     _gradepack: Target = typing.cast(Target, None)
     _built_in = False  # The object's class extends a type such as `int` or `list`.
     _seen_as: type | None = None  # `isinstance` and `inspect` take it for this, such as a function.
-    __array_priority__ = 1000  # So that numpy leaves `array == handle` to the handle.
+    __array_priority__ = 1000  # With this, numpy leaves `array == handle` to the handle.
 
     def __init__(self, target: Any = None, *_: object, **__: object) -> None:
         if type(target) is not Target:
@@ -142,7 +142,8 @@ class Handle:
         ask(self, "delete", self, name)
 
     def __repr__(self) -> str:
-        with contextlib.suppress(Exception, Fault):  # A failure's message must not fail.
+        # Writing a failure's message must not fail in turn.
+        with contextlib.suppress(Exception, Fault):
             if not self._gradepack.host.closed:
                 return str(ask(self, "apply", "repr", self))
         return f"<{self._gradepack.kind} object>"
@@ -157,7 +158,7 @@ class Handle:
         return ask(self, "apply", "dir", self)
 
     def __bool__(self) -> bool:
-        """An object that is always true gains nothing that returning True would not."""
+        """The object may decide this, since student code could as easily have returned True."""
         return ask(self, "apply", "bool", self) is True
 
 

@@ -15,7 +15,7 @@ from autograder.worker import unused_imports
 
 MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
 MAX_FILES_NOTED = 20
-MAX_FATAL_STATEMENTS = 4  # Each of these may cost a whole time limit to find.
+MAX_FATAL_STATEMENTS = 4  # Finding each statement that ends a worker may cost a whole time limit.
 Ask = Callable[[tuple[Any, ...], Terms], Reply]
 
 
@@ -44,7 +44,7 @@ def _holds(folder: Path, package: str) -> bool:
 
 
 def load_quietly(session: Session, name: str, ask: Ask) -> None:
-    """Import a module. If that fails, get whatever it does define. Raises Fault if that fails."""
+    """Import a module, or else get whatever it does define. Raises Fault if neither works."""
     session.blame.require_module(name)
     seconds = max(session.turn.limits.seconds, session.bundle.config.limits.seconds)
     key = (name, dataclasses.replace(session.turn.limits, seconds=seconds))

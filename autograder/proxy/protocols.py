@@ -113,7 +113,7 @@ def _iterate(handle: Handle) -> Iterator[Any]:
 
 
 def _contains(handle: Any, item: object) -> bool:
-    """The object's "no" is believed. Its "yes" has to be borne out by its items."""
+    """If the object says that it holds an item, that item must also be found by iterating."""
     if ask(handle, "operate", "contains", handle, item) is not True:
         return False
     with contextlib.suppress(Exception):

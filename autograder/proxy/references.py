@@ -19,8 +19,9 @@ class References:
     def __init__(self, session: Session, host: Host) -> None:
         self._session, self._host = session, host
         self._handles: dict[Any, Handle] = {}
-        self.callbacks: list[Callable[..., Any]] = []  # The test's functions, by their number.
-        self._callback_numbers: dict[int, int] = {}  # By the function's id.
+        # The worker knows the test's functions by their places in this list.
+        self.callbacks: list[Callable[..., Any]] = []
+        self._callback_numbers: dict[int, int] = {}  # The keys are the functions' ids.
 
     def refer(self, value: Any) -> Any:
         """The plain data that stands for one of the test's values."""

@@ -40,7 +40,8 @@ class Run:
     status: int | None = None
     fault: Fault | None = None
     figures: list[figures.Figure] = field(default_factory=list)
-    called: frozenset[tuple[str, int]] = frozenset()  # The student's functions, by file and line.
+    # The run called these of the student's functions, each given by its file and line.
+    called: frozenset[tuple[str, int]] = frozenset()
     _before: dict[str, tuple[int, int, int]] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -122,7 +123,9 @@ def run_program(
     if run.status and not run.fault:
         said = trim(printable(run.stderr or run.stdout).strip(), 600)
         run.fault = Fault(f"{run.command} stopped with exit status {run.status}.\n{said}")
-    if not early:  # An early run has a thread of its own, and is confirmed when a test asks for it.
+    # An early run has a thread of its own, so its figures are checked against their files only when
+    # a test asks for it.
+    if not early:
         saved_figures.confirm(session, folder, run.figures)
     return run
 

@@ -27,7 +27,7 @@ class BrokenImport:
     """What is known about a module that cannot be imported as a whole."""
 
     fatal_statements: list[tuple[str, int]] = dataclasses.field(default_factory=list)
-    hopeless: Fault | None = None  # Why it cannot be imported a statement at a time either.
+    hopeless: Fault | None = None  # This says why importing a statement at a time failed too.
 
 
 class Session:

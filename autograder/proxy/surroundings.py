@@ -18,7 +18,8 @@ from autograder.model.errors import StaffError
 from autograder.proxy import exceptions
 from autograder.worker.adapters import imports
 
-# Each library's function that seeds its common generator, and how to read that generator's state.
+# For each library, this names the function that seeds its common generator, and reads that
+# generator's state.
 _GENERATORS: dict[str, tuple[str, Callable[[Any], object]]] = {
     "random": ("seed", lambda module: module.getstate()),
     "numpy.random": (
@@ -33,7 +34,8 @@ _USUAL_ERRSTATE = {"divide": "warn", "over": "warn", "under": "ignore", "invalid
 class Surroundings:
     def __init__(self) -> None:
         self._environment, self._builtins = dict(os.environ), dict(vars(builtins))
-        self._seeds: dict[str, tuple[int, object]] = {}  # A seed, and the state that it gave.
+        # Each is a seed, and the state that it gave.
+        self._seeds: dict[str, tuple[int, object]] = {}
         self._last_variables: tuple[object, tuple[tuple[str, str | None], ...]] = None, ()
         self._standing_seeds: dict[str, tuple[int, object]] = {}
         for library in _GENERATORS:

@@ -34,7 +34,8 @@ class Turn:
         self.expectations = itertools.count(1)  # This numbers the calls that the master answers.
         self.ran_code = self.ran_program = False
         self.hint = self.remark = self.image = ""
-        # For each run of a program: the student's functions that it called, by file and line.
+        # For each run of a program, this has the student's functions that it called, by file and
+        # line.
         self.called_by_runs: list[frozenset[tuple[str, int]]] = []
         self.renew_allowance()
 

@@ -35,7 +35,7 @@ class Verdict:
     ran_code: bool = True
     score: float | None = None
     value: float | str | None = None
-    place: str = ""  # The test's file and line.
+    place: str = ""  # This is the test's file and line.
     source: str = ""  # This is that line, from the runner's own copy.
 
 

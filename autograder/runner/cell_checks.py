@@ -66,7 +66,7 @@ def run(context: Context, test: GradedTest) -> scoring.Outcome:
     if errors and not (outcome.gave_no_answer or row.grader_fault):
         row.message = "\n".join(filter(None, [row.message, way.explain(errors[0]), check.hint]))
     if test.in_worker:
-        row.doubtful = False  # A worker could make any check look doubtful.
+        row.doubtful = False  # Student code in the worker could make any check seem to be at fault.
     return outcome
 
 

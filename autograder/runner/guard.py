@@ -1,7 +1,7 @@
-"""Stops a test from running student code in the runner, or from relying on a patch in vain.
+"""Keeping a test from running student code in the runner, or making a patch that has no effect.
 
 The build runs every test, so these errors reach the author, with the line, before any student.
-It adds the `in_worker` setting that would let the test do what it tried.
+The build also names the `in_worker` setting that would let the test do what it tried.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ _STARTS_PROCESS = {
 _WRITES = {"open", "os.mkdir", "os.rename"}
 _CODE = (".py", ".pyc")
 _WATCHED = {*_STARTS_PROCESS, *_WRITES, "exec", "import", "pickle.find_class"}
-# The proxy carries these to the worker.
+# A patch of one of these does reach student code, since the proxy carries it to the worker.
 _CARRIED = {("builtins", "input"), ("sys", "stdin"), ("sys", "stdout"), ("sys", "stderr")}
 
 

@@ -40,7 +40,7 @@ class Places:
             return []
         try:
             notebook = self._shelf.get(check.notebook)
-        except Fault:  # The check itself will meet this too.
+        except Fault:  # Running the check raises the same fault, and reports it.
             return []
         places = [*notebook.places(check.position), notebook.end]
         # The master's checks have to pass where they stand, since their values are taken there.

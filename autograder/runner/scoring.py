@@ -29,7 +29,8 @@ NEARLY_FULL_BYTES = 16 << 20
 class Outcome:
     row: Row
     turn: Turn
-    culprit: str = ""  # The student's function that is to blame for a failure, if one is.
+    # This names the student's function that is to blame for a failure, if one is.
+    culprit: str = ""
 
     @property
     def gave_no_answer(self) -> bool:
@@ -147,4 +148,6 @@ def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
     row.message = f"The check could not use your result ({summary(error)})."
     row.trace += f"\n{summary(error)}"
     if isinstance(error, TypeError) and (unbound := session.blame.unbound):
-        row.message, row.cause = str(unbound), unbound.cause  # As in raises(MissingClass).
+        # A test such as `pytest.raises(MissingClass)` cannot use the placeholder for a missing
+        # name.
+        row.message, row.cause = str(unbound), unbound.cause

@@ -15,7 +15,7 @@ from autograder.proxy.workspace import Workspace
 class Sharing:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._kept: dict[Any, Workspace] = {}  # By the pytest node whose tests share it.
+        self._kept: dict[Any, Workspace] = {}  # Each key is the pytest node whose tests share it.
 
     def enter(self, node: Any) -> None:
         """Give a node the workspace that one of its parents keeps, or else a fresh one."""

@@ -18,9 +18,9 @@ _LONGEST_GAP = 5 * PERIOD
 class Reading(NamedTuple):
     """Seconds since the worker started."""
 
-    processor: float = 0  # What all of its processes have used.
-    asleep: float = 0  # How long all of them slept or were blocked while we waited for them.
-    claimed: float = 0  # What the worker says was not student code's work. This is not trusted.
+    processor: float = 0  # All of its processes together have used this much.
+    asleep: float = 0  # All of them slept or were blocked this long while we waited for them.
+    claimed: float = 0  # The worker says that this much was not student code's. It is not trusted.
     claiming: bool = False  # It says that it is doing such work at this moment.
 
 
@@ -30,7 +30,7 @@ class WorkerClock:
         self._pid, self._meter, self._home = pid, meter, home
         self._tally_at_start, self._tally = tally.seconds(home), 0.0
         self._others, self._asleep = processes.ProcessorTime([pid]), 0.0
-        self._waited = 0.0  # How long the runner has waited for the worker since the last look.
+        self._waited = 0.0  # The runner has waited this long for the worker since the last look.
         self._last = Reading()
         self._sleeping_share = processes.system.sleep_gauge()
 

@@ -14,10 +14,10 @@ class Layers:
     """This holds only plain data, because it is sent to the runner and on to each worker."""
 
     own_uid: bool = False  # Each live worker has an unused uid.
-    landlock: int = 0  # The version in use.
-    seccomp: str = ""  # The compiled filter, in hexadecimal.
+    landlock: int = 0  # This is the version of Landlock in use, or 0.
+    seccomp: str = ""  # This is the compiled filter, in hexadecimal.
     seatbelt: bool = False
-    readable: list[str] = field(default_factory=list)  # What Landlock or Seatbelt lets it read.
+    readable: list[str] = field(default_factory=list)  # Landlock or Seatbelt lets it read these.
 
     @property
     def guards_files(self) -> bool:

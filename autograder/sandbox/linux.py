@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from typing import Any
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-# From linux/prctl.h and linux/landlock.h. These system calls have one number on every machine.
+# These are from linux/prctl.h and linux/landlock.h. Landlock's system calls have the same numbers
+# on every machine.
 _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
 _PR_SET_DUMPABLE = 4
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446

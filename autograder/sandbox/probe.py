@@ -39,7 +39,8 @@ def detect(
     interpreter: Interpreter, scratch: Scratch, secrets: Sequence[Path]
 ) -> tuple[Layers, str]:
     """The most layers that leave Python usable, and why they are not enough, if they are not."""
-    failures: dict[tuple[bool, bool], str] = {}  # By whether they had a uid, and Landlock.
+    # The key says whether the layers had a uid, and whether they had Landlock.
+    failures: dict[tuple[bool, bool], str] = {}
     for layers, gap in _candidates([*interpreter.readable_paths(), str(scratch.site)]):
         try:
             found = _try(layers, interpreter, scratch, secrets)

@@ -44,6 +44,7 @@ class ProcessorTime:
         own = {pid: each.own_seconds for pid, each in living.items()}
         self._seen |= own
         ended = sum(each.childrens_seconds for each in (statuses(self._parents) | living).values())
-        # The kernel's sum lacks children that nobody waited for, and ours those that we never saw.
+        # The kernel's sum lacks the children that nobody waited for, and our own sum lacks those
+        # that ended between two looks. So the larger one counts.
         counted = sum(own.values()) + ended - self._ended_before
         self.seconds = max(self.seconds, counted, sum(self._seen.values()))

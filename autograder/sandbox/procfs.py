@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from autograder.sandbox.status import Status
 
 _TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
-# Positions in /proc/PID/stat, counted from the field after the program's name.
+# These are positions in /proc/PID/stat, counted from the field after the program's name.
 _STATE, _MINOR_FAULTS, _OWN_TIMES, _CHILDRENS_TIMES, _THREADS = 0, 7, 11, 13, 17
 # A wait inside the kernel is nearly always for the disk, but a program can make one last for ever.
 _KERNEL_WAIT_SHARE = 0.1
@@ -46,7 +46,7 @@ def sleep_gauge() -> Callable[[Iterable[int]], float]:
 
 
 def _sleeping_share(pids: Iterable[int]) -> float:
-    """It does not count at all if a thread runs or waits for a core."""
+    """No part of this moment counts as sleep if a thread runs or waits for a core."""
     share = 1.0
     for pid in pids:
         with contextlib.suppress(OSError):

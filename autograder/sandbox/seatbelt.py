@@ -40,7 +40,7 @@ def profile(home: str, readable: Sequence[str]) -> tuple[str, dict[str, str]]:
 
 
 def restrict(home: str, readable: Sequence[str]) -> None:
-    """This holds for the process's children too, and cannot be taken back."""
+    """Confine this process and its future children. This cannot be taken back."""
     text, parameters = profile(home, readable)
     words = [os.fsencode(word) for pair in parameters.items() for word in pair]
     array, problem = (ctypes.c_char_p * (len(words) + 1))(*words, None), ctypes.c_char_p()

@@ -14,11 +14,12 @@ from collections.abc import Iterable
 from autograder.sandbox.linux import SIGNAL_SCOPE_ABI
 
 REFUSED = (
-    "socket connect bind io_uring_setup",  # The network, and the machine's own services.
+    "socket connect bind io_uring_setup",  # These reach the network and the machine's services.
     "ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp perf_event_open bpf",
-    "link linkat symlink symlinkat mknod mknodat",  # So the grader meets only plain files.
+    # With these refused, the grader meets only plain files and folders.
+    "link linkat symlink symlinkat mknod mknodat",
     "unshare setns keyctl add_key request_key fallocate",
-    # Memory that would belong to no process, and so escape the limit.
+    # These give memory that belongs to no process, and so would escape the limit.
     "memfd_create memfd_secret shmget shmat shmctl msgget msgsnd msgrcv msgctl semget semop",
     "semtimedop semctl mq_open mq_unlink",
 )
@@ -31,9 +32,10 @@ IGNORED = (
     "file_setattr setpriority ioprio_set sched_setparam sched_setscheduler sched_setattr",
     "sched_setaffinity",
 )
-# A filter cannot see these calls' flags. The C library falls back on older calls, whose it can.
+# A filter cannot see these calls' flags. The C library falls back on older calls, whose flags the
+# filter can see.
 ABSENT = ("clone3 openat2",)
-# The calls that send a signal, and which argument is the signal's number.
+# These calls send a signal. Each comes with the position of its argument for the signal's number.
 SIGNALS = {"kill": 1, "tkill": 1, "tgkill": 2, "rt_sigqueueinfo": 1, "rt_tgsigqueueinfo": 2}
 SIGNALS["pidfd_send_signal"] = 1
 # Some copies of libseccomp do not know these names. They have one number on every machine.
@@ -77,7 +79,7 @@ def _forbid_indirect_sigkill(rules: _Rules) -> None:
     """A SIGKILL that the supervisor did not send gives no grade, so no worker may cause one."""
     rules.answer(errno.ENOSYS, ["timer_create"])  # Programs fall back on setitimer.
     rules.refuse("fcntl", 1, fcntl.F_SETSIG)
-    rules.refuse("clone", 0, signal.SIGKILL, 0xFF)  # The signal that a child's end sends.
+    rules.refuse("clone", 0, signal.SIGKILL, 0xFF)  # A child's end could send that signal.
     for limit in (resource.RLIMIT_CPU, resource.RLIMIT_RTTIME):
         rules.refuse("setrlimit", 0, limit)
         rules.answer(errno.EPERM, ["prlimit64"], rules.equals(1, limit), rules.is_set(2))

@@ -12,7 +12,7 @@ from autograder.model.errors import is_shortage
 from autograder.sandbox.folders import LONG_AGO, Folder
 from autograder.sandbox.scratch import remove
 
-# For each path, the file that has its contents, or None for a folder. Parents come first.
+# For each path, this has the file with its contents, or None for a folder. Parents come first.
 Version = dict[str, Path | None]
 State = tuple[int, int, int]
 
@@ -26,7 +26,8 @@ class Versions:
         self._bytes_left = self._max_bytes = max_bytes
         self._store = Path(tempfile.mkdtemp(dir=folder.home.parent))
         self._numbers = itertools.count(1)
-        # What each file was last seen as, and the saved file that it then equalled.
+        # This has each file's state when it was last seen, and the saved file that it then
+        # equalled.
         self._known: dict[str, tuple[State, Path]] = {
             path: (state, folder.source / os.path.relpath(path, folder.path))
             for path, state in self._states().items()

@@ -17,7 +17,7 @@ PERIOD = 0.02
 MAX_THREADS = 512
 _FRESH_SECONDS = 1
 MEMORY_MARGIN = 32 << 20  # This lets a lone worker meet MemoryError first, which names the line.
-# For each process, the bytes of its page faults so far, and the bytes that it holds.
+# For each process, this has the bytes of its page faults so far, and the bytes that it holds.
 Growth = dict[int, tuple[int, int]]
 
 
@@ -33,11 +33,13 @@ class Watched:
     max_disk: int
     max_files: int
     early: bool  # It is a shared run that was started ahead of the tests, and can be repeated.
-    ending: str = ""  # Why it was stopped, or else its exit status.
+    ending: str = ""  # This says why it was stopped, or else is its exit status.
     next_disk_check: float = 0
-    measured_at: int = 0  # The estimate of its memory when it was last paused to be measured.
+    # This was the estimate of its memory when it was last paused to be measured.
+    measured_at: int = 0
     latest: Growth = field(default_factory=dict)
-    measured: tuple[int, Growth] | None = None  # Its exact memory, and its processes at that time.
+    # This is its memory when it was last measured exactly, with its processes at that time.
+    measured: tuple[int, Growth] | None = None
     strays: system.Strays = field(default_factory=system.Strays)
     stale_at: float = 0  # From this moment, neither `latest` nor `measured` is relied on.
 
@@ -133,7 +135,7 @@ def _estimate_memory(worker: Watched, stats: dict[int, Status], inherited: int) 
 
 
 def _grown(size: int, then: Growth, now: Growth) -> int:
-    """The most that an exact measure can have come to, which spares taking it again."""
+    """An upper bound on the memory now, from an earlier exact measure and the growth since."""
     forked = (0, max((held for _, held in then.values()), default=0))
     for pid, (written, held) in now.items():
         written_before, held_before = then.get(pid, forked)

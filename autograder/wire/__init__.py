@@ -7,9 +7,9 @@ from autograder.wire.parts import MAX_BYTES, WireError
 from autograder.wire.shared import Shared
 from autograder.wire.snapshots import snapshot
 
-# A worker's meter file: the seconds that it has claimed, and when its open claim began, or 0.
+# A worker's meter file holds the seconds that it has claimed, and when its open claim began, or 0.
 METER = struct.Struct("<dd")
-# What using a message of the wrong shape can raise.
+# Using a message of the wrong shape can raise any of these.
 GARBLED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 __all__ = [

@@ -18,7 +18,7 @@ from autograder.wire.parts import (
     require,
 )
 
-# Arrays and scalars whose memory is all there is to them have the first two tags.
+# Arrays and scalars that their bytes describe in full have the first two tags.
 ARRAY, SCALAR, TAG = b"a", b"g", b"n"
 
 _SIMPLE = r"\|(b1|[iu]1|S[1-9]\d{0,4})|<([iu][248]|f[248]|c8|c16|U[1-9]\d{0,4})"
@@ -178,7 +178,8 @@ def shares_memory(array: Any) -> bool:
     import numpy
 
     while isinstance(array, numpy.ndarray) and array.base is not None:
-        if sys.getrefcount(array.base) > 2:  # One is the view's, and one is the argument.
+        # The view holds one reference, and `getrefcount` another.
+        if sys.getrefcount(array.base) > 2:
             return True
         array = array.base
     return not isinstance(array, numpy.ndarray | bytes)  # It may be a tensor's, for example.

@@ -40,7 +40,8 @@ def pack_scalar(value: Any) -> Packed:
         return packed("DateOffset", value.n, tuple(value.kwds.items()))
     if isinstance(value, pandas.offsets.BaseOffset) and _FREQUENCY.fullmatch(value.freqstr):
         named = pandas.tseries.frequencies.to_offset(value.freqstr)
-        if type(named) is kind and named == value:  # Its name leaves out holidays, for example.
+        # An offset's name may omit some settings, such as holidays.
+        if type(named) is kind and named == value:
             return packed("offset", value.freqstr)
     raise NotPlain
 

@@ -22,7 +22,7 @@ class Links:
         self._values: dict[type, dict[int, Any]] = defaultdict(dict)
         self._states: dict[type, dict[int, State]] = defaultdict(dict)
         self._types: dict[int, type] = {}
-        self._keys: dict[int, int] = {}  # By the value's id.
+        self._keys: dict[int, int] = {}  # This has each value's key, by the value's id.
 
     def __contains__(self, key: int) -> bool:
         return key in self._types

@@ -47,7 +47,7 @@ class Shared:
 
     def _write(self, body: Any, changed: list[int], stays: Callable[[Any], bool] | None) -> bytes:
         """Nothing is recorded as having crossed until the whole message has been written."""
-        sent: dict[int, tuple[int, Any, State]] = {}  # By the value's id.
+        sent: dict[int, tuple[int, Any, State]] = {}  # The keys are the values' ids.
 
         def key(value: Any, packed: Packed) -> int:
             if id(value) not in sent:

@@ -25,7 +25,8 @@ def snapshot(value: Any) -> Any:
 class _Copier:
     def __init__(self) -> None:
         self._items_left, self._bytes_left = MAX_COPIED_ITEMS, MAX_BYTES
-        self._copies: dict[int, Any] = {}  # By the original's id, so that aliases stay aliases.
+        # These are kept by the original's id, so aliases stay aliases.
+        self._copies: dict[int, Any] = {}
 
     def copy(self, value: Any, depth: int) -> Any:
         kind = type(value)

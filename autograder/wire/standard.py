@@ -44,7 +44,7 @@ def _factory(mapping: defaultdict[Any, Any]) -> Any:
     return next((name for name, known in _FACTORIES.items() if known is factory), factory)
 
 
-# By class name: the tag, and what gives the parts.
+# For each class's name, this has its tag and a function that gives its parts.
 _APART: dict[str, tuple[bytes, Callable[[Any], Sequence[Any]]]] = {
     "tuple": (b"t", tuple),
     "list": (b"l", list),

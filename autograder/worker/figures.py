@@ -32,13 +32,14 @@ class _History:
     number: int
     artists: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
     had_artists: bool = False  # The set above loses them once they are cleared and collected.
-    saved: tuple[str | None, bytes] = (None, b"")  # The last path, and a digest of what it holds.
-    shown: bytes = b""  # A digest of what a notebook last showed.
+    # This is the path that it was last saved to, and a digest of what it held then.
+    saved: tuple[str | None, bytes] = (None, b"")
+    shown: bytes = b""  # This is a digest of what a notebook last showed.
 
 
 _numbers = itertools.count(1)
 _histories: weakref.WeakKeyDictionary[Any, _History] = weakref.WeakKeyDictionary()
-# The figures that were touched since their last report. This keeps them alive until the cell ends.
+# These figures were touched since their last report. They are kept alive until the cell ends.
 _touched: dict[Any, None] = {}
 
 

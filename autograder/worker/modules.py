@@ -15,10 +15,10 @@ from typing import Any
 
 from autograder.worker import called, channel, unused_imports
 
-NOTEBOOK = "__notebook__"  # The module that holds a notebook's names.
+NOTEBOOK = "__notebook__"  # This module holds a notebook's names.
 _SOURCE_TO_CODE: Any = SourceFileLoader.source_to_code
 _folder = ""
-_preloaded = 0  # How many modules were there before student code ran.
+_preloaded = 0  # So many modules were loaded before student code ran.
 
 
 def enter(folder: str) -> None:

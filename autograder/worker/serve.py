@@ -13,7 +13,7 @@ from autograder.worker import adapters, channel, meter, modules, pdf, pictures, 
 from autograder.worker.server import Server
 
 _NOTEBOOKS = "autograder.worker.notebooks.operations"  # It is preloaded only for notebooks.
-_TESTS = "autograder.worker.testing.session"  # This is, only where there are `in_worker` tests.
+_TESTS = "autograder.worker.testing.session"  # It is preloaded only for `in_worker` tests.
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     "import": modules.load,
     "salvage": modules.salvage,

@@ -28,7 +28,7 @@ class Server:
         self.held: dict[tuple[int, int], Any] = {}
         self.keys: dict[int, tuple[int, int]] = {}
         self.shared = wire.Shared(self.refer, self.resolve)
-        self.callbacks: dict[int, Callable[..., Any]] = {}  # The test's functions, by number.
+        self.callbacks: dict[int, Callable[..., Any]] = {}  # These call the test's functions.
         self.operations = objects.OPERATIONS | operations
         self.bindings = Bindings()
         self.operations.update(get=self.bindings.get, call=self.call, within=self.within)

@@ -23,7 +23,9 @@ from autograder.model.errors import UserError
 from autograder.model.progress import Say, Show
 from autograder.model.results import GradedTest, Row
 
-COMPARED_AT_ONCE = 40  # Each batch starts pytest's processes anew, and is what can be resumed.
+# Each batch of changes starts pytest's processes anew, and an interrupted audit resumes at the
+# start of a batch.
+COMPARED_AT_ONCE = 40
 Item = TypeVar("Item")
 
 
@@ -34,7 +36,7 @@ class Findings:
     survivors: list[tuple[Change, list[GradedTest]]]
     harmless: int
     never_failed: list[GradedTest]
-    differences: dict[str, str]  # Why a test's verdict is not pytest's, by its id.
+    differences: dict[str, str]  # This says, by a test's id, why its verdict is not pytest's.
     listed_in_worker: list[str]
     notes: list[str]
 
@@ -42,7 +44,7 @@ class Findings:
 @dataclass(frozen=True)
 class Written:
     path: Path
-    fails: dict[str, list[str]]  # The checks that each new example fails, by its name.
+    fails: dict[str, list[str]]  # This has the checks that each new example fails, by its name.
 
 
 class Auditor:

@@ -13,7 +13,7 @@ class Variant:
     start: int  # This is the index of the first line that differs.
     old: tuple[str, ...]
     new: tuple[str, ...]
-    scope: str  # The function or class that it is in, such as "Stack.push".
+    scope: str  # This names the function or class around it, such as "Stack.push".
 
     def applied_to(self, text: str) -> str:
         lines = text.split("\n")
@@ -27,7 +27,7 @@ class Piece:
 
     file: str
     text: str
-    origins: list[tuple[int, bool]]  # As in `markers.Split`.
+    origins: list[tuple[int, bool]]  # `markers.Split` describes these.
     cell: int | None = None  # This is its index among the cells of the zip's notebook.
     cell_number: int | None = None  # This is its number in the author's notebook.
 

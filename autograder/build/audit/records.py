@@ -19,7 +19,7 @@ from autograder.model import config
 from autograder.model.errors import UserError
 from autograder.model.results import write_text
 
-# The build reads examples only from the folder above, and ships neither folder.
+# The build reads only the files at the top of `examples/`, so it takes no harmless change for one.
 HARMLESS = f"{EXAMPLES}/audit/harmless.toml"
 SURVIVORS = f"{EXAMPLES}/from_audit.toml"
 _HEADERS = {

@@ -72,7 +72,7 @@ def _pieces(source: Source, bundle: Bundle) -> Iterator[Piece]:
 def _cells(master: Path, name: str, shipped: list[str]) -> Iterator[Piece]:
     """The author's code cells that are in the zip's notebook, whose cells' texts are `shipped`."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # The build has read it, and said what matters.
+        warnings.simplefilter("ignore")  # The build has already reported any real problem.
         cells = nbformat.reads(text_of(master), 4).cells  # type: ignore[no-untyped-call]
     position = 0
     for number, cell in enumerate(cells, 1):

@@ -59,7 +59,7 @@ class Unfailed:
     def trials(
         self, candidates: Sequence[Candidate], progress: Callable[[int, int], None]
     ) -> Iterator[Trial]:
-        """Each is made only when it is wanted, and has the checks that are left by then."""
+        """Each trial is made only when it is wanted, and has the checks that are left by then."""
         if not self._left:
             return
         for done, each in enumerate(candidates):

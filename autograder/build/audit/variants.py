@@ -102,7 +102,7 @@ def _shared(first: list[str], second: list[str]) -> int:
 
 
 def _compiles(text: str) -> bool:
-    """Whether our own Python takes this. The zip's may be newer, so a no can mean nothing."""
+    """Whether our Python compiles this. The zip's may be newer, so a refusal proves nothing."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

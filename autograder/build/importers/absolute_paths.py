@@ -16,6 +16,6 @@ def tests_using(texts: dict[str, str], test_ids: list[str]) -> list[str]:
         for pieces in code.pieces.values()
         for piece in pieces
         if any(FOLDER in text for text in piece.mentions.texts)
-        and piece.mentions.names != {"sys"}  # An isolated test can put them on sys.path.
+        and piece.mentions.names != {"sys"}  # A path that only goes on sys.path works isolated.
     }
     return [each for each in test_ids if naming and naming & Reach(code, [each]).pieces]

@@ -24,7 +24,7 @@ class Settling:
     def __init__(self, source: Source, config: Config, say: Say) -> None:
         self._source, self._say = source, say
         self.config = config
-        self.reasons: dict[str, str] = {}  # Why each item of `in_worker` is there.
+        self.reasons: dict[str, str] = {}  # This says why each item of `in_worker` is there.
         self.notes: list[str] = []
 
     def _change(self, config: Config) -> None:

@@ -31,7 +31,7 @@ class Layout:
     stubs: Folder
     tests: list[str]
     supplied: list[str]
-    references: list[str]  # The copies of the solution that the tests use, and so must keep.
+    references: list[str]  # These copies of the solution are kept, since the tests use them.
     left_out: list[str]
 
 

@@ -16,13 +16,13 @@ from autograder.build.pruning import mentions
 
 
 class Outline(TypedDict):
-    imports: list[str]  # Dotted names. A relative import is spelled out from the top folder.
-    required: list[str]  # The modules outside the standard library that it fails without.
-    texts: list[str]  # Its strings, in the form that `pruning.data_files` judges.
-    checked: list[str]  # The names that it gives to check_submitted_files.
-    discovers: list[tuple[str, str]]  # Each folder and pattern in which it has unittest look.
+    imports: list[str]  # These are dotted names. A relative one is spelled out from the top.
+    required: list[str]  # It fails without these modules from outside the standard library.
+    texts: list[str]  # These are its strings, in the form that `pruning.data_files` judges.
+    checked: list[str]  # It gives these names to check_submitted_files.
+    discovers: list[tuple[str, str]]  # It has unittest search these folders, each with a pattern.
     has_test_case: bool
-    unfinished: list[str]  # Its functions that have a placeholder for a body.
+    unfinished: list[str]  # These functions have only a placeholder for a body.
     finished: list[str]
     is_blank: bool  # It has no statement that does anything.
 

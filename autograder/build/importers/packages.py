@@ -20,7 +20,7 @@ _OPTIONS_WITH_VALUE = {
     *("-r", "-c", "-e", "-f", "-i", "-t", "-o", "--requirement", "--constraint", "--editable"),
     *("--find-links", "--index-url", "--extra-index-url", "--target", "--trusted-host"),
 }
-# The harness brings its own of these.
+# gradepack chooses the versions of these packages, so a suite's requests for them are dropped.
 _PROVIDED = {"gradescope-utils", "pytest", "pip", "wheel"}
 _FOR_PYTHON = re.compile(r"(lib)?python|pip|software-properties")
 # An import alone installs a package only if it is known to be that module's. Any other name could
@@ -105,7 +105,7 @@ def _commands(script: str, command: re.Pattern[str]) -> Iterator[list[str]]:
 
 
 def _words(text: str) -> list[str]:
-    text = re.split(r"\s\d?>", text)[0]  # What follows is where the output goes.
+    text = re.split(r"\s\d?>", text)[0]  # This drops any redirection of the command's output.
     try:
         return shlex.split(text)
     except ValueError:

@@ -16,11 +16,12 @@ _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]")
 @dataclass
 class Mentions:
     binds: set[str] = field(default_factory=set)
-    changes: set[str] = field(default_factory=set)  # As CASES is changed by `CASES.append(1)`.
+    # It changes these in place, as `CASES.append(1)` does.
+    changes: set[str] = field(default_factory=set)
     names: set[str] = field(default_factory=set)  # These leave out local variables.
     attributes: set[str] = field(default_factory=set)
     fixtures: set[str] = field(default_factory=set)
-    texts: set[str] = field(default_factory=set)  # Its strings and whole numbers.
+    texts: set[str] = field(default_factory=set)  # These are its strings and whole numbers.
 
 
 def of(statement: ast.stmt) -> Mentions:

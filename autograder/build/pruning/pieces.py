@@ -60,7 +60,7 @@ class Piece:
 
 
 def split(file: str, tree: ast.Module, test_classes: Collection[str]) -> list[Piece]:
-    """In the order of the source. `test_classes` also names the classes that those inherit from."""
+    """A file's pieces, in order. `test_classes` has the classes of tests, and their bases."""
     statements = [each for each in tree.body if not runs_only_as_script(each)]
     pieces = [piece for each in statements for piece in _split(file, each, None, test_classes)]
     imported = {name for piece in pieces if piece.is_import for name in piece.mentions.binds}

@@ -18,8 +18,10 @@ CHANCE_MODULE = "_gradepack_chance"
 def select(
     texts: dict[str, str], test_ids: list[str], modules: list[str]
 ) -> tuple[list[str], dict[str, str], dict[str, str]]:
-    """Those tests, the files that they load without what needs a helper, and the same files as
-    `_lenient` makes them."""
+    """The ids of the tests that use no helper, and two versions of the files that they load.
+
+    The first version lacks whatever needs a helper. The second is the first after `_lenient`.
+    """
     code = Code(texts, test_ids)
     unavailable = Unavailable(code)
 
@@ -74,7 +76,7 @@ class _Lenient(ast.NodeTransformer):
         ]
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        return node  # The file has its own plan for what is missing.
+        return node  # The test file handles a missing name itself.
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         node.decorator_list = list(map(self.visit, node.decorator_list))

@@ -16,7 +16,8 @@ from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, GradedTest
 from autograder.worker.testing.helpers import NAMES
 
-View = dict[str, str | None]  # Each file's text, or None if the file is as the author wrote it.
+# A view has each file's pruned text, or None if the file is as the author wrote it.
+View = dict[str, str | None]
 
 
 def make(

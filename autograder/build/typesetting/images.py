@@ -12,14 +12,14 @@ from PIL import ExifTags, Image, ImageOps
 
 POINTS_PER_INCH = 72
 DEFAULT_DPI = 96
-MAX_WIDTH, MAX_HEIGHT = 432, 576  # In points. This fits on a page, even inside a list.
+MAX_WIDTH, MAX_HEIGHT = 432, 576  # An image of so many points fits on a page, even in a list.
 
 
 @dataclass(frozen=True)
 class Picture:
     data: bytes
     suffix: str
-    width: float  # In points, as is the height.
+    width: float  # The width and the height are in points.
     height: float
 
     @property

@@ -33,7 +33,7 @@ _MATH_TYPES = {
 class Document:
     html: str = ""
     formulas: list[str] = field(default_factory=list)
-    images: dict[str, bytes] = field(default_factory=dict)  # By the paths that `html` uses.
+    images: dict[str, bytes] = field(default_factory=dict)  # The keys are the paths in `html`.
 
 
 def read(text: str, load_image: Callable[[str], Picture], image_folder: str) -> Document:

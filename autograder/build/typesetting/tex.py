@@ -12,9 +12,9 @@ from autograder.build.typesetting import formulas, pandoc
 from autograder.build.typesetting.markdown import Document
 
 _PREAMBLE = Path(__file__).with_name("preamble.tex")
-# The commands of mathematics that pandoc knows and that the preamble's packages define.
+# pandoc knows these commands of mathematics, and the preamble's packages define them.
 COMMANDS = frozenset(Path(__file__).with_name("tex_commands.txt").read_text("utf-8").split())
-# The characters beyond ASCII that pdflatex sets in prose without being told how.
+# pdflatex sets these characters beyond ASCII in prose without being told how.
 CHARACTERS = frozenset(
     "ÀÁÂÃÄÅÆÇÈÉÊËÌÍÎÏÑÒÓÔÕÖØÙÚÛÜÝßàáâãäåæçèéêëìíîïñòóôõöøùúûüýÿ"
     "ĀāĂăĆćČčĎďĒēĖėĚěĞğĪīİıĽľŁłŃńŇňŌōŐőŒœŘřŚśŞşŠšŢţŤťŪūŮůŰűŸŹźŻżŽžȘșȚț"

@@ -1,4 +1,4 @@
-"""Whether this machine has an assignment's system packages. If not, students get the blame."""
+"""Refusing to grade without an assignment's system packages, since correct work would fail."""
 
 from __future__ import annotations
 

@@ -27,7 +27,7 @@ class Label:
     system: str
     student: str
     id: str
-    file: str  # The name that it was uploaded with. This is empty for a folder of Moodle's.
+    file: str  # It was uploaded with this name, which is empty for a folder of Moodle's.
     number: int = 0  # Canvas gives a later upload a higher one.
     is_late: bool = False
 

@@ -88,7 +88,8 @@ def _sources(chunks: Iterable[str]) -> Iterator[str]:
     text = ""
     for chunk in chunks:
         text += chunk
-        done = max(len(text) - LONGEST_CELL, 0)  # A source that starts later may go on.
+        # A source that starts after this point may go on in the next chunk.
+        done = max(len(text) - LONGEST_CELL, 0)
         for match in _SOURCE.finditer(text):
             if match.start() >= done:
                 break

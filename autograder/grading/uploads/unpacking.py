@@ -19,7 +19,7 @@ from autograder.grading.uploads.notebooks import Notebooks
 from autograder.model.errors import Fault
 from autograder.model.submission import Submission
 
-# The errors that an upload's own names and offsets can cause.
+# An upload's own names and offsets can cause these errors.
 _BAD_NAMES = {
     errno.ENAMETOOLONG,
     errno.ENOTDIR,
@@ -84,8 +84,9 @@ def unpack(
 
 
 def _copy(files: Files, required: Sequence[str], folder: Path) -> None:
-    """A disk that ignores letter case keeps the first spelling of a name, so the required files
-    go first, and no file is written over another.
+    """Copy the required files first, and write no file over another.
+
+    A disk that ignores letter case keeps the first spelling of a name.
     """
     wanted = [name for name in files if "/".join(name) in required]
     for name in dict.fromkeys([*wanted, *files]):
@@ -99,8 +100,10 @@ def _copy(files: Files, required: Sequence[str], folder: Path) -> None:
 
 
 def _keep_importable(spelled: Path, repaired: Name) -> None:
-    """Python heeds letter case even where the disk does not, and the student's other files may
-    import a module by the student's own spelling. A package of that name leads to the module.
+    """Add a package that leads from the student's own spelling of a module to the required one.
+
+    Python heeds letter case even where the disk does not, and the student's other files may import
+    the module by that spelling.
     """
     package, module = spelled.with_suffix(""), repaired[-1].removesuffix(".py")
     if spelled.suffix == ".py" and package.name != module and not package.exists():

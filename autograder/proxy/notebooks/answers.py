@@ -15,7 +15,7 @@ from autograder.proxy.notebooks.cells import Cell, Given
 from autograder.proxy.notebooks.layout import Layout
 from autograder.proxy.workspace import Workspace
 
-MAX_PICTURES = 4  # For one answer.
+MAX_PICTURES = 4  # One answer shows at most this many.
 _MANUAL = re.compile(r"^\s*# *MANUAL: *(.*)", re.MULTILINE)
 _PICTURE = re.compile(
     r"!\[[^\]\n]{0,300}\]\( *<?(?P<markdown>[^)>\n]{1,300})>?\)"
@@ -26,12 +26,13 @@ _SENTENCE = re.compile(r"\s*(?:[\w'][\w,.']* +){3}\w")
 
 @dataclass
 class Answer:
-    question: list[Given]  # The blank cell, and the one above it if that asks the question.
+    # This is the blank cell, after the one above it if that asks the question.
+    question: list[Given]
     title: str
     cells: list[Cell]
     text: str = ""
-    pictures: list[str] = field(default_factory=list)  # In base64.
-    note: str = ""  # What the student should know about how it was read.
+    pictures: list[str] = field(default_factory=list)  # These are in base64.
+    note: str = ""  # This tells the student how the answer was read.
 
     @property
     def is_code(self) -> bool:

@@ -20,7 +20,7 @@ class Causes:
         self._file, self._cells, self._layout = file, cells, layout
 
     def behind(self, message: str) -> Fault | None:
-        """If a failure was a NameError that follows from an earlier one, that earlier one."""
+        """The earlier failure that left a name unset, if this message is about a NameError."""
         undefined = _UNDEFINED.search(message)
         return self.of_name(undefined[1], is_missing=True) if undefined else None
 

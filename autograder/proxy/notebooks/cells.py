@@ -17,7 +17,7 @@ from autograder.proxy.workspace import Workspace
 MAX_CELLS, MAX_CELL_SIZE = 1000, 1_000_000
 _KINDS = {"markdown": "a Markdown cell", "code": "a code cell"}
 _NAME = re.compile(r"[^\W\d]\w*")
-# The parts of a line that are set: after def, class or for, after import, and before an equals.
+# A line sets the names after def, class, for or import, and those before an equals sign.
 _BINDING = re.compile(
     r"^\s*(?:async +)?(?:def|class) +(\w+)|^\s*for +([\w, ()]+?) +in\b"
     r"|^\s*(?:from +[\w.]+ +)?import +(.*)|\bas +(\w+) *:"
@@ -31,8 +31,8 @@ class Cell:
     kind: str
     id: str
     source: str
-    fault: Fault | None = None  # Why it stopped before its end.
-    # Each statement that needed something which the grader lacks, with the names that it sets.
+    fault: Fault | None = None  # This says why the cell stopped before its end.
+    # Each of these statements needed something that the grader lacks, and would have set the names.
     left_out: list[tuple[Fault, tuple[str, ...]]] = field(default_factory=list)
     printed: str = ""
 

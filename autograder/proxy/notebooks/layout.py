@@ -12,7 +12,8 @@ from collections.abc import Collection, Sequence
 
 from autograder.proxy.notebooks.cells import Cell, Given, names_set_in
 
-# How much a whole kind of likeness counts. One kind is enough, but the text outweighs the id.
+# Each kind of likeness counts this much in all. One kind is enough to match a cell, but the text
+# outweighs the id.
 _WEIGHTS = {"text": 1.0, "line": 1.0, "name": 0.8, "opening": 0.8, "id": 0.7}
 _ENOUGH = 0.4
 Feature = tuple[str, str]

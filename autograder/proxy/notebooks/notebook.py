@@ -23,7 +23,7 @@ from autograder.proxy.workspace import Borrowed, Workspace
 from autograder.sandbox.copies import Copy
 from autograder.worker.modules import NOTEBOOK
 
-# After these endings of a copy, it may be the copying that was to blame.
+# When a copy ends in one of these ways, the kept states may have used up its memory or processes.
 _CROWDED = ("memory", "processes", "-9")
 
 

@@ -23,7 +23,8 @@ class CellRunner:
         self._finished: set[Cell] = set()
         self._stop_at: dict[Cell, int] = {}  # This statement of the cell's ends the worker.
         self._figures: list[Figure] = []
-        self.habits: list[str] = []  # What the worker did about paths of the student's machine.
+        # These say what the worker did about paths of the student's machine.
+        self.habits: list[str] = []
 
     def figures(self, after: int = 0, up_to: float = float("inf")) -> Sequence[Figure]:
         """The figures that some cells drew or changed, each as it last was."""
@@ -31,9 +32,9 @@ class CellRunner:
         return list({(each.number, each.path): each for each in own}.values())
 
     def run(self, cell: Cell, workspace: Workspace, may_be_crowded: bool) -> Reply:
-        """If the worker ends, the next run of the cell stops short of the fatal statement.
+        """Run a cell. If the worker ends, the next run of it stops short of the fatal statement.
 
-        That is not so if it `may_be_crowded` by kept states, and ran out of memory.
+        With `may_be_crowded`, running out of memory is blamed on the kept states and not the cell.
         """
         reached, is_first = 0, cell not in self._finished
         cell.left_out = [] if is_first else cell.left_out

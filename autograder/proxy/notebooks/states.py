@@ -121,7 +121,7 @@ class States:
         return Workspace(self._session, self._limits, Borrowed(self.folder, connect))
 
     def _run_on(self, workspace: Workspace, target: int, keep: bool) -> bool:
-        """False if the worker ended on the way. Each such ending rules out its own cause."""
+        """False if the worker ended on the way. The next run leaves out whatever ended it."""
         while True:
             on_the_way = self._position in self._wanted and not self._is_frugal
             wanted = (on_the_way or self._position == target) and self._position not in self._kept

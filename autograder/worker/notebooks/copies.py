@@ -18,7 +18,8 @@ from autograder.worker import channel
 from autograder.worker.adapters import chance
 
 _MAX_DESCRIPTOR = 256
-# By position: the process, and the pipes on which it takes an order and says how the copy ended.
+# For each position, this has the kept process, the pipe on which it takes an order, and the pipe on
+# which it says how the copy ended.
 _kept: dict[int, tuple[int, int, int]] = {}
 _surroundings: list[_Surroundings] = []  # These are the worker's own, at its latest kept state.
 

@@ -19,7 +19,7 @@ from autograder.worker import channel
 from autograder.worker.adapters import imports, state
 
 Parts = tuple[str, ...]
-_files: dict[Parts, str] = {}  # Where each supplied file is, by its path in lower case.
+_files: dict[Parts, str] = {}  # This says where each supplied file is, by its path in lower case.
 _folders: dict[Parts, str] = {}
 _own_folders: set[str] = set()
 _NOT_THERE = (FileNotFoundError, NotADirectoryError, PermissionError)

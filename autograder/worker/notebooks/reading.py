@@ -12,7 +12,7 @@ from autograder.worker.pictures import on_a_page
 
 PICTURE_BYTES = 70_000  # In base64, this fits into one output on Gradescope.
 _EMBEDDED = re.compile(r"data:image/[\w.+-]+;base64,([A-Za-z0-9+/=]+)")
-_pictures: dict[tuple[int, str], str] = {}  # In base64, by the cell's number and their name.
+_pictures: dict[tuple[int, str], str] = {}  # These are in base64, by the cell's number and name.
 
 
 def read(path: str, max_size: int) -> tuple[bool, tuple[tuple[str, str, str], ...]]:
@@ -39,7 +39,7 @@ def _cell(number: int, cell: dict[str, Any], is_old: bool) -> tuple[str, str, st
         text = _take_pictures(number, text, cell.get("attachments") or {})
     if kind == "heading":
         kind, text = "markdown", f"{'#' * min(cell.get('level', 1), 6)} {text}"
-    id = cell.get("id") or (cell.get("metadata") or {}).get("id")  # Colab has it in the second.
+    id = cell.get("id") or (cell.get("metadata") or {}).get("id")  # Colab uses the metadata.
     return kind, str(id or "")[:100], text
 
 

@@ -21,8 +21,10 @@ from matplotlib.patches import StepPatch
 from autograder.worker.plots import bars
 from autograder.worker.plots.plot import Plot, visible
 
-Histogram = tuple[str, bool, Any, Any]  # The label, whether it is horizontal, edges and counts.
-# For the first artist of each of `hist`'s histograms: whether it is horizontal, edges and counts.
+# This is the label, whether the histogram is horizontal, its edges and its counts.
+Histogram = tuple[str, bool, Any, Any]
+# For the first artist of each histogram that `hist` drew, this has whether it is horizontal, its
+# edges and its counts.
 _counted: weakref.WeakKeyDictionary[Any, tuple[bool, Any, Any]] = weakref.WeakKeyDictionary()
 
 
