@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from autograder.build.contents import Say
 from autograder.build.resolver import name_of
 from autograder.grading.installer import pythons
 from autograder.model.config import Config
 from autograder.model.errors import UserError
+from autograder.model.progress import Say
 from autograder.model.versions import Wanted
 
 # Each library's limit for early 2024 and for 2022. The first comes before NumPy 2 and pandas 3,
