@@ -141,3 +141,13 @@ def test_a_master_that_fails_its_own_test_leaves_nothing(course, tmp_path):
     said = course.run("import", write(tmp_path / "old", {"hw.ipynb": master}), "a", ok=False)
     assert "hw.ipynb, cell 2: the solution fails two" in said
     assert list(course.root.iterdir()) == []
+
+
+def test_a_test_without_points_that_the_solution_fails_is_left_out(course, tmp_path):
+    """Otter accepts such a master, since its solution still has full marks."""
+    tests = [code("misspelt"), code("x == 2", "True"), code(configured("points: 1", "x"), "1")]
+    master = notebook(*question("name: q", [code("x = 1 # SOLUTION")], tests))
+    said = course.run("import", write(tmp_path / "old", {"hw.ipynb": master}), "a")
+    written = (course.root / "solution/a/hw.ipynb").read_text("utf-8")
+    assert [f"fails q - {n}, which has no points" in said for n in (1, 2, 3)] == [True, True, False]
+    assert [f"CHECK: q - {n}" in written for n in (1, 2, 3)] == [False, False, True]

@@ -27,13 +27,17 @@ def differing(bundle: Bundle, checks: Iterable[Check]) -> dict[str, str]:
     return {id: now for id, (now, saved) in shown.items() if _gist(now) != _gist(saved)}
 
 
+def is_wrong(test: Test, shown: str) -> bool:
+    """Other text may come from another version of a library, but a new False does not."""
+    return shown.count("False") > test.saved_output.count("False")
+
+
 def accept(differences: Sequence[tuple[Test, str]]) -> str:
     """A note on what some tests show now. Raises SolutionFails if that is a wrong answer."""
     lines = []
     for test, shown in differences:
         now, saved = (" ".join(text.split())[:100] for text in (shown, test.saved_output))
-        # Other text may come from another version of a library, but a new False does not.
-        if shown.count("False") > test.saved_output.count("False"):
+        if is_wrong(test, shown):
             raise SolutionFails(
                 f"{test.cell.where}: the solution fails {test.title}. It shows {now!r}, where the "
                 f"master's saved output is {saved!r}"

@@ -122,7 +122,7 @@ class Trial(drafts.Settling):
             elif self._replay_more(id):
                 continue
             elif id in failed:
-                is_repaired = False
+                is_repaired &= self._leave_out(id)
             else:
                 self._left_out.add(id + writing.PREVIEW)
                 del self._replays[id]
@@ -131,6 +131,22 @@ class Trial(drafts.Settling):
                     "hidden lines, so students get no part of it."
                 )
         return is_repaired
+
+    def _leave_out(self, id: str) -> bool:
+        """Drop a test that the solution fails, if the solution has full marks without it."""
+        test = self.checks[id].test
+        if test.points or not any(each.points for each in self._master.tests):
+            return False
+        self._left_out |= {id, id + writing.PREVIEW}
+        self.reasons = {
+            each: why for each, why in self.reasons.items() if each not in self._left_out
+        }
+        self._to_worker({})
+        self.notes.append(
+            f"{test.cell.where}: the solution fails {test.title}, which has no points, so that "
+            "test is left out."
+        )
+        return True
 
     def _replay_more(self, id: str) -> bool:
         """Have a check repeat more of the tests before it, if there are more."""
@@ -155,9 +171,11 @@ class Trial(drafts.Settling):
         for id in untried:
             if not self._replay_more(id):
                 self._stop_replaying(id)
-        if not untried:
-            self._outputs_note = outputs.accept([(self.checks[id].test, shown[id]) for id in shown])
-        return not untried
+        wrong = (id for id in shown if outputs.is_wrong(self.checks[id].test, shown[id]))
+        if untried or [id for id in wrong if self._leave_out(id)]:
+            return False
+        self._outputs_note = outputs.accept([(self.checks[id].test, shown[id]) for id in shown])
+        return True
 
     def _isolation_differs(self, ids: Collection[str]) -> bool:
         """Move to the worker those of some checks that show something else there."""
