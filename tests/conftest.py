@@ -17,6 +17,20 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+# Most tests in these files build an assignment, install packages or wait for a time limit.
+SLOW = (
+    "accidents audit blame build check_cells comparison data documents environment hw03 import "
+    "import_masters in_worker install lab notebook_habits notebook_places ordinary_python pinning "
+    "progress suites time"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.stem.removeprefix("test_") in SLOW.split() or "dist" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
 
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):

@@ -196,7 +196,8 @@ def test_files_as_windows_and_macos_editors_save_them(work, encoding, newline):
 
 @pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
 def test_a_readme_in_another_encoding(work, encoding):
-    (work / "README.md").write_text("Les modèles agree closely.", encoding)
+    answers = (work / "README.md").read_text().encode("ascii", "ignore").decode()
+    (work / "README.md").write_text(f"{answers}\nLes modèles agree closely.", encoding)
     assert grade("hw03", work, "--only", "writeup").full_marks
     (work / "README.md").write_text("Modèles\r\nTODO: write your answer here.", encoding)
     assert "placeholder" in grade("hw03", work, "--only", "writeup").text
