@@ -14,7 +14,7 @@ from autograder.classroom import gradebooks, marks, pages, sheets, summaries, to
 from autograder.classroom.export import Record, open_export
 from autograder.classroom.folder import Folder, digest_of, folder_name, opened
 from autograder.classroom.roster import Entry, Roster
-from autograder.classroom.summaries import Summary
+from autograder.classroom.totals import Summary
 from autograder.grading import pool
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
-from autograder.classroom.export import Record
+from autograder.classroom.export import Record, finite
 from autograder.model import policy
 from autograder.model.results import total
 
@@ -15,7 +14,7 @@ _SAME = 0.005  # Gradescope rounds its scores.
 
 def exported_score(record: Record, has_manual_points: bool) -> float | None:
     """The autograder's part of the export's score. A record's own total has the TAs' marks too."""
-    if (score := _number(record.results.get("score"))) is not None:
+    if (score := finite(record.results.get("score"))) is not None:
         return score
     if checks := _scores(record.results):
         return total(checks.values())
@@ -55,14 +54,7 @@ def _scores(results: Mapping[str, Any]) -> dict[str, float]:
     """The points under each name, which several checks may share."""
     scores: dict[str, float] = {}
     for test in results.get("tests") or []:
-        if isinstance(test, dict) and (score := _number(test.get("score"))) is not None:
+        if isinstance(test, dict) and (score := finite(test.get("score"))) is not None:
             name = str(test.get("name"))
             scores[name] = total([scores.get(name, 0), score])
     return scores
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return float(value) if math.isfinite(float(value)) else None
-    except (TypeError, ValueError, OverflowError):
-        return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import io
+import math
 import os
 import re
 import zipfile
@@ -247,10 +248,12 @@ def _text(value: Any) -> str:
     )
 
 
-def _score(value: Any) -> float | None:
-    with contextlib.suppress(TypeError, ValueError):
-        return float(value) if float(value) - float(value) == 0 else None
-    return None
+def finite(value: Any) -> float | None:
+    """A score from an export as a number, or None if it is not a finite one."""
+    try:
+        return float(value) if math.isfinite(float(value)) else None
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def _record(key: str, raw: Any) -> Record:
@@ -261,14 +264,14 @@ def _record(key: str, raw: Any) -> Record:
         key,
         students or [Student(key)],
         None,
-        _score(fields.get("score")),
+        finite(fields.get("score")),
         _fields(fields.get("results")),
     )
     if fields.get("created_at"):
         earlier = [
             policy.Earlier(
                 policy.moment(each["created_at"]),
-                _score(each.get("score")) or 0,
+                finite(each.get("score")) or 0,
                 each.get("status") not in (None, "processed"),
                 _fields(each.get("results")),
             )

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any
 
 from autograder.classroom import changes
 from autograder.classroom.export import Record, open_export
@@ -17,13 +16,13 @@ from autograder.classroom.folder import digest_of, folder_name, keep_edited_resu
 from autograder.classroom.pages import answers, report
 from autograder.classroom.pages.files import Files
 from autograder.classroom.starters import is_untouched
+from autograder.classroom.totals import Summary
 from autograder.grading.grader import Grader
 from autograder.model import policy
 from autograder.model.bundle import Bundle
 from autograder.model.results import Grade, to_gradescope, write_json, write_text
 from autograder.model.work import Work
 
-Summary = dict[str, Any]
 _bundle = cache(Bundle)
 _FILES = ("results.json", "report.html", answers.FILE)
 

@@ -10,15 +10,15 @@ from autograder.classroom.roster import Entry
 from autograder.model.config import Config
 from autograder.model.results import total
 
+Summary = dict[str, Any]  # This is what a submission's summary.json holds.
+
 
 def possible(config: Config, autograder_points: float) -> float:
     """What the whole assignment is out of. Bonus questions do not add to that."""
     return total([autograder_points, config.manual_points])
 
 
-def with_marks(
-    summary: dict[str, Any], config: Config, marks: Mapping[Entry, Marks]
-) -> dict[str, Any]:
+def with_marks(summary: Summary, config: Config, marks: Mapping[Entry, Marks]) -> Summary:
     """A submission's summary with `max_total`, and with these for each of its `students`:
 
     manual      the points for each question of the rubric, or None where it has no mark

@@ -93,7 +93,7 @@ def new(options: Namespace) -> None:
 
     for path in scaffold.new(options.course, options.name, options.kind):
         print(os.path.relpath(path))
-    print(f"\nIt builds as it is: {Path(sys.argv[0]).name} build {options.name}")
+    print(f"\nIt builds as it is: {_program()} build {options.name}")
 
 
 def adopt(options: Namespace) -> None:
@@ -106,7 +106,7 @@ def adopt(options: Namespace) -> None:
             report = adopting.adopt(course, name, source, progress.say)
         else:
             report = suites.adopt(course, name, source, options.solution, progress.say)
-    print(f"{report}\n\nTo build it: {Path(sys.argv[0]).name} build {options.name}")
+    print(f"{report}\n\nTo build it: {_program()} build {options.name}")
 
 
 def audit(options: Namespace) -> int:
@@ -131,7 +131,7 @@ def audit(options: Namespace) -> int:
             progress.say(audits.examples_written(written), sys.stdout)
             return 0
         findings = auditor.run()
-    print(audits.report(source, findings, Path(sys.argv[0]).name))
+    print(audits.report(source, findings, _program()))
     return 1 if findings.survivors else 0
 
 
@@ -161,6 +161,12 @@ BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
     "new": new,
     "selftest": selftest,
 }
+
+
+def _program() -> str:
+    """What to type in order to run gradepack as it is running now."""
+    name = Path(sys.argv[0]).name
+    return {"__main__.py": "python3 -m autograder", "build.py": "python3 build.py"}.get(name, name)
 
 
 def _check_data(options: Namespace, sources: list[Source]) -> None:

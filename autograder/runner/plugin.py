@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import os
 import sys
 import tempfile
@@ -180,7 +179,7 @@ class Plugin:
         return getattr(item.function, "__limits__", {}) if item else test.limits
 
     def run_test(
-        self, test: GradedTest, following: GradedTest | None, trial_seconds: float = math.inf
+        self, test: GradedTest, following: GradedTest | None, trial_seconds: float
     ) -> Row | None:
         """The test's row, or None if it was still running at the end of its trial."""
         budget = self.session.budget

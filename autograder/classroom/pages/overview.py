@@ -12,11 +12,11 @@ from typing import Any
 
 from autograder.classroom.pages import questions, report
 from autograder.classroom.pages.rendering import SEARCH_SCRIPT, render
+from autograder.classroom.totals import Summary
 from autograder.model.bundle import Bundle
 from autograder.model.results import maximum, write_text
 
 BINS = 10
-Summary = dict[str, Any]
 
 
 @dataclass(frozen=True)

@@ -7,19 +7,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from markupsafe import Markup
 
 from autograder.classroom.pages import answers, sources
 from autograder.classroom.pages.rendering import render
+from autograder.classroom.totals import Summary
 from autograder.model.bundle import Bundle
 from autograder.model.results import write_text
 
 FOLDER = "questions"
 PAGE_BYTES = 8_000_000  # A class's scans would make one page too large for a phone to open.
 _OURS = re.compile(r"\d+-[a-z0-9-]*(\.\d+)?\.html")
-Summary = dict[str, Any]
 
 
 @dataclass(frozen=True)
