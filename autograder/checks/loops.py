@@ -134,6 +134,7 @@ def _imported_from(statement: ast.Import | ast.ImportFrom, file: str) -> list[st
     return package + (statement.module.split(".") if statement.module else [])
 
 
+@cache  # Each name that a function uses is looked for among these.
 def _imports(tree: ast.AST) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 

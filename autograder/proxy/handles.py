@@ -84,7 +84,7 @@ def _bind_name(handle: Any, name: str) -> Any:
         fault = exceptions.fault_of(error)
         is_probe = name.startswith("__" if type(handle) is Module else "_")
         lacks = isinstance(error, AttributeError)
-        if not fault or (lacks and name in missing.looked_for(target.session.bundle.assignment)):
+        if not fault or (lacks and missing.is_looked_for(name, target.session.bundle.assignment)):
             raise
         if is_probe:  # pytest asks this of everything in a test file, to find fixtures and tests.
             raise AttributeError(name) from None

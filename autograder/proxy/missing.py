@@ -12,14 +12,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 
+def is_looked_for(name: str, tests: Path) -> bool:
+    """Whether a test file's top level is ready for a name's absence, and so must be told of it."""
+    return any(name in _looked_for(text) for text in _texts(tests) if name.encode() in text)
+
+
 @functools.cache  # pytest's collection asks each handle for many names that it lacks.
-def looked_for(tests: Path) -> frozenset[str]:
-    """The names whose absence a test file's top level is ready for, and so must be told of."""
-    names: set[str] = set()
-    for path in tests.rglob("*.py"):
-        with contextlib.suppress(SyntaxError, ValueError):
-            names.update(_names_looked_for(ast.parse(path.read_bytes()), in_try=False))
-    return frozenset(names)
+def _texts(tests: Path) -> list[bytes]:
+    return [path.read_bytes() for path in tests.rglob("*.py")]
+
+
+@functools.cache
+def _looked_for(text: bytes) -> frozenset[str]:
+    with contextlib.suppress(SyntaxError, ValueError):
+        return frozenset(_names_looked_for(ast.parse(text), in_try=False))
+    return frozenset()
 
 
 def _names_looked_for(node: ast.AST, in_try: bool) -> Iterator[str]:

@@ -14,6 +14,7 @@ import os
 import select
 import signal
 import socket
+import sys
 import time
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,6 +23,8 @@ from autograder import wire
 from autograder.sandbox import confine, linux, preload, processes, watchdog
 from autograder.sandbox.watchdog import Watched
 from autograder.worker.adapters import signals
+
+_OWN_DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 
 
 def main(role: str, descriptor: str, scratch: str, *libraries: str) -> NoReturn:
@@ -123,8 +126,9 @@ class Supervisor:
         signal.set_wakeup_fd(-1)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         self.control.detach()
-        for low, high in zip([2, *sorted(streams)], [*sorted(streams), 1 << 12], strict=True):
-            os.closerange(low + 1, high)
+        for descriptor in set(map(int, os.listdir(_OWN_DESCRIPTORS))) - {0, 1, 2, *streams}:
+            with contextlib.suppress(OSError):  # The listing had one of its own.
+                os.close(descriptor)
         confine.become_worker(streams)
 
     def reap(self, flags: int) -> None:

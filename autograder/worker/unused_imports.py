@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import copy
+import dis
 import importlib.util
 import sys
 import warnings
@@ -20,6 +21,9 @@ _INDIRECT = {"eval", "exec", "globals", "locals", "vars"}
 
 def skipping_missing(code: CodeType, source: bytes) -> CodeType:
     """A file's code, in which each unused import happens only if its package is there."""
+    named = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    if all(name and exists(name.partition(".")[0]) for name in named):
+        return code  # This spares nearly every worker a second parsing of the file.
     try:
         tree = parse(source)
         if all(exists(package) for _, package in find(tree)):
