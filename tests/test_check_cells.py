@@ -79,7 +79,7 @@ def test_a_student_sees_the_graders_verdicts(built, code):
     graded = {test["name"]: test["status"] == "passed" for test in work.grade()["tests"]}
     assert (seen.pop("board"), len(seen)) == (True, 7)
     assert seen == {name: graded[name] for name in seen}
-    assert all(seen.values()) == (code is None)
+    assert all(seen.values()) == (code != SUM)
 
 
 def test_a_failure_says_what_to_fix(built):
