@@ -74,9 +74,9 @@ def body(item: Any, words: Collection[str], a: int, b: int) -> Callable[..., Non
         for module, line in checks(words, isinstance(self, unittest.TestCase)):
             names = {"self": self, "a": a, "b": b, "m": sys.modules.get(module)}
             names |= {"__name__": item.module.__name__, "__file__": str(item.path)}
-            code = patches.compile_as_test(line, item).replace(co_name=item.originalname)
+            code = patches.compile_as_test(line, item.path, item.config)
             try:
-                exec(code, names)
+                exec(code.replace(co_name=item.originalname), names)
             except _FAILURES:
                 continue
             return

@@ -6,6 +6,7 @@ libraries gets a new version, these are the two files to check.
 from __future__ import annotations
 
 import ast
+import functools
 import importlib
 import math
 import numbers
@@ -150,12 +151,13 @@ async def _do_nothing(self: object) -> None:
     pass
 
 
-def compile_as_test(source: str, item: pytest.Item) -> CodeType:
+@functools.cache  # Rewriting an `assert` takes longer than running a small test.
+def compile_as_test(source: str, path: Path, config: pytest.Config) -> CodeType:
     """Compile code as if it were in a test's file, where pytest rewrites each `assert`."""
     tree = ast.parse(source)
     if source.startswith("assert "):
-        rewrite.rewrite_asserts(tree, source.encode(), str(item.path), item.config)
-    return compile(tree, str(item.path), "exec", dont_inherit=True)
+        rewrite.rewrite_asserts(tree, source.encode(), str(path), config)
+    return compile(tree, str(path), "exec", dont_inherit=True)
 
 
 def take_errors(item: pytest.Item, call: pytest.CallInfo[None]) -> list[BaseException]:
