@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import Any
 
 from autograder.sandbox import figures_on_demand
 from autograder.worker import adapters, figures
@@ -15,7 +16,7 @@ from autograder.worker.notebooks import paths
 
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
-_PYPLOT = "matplotlib.pyplot"
+_PYPLOT, _TERMINAL = "matplotlib.pyplot", "IPython.terminal.embed"
 _PURE_PYTHON = ("IPython", IN_WORKER)
 _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 
@@ -25,7 +26,7 @@ def load(libraries: Sequence[str]) -> None:
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
-            importlib.import_module(name)
+            _load_ipython() if name == "IPython" else importlib.import_module(name)
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
     if _PYPLOT in sys.modules:
@@ -53,6 +54,23 @@ def _adapt(libraries: Sequence[str]) -> None:
     adapters.install()
     if "IPython" in libraries:
         paths.install()
+
+
+def _load_ipython() -> None:
+    """Half of IPython's import is its terminal and its completion, which no notebook uses."""
+
+    def embed(**options: object) -> None:
+        importlib.import_module(_TERMINAL).embed(**options)
+
+    terminal = ModuleType(_TERMINAL)
+    vars(terminal)["embed"] = embed
+    absent: dict[str, Any] = {_TERMINAL: terminal, "jedi": None}
+    sys.modules.update(absent)
+    try:
+        importlib.import_module("IPython.core.completer")
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 def _record_figures() -> None:
