@@ -12,7 +12,9 @@ from pathlib import Path
 from autograder.grading.environment import provide
 from autograder.grading.pool import cores
 from autograder.model.bundle import open_zip
-from benchmarks.measure import INSTALLED, PROJECT, compare, full_marks, run
+from benchmarks.measure import INSTALLED, PROJECT, compare, cost, full_marks, run, show
+
+FLOORS = PROJECT / "benchmarks/peers/floors.py"
 
 
 class Kinds:
@@ -42,10 +44,15 @@ class Kinds:
         tests = self.course / "assignment" / name
         run(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", tests, cwd=work)
 
-    def against_pytest(self, title: str, name: str) -> None:
+    def against_pytest(self, title: str, name: str, *floor: object) -> None:
+        """`floor` has the arguments for floors.py, if that is to be timed too."""
         autograder, work = self.build(name), self.course / "solution" / name
-        baseline = partial(self.pytest, provide(open_zip(autograder), print), name, work)
+        python = provide(open_zip(autograder), print)
+        baseline = partial(self.pytest, python, name, work)
         compare(title, partial(self.grade, autograder, work), baseline, self.repeats)
+        if floor:
+            least = partial(run, python, FLOORS, *floor, cwd=work)
+            compare("Its floor", least, baseline, self.repeats)
 
     def scikit_learn(self) -> None:
         self.against_pytest("20 tests with pandas and scikit-learn", "scikit_learn")
@@ -54,11 +61,12 @@ class Kinds:
         self.against_pytest("20 tests with torch", "torch")
 
     def many_calls(self) -> None:
-        self.against_pytest("One test that makes 20,000 calls", "many_calls")
+        self.against_pytest("One test that makes 20,000 calls", "many_calls", "round_trips", 20_000)
 
     def small_tests(self) -> None:
-        self.against_pytest("200 small tests, isolated", "small_tests")
-        settings = self.course / "assignment/small_tests/assignment.toml"
+        tests = self.course / "assignment/small_tests"
+        self.against_pytest("200 small tests, isolated", "small_tests", "forked_tests", tests)
+        settings = tests / "assignment.toml"
         settings.write_text(f'in_worker = ["*"]\n{settings.read_text()}')
         self.against_pytest("200 small tests, in the worker", "small_tests")
 
@@ -71,8 +79,9 @@ class Kinds:
 
     def scikit_learn_class(self) -> None:
         autograder, export = self.build("scikit_learn"), self.course.with_name("export")
-        baseline = partial(self.pytest, provide(open_zip(autograder), print), "scikit_learn")
-        code = (self.course / "solution/scikit_learn/models.py").read_text()
+        python, work = provide(open_zip(autograder), print), self.course / "solution/scikit_learn"
+        baseline = partial(self.pytest, python, "scikit_learn")
+        code = (work / "models.py").read_text()
         for number in range(100):
             (export / f"submission_{number}").mkdir(parents=True)
             (export / f"submission_{number}/models.py").write_text(f"{code}\nID = {number}\n")
@@ -86,7 +95,11 @@ class Kinds:
             with ThreadPoolExecutor(cores()) as pool:
                 list(pool.map(baseline, export.iterdir()))
 
-        compare("A class of 100 on the scikit-learn tests", ours, on_every_core, 1, warm=False)
+        tests = self.course / "assignment/scikit_learn"
+        least = partial(run, python, FLOORS, "forked_class", tests, export, cores(), cwd=work)
+        theirs = cost(on_every_core)
+        show("A class of 100 on the scikit-learn tests", [(cost(ours), theirs)])
+        show("Its floor", [(cost(least), theirs)])
 
     def pandas_notebook(self) -> None:
         """Both tools start from the same otter master, and grade otter's solution notebook."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
+import statistics
 import sys
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -34,7 +35,7 @@ PEERS = PROJECT / "benchmarks/peers"
 
 
 class Shipped:
-    CASES = ("one", "lab", "uploads", "commands", "rebuild", "whole_class", "scale")
+    CASES = ("one", "lab", "uploads", "commands", "rebuild", "without_fork", "whole_class", "scale")
 
     def __init__(self, scratch: Path, options: argparse.Namespace) -> None:
         self.scratch, self.repeats, self.otter = scratch, options.repeats, options.otter
@@ -73,6 +74,18 @@ class Shipped:
         baseline = partial(self.stock, self.work)
         compare("HW03 by `grade`", partial(self.grade, self.work), baseline, self.repeats)
         compare("HW03 by `run_autograder`", run_autograder, baseline, self.repeats)
+        copy = Path(shutil.copytree(self.work, self.scratch / "plain"))
+        shutil.copytree(self.source / "assignment/data", copy / "data")
+        housing = (self.python, "run_regression.py", "-d", "data/USA_Housing_cleaned.csv")
+        least = partial(run, *housing, cwd=copy, MPLBACKEND="agg")
+        compare("Its floor, which is one housing run", least, baseline, self.repeats)
+
+    def without_fork(self) -> None:
+        """This is how macOS grades. The figure that matters is the processor time."""
+        command = (sys.executable, "-m", "benchmarks.without_fork", self.zip, self.work)
+        ours = partial(run, *command, cwd=PROJECT)
+        seconds = statistics.median(cost(ours).cpu for _ in range(self.repeats))
+        print(f"HW03, where each worker loads its own libraries: {seconds:.1f} s of processor time")
 
     def make_class(self, size: int) -> Path:
         """An export of distinct correct submissions, with earlier results in its metadata."""
