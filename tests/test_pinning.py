@@ -81,6 +81,10 @@ def test_the_dotted_modules_that_the_solution_imports_are_preloaded(course):
     imports = "from numpy import linalg, array\nimport numpy.fft\n"
     manifest, _ = members(course.add(imports + SOLUTION, TEST).build())
     assert manifest["preload"] == ["numpy", "numpy.fft", "numpy.linalg"]
+    assert manifest["preload_for_tests"] == ["numpy.random"]
+    tests = f"import numpy.polynomial\n{TEST}\ndef test_g(): checks.expect(student.f)"
+    manifest, _ = members(course.add(imports + SOLUTION, tests).build())
+    assert {"numpy.fft", "numpy.polynomial"} < set(manifest["preload_for_tests"])
 
 
 def test_a_requirement_without_a_wheel_serves_the_solution_and_the_handout(course, wheels, publish):

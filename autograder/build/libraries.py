@@ -15,6 +15,7 @@ from autograder.grading.environment import HARNESS
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.text import decode
+from autograder.sandbox import preload
 
 # Importing one of these modules is enough to have its package installed.
 _NEED_NO_DECLARATION = {
@@ -29,6 +30,7 @@ _NEED_NO_DECLARATION = {
 _SAFE_TO_FORK = (
     *("numpy", "scipy", "pandas", "matplotlib", "seaborn"),
     *("sklearn", "statsmodels", "sympy", "networkx", "torch"),
+    *("imblearn", "lightgbm", "xgboost", "skimage", "cv2"),
 )
 _LOAD_PYPLOT = {"matplotlib", "mpl_toolkits", "pylab", "seaborn"}
 _LOAD_NUMPY = {*_SAFE_TO_FORK, *_LOAD_PYPLOT} - {"sympy", "networkx"}
@@ -126,8 +128,7 @@ class Libraries:
     def preload_for_tests(self, python: Path) -> list[str]:
         """The modules to import once for all runners, where a submission's isolated tests run."""
         imported, of_solution = self._imported(("assignment/",)), self._imported(("solution/",))
-        tests = [usage for file, usage in self._usages.items() if file.startswith("assignment/")]
-        if any(usage["runs_solution"] for usage in tests):
+        if self._names(("assignment/",)) & {"expect", "solution"}:  # These run the solution.
             imported |= of_solution
         names = {name for name in imported if _top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
         # An array or a table that student code returns needs its library here too.
@@ -140,9 +141,17 @@ class Libraries:
         return any(name.lower().endswith(".pdf") for name in self._config.submit)
 
     def _imported(self, folders: tuple[str, ...] = ("",)) -> set[str]:
-        usages = [usage for file, usage in self._usages.items() if file.startswith(folders)]
-        names = {name for usage in usages for name in usage["imports"]}
+        names = {name for usage in self._in(folders) for name in usage["imports"]}
+        # The first optimizer imports torch's compiler, which takes as long as torch itself.
+        if "torch.optim" in names or ("torch" in names and "optim" in self._names(folders)):
+            names.add(preload.TORCH_COMPILER)
         return {name for name in names if _top(name) not in self._own}
+
+    def _names(self, folders: tuple[str, ...]) -> set[str]:
+        return {name for usage in self._in(folders) for name in usage["names"]}
+
+    def _in(self, folders: tuple[str, ...]) -> list[syntax.Usage]:
+        return [usage for file, usage in self._usages.items() if file.startswith(folders)]
 
     def _undeclared(self) -> set[str]:
         """The packages that are installed without being listed in `requirements`."""

@@ -29,7 +29,7 @@ class Usage(TypedDict):
     imports: dict[str, bool]  # This says of each dotted name whether the file fails without it.
     writes: list[str]  # A notebook's cells write out these modules.
     reads_pdf: bool
-    runs_solution: bool  # It names a helper that takes expected values from the solution.
+    names: list[str]  # These are all its variables, attributes and imported names.
 
 
 def version() -> str:
@@ -105,7 +105,7 @@ def _parse(text: str) -> ast.Module:
 
 
 def _usage(cells: list[str]) -> Usage:
-    usage = Usage(imports={}, writes=[], reads_pdf=False, runs_solution=False)
+    usage = Usage(imports={}, writes=[], reads_pdf=False, names=[])
     for cell in cells:
         tree = parse_cell(cell)
         for name, required in _imports(tree, required=True):
@@ -114,7 +114,7 @@ def _usage(cells: list[str]) -> Usage:
         if (magic := _PYTHON_CELL.match(cell.lstrip())) and magic[1]:
             usage["writes"].append(magic[1])
         names = {getattr(node, field, None) for node in ast.walk(tree) for field in _NAME_FIELDS}
-        usage["runs_solution"] |= "expect" in names or "solution" in names
+        usage["names"] += [name for name in names if isinstance(name, str)]
         usage["reads_pdf"] |= "read_pdf" in names
         # The labels of a figure that is saved as a PDF are looked for in that file.
         usage["reads_pdf"] |= "savefig" in cell and ".pdf" in cell

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import importlib.util
+import os
 import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
@@ -16,6 +17,7 @@ from autograder.worker.notebooks import paths
 
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
+TORCH_COMPILER = "torch._dynamo"
 _PYPLOT, _TERMINAL = "matplotlib.pyplot", "IPython.terminal.embed"
 _PURE_PYTHON = ("IPython", IN_WORKER)
 _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
@@ -27,6 +29,8 @@ def load(libraries: Sequence[str]) -> None:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
             _load_ipython() if name == "IPython" else importlib.import_module(name)
+    # torch's compiler has chosen a folder here, and a worker has to choose one that it can write.
+    os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
     if _PYPLOT in sys.modules:
