@@ -234,6 +234,8 @@ def new_lines(text, **options):
     [
         ("y = a @ b", {"pass", "y = a * b"}),
         ("y = np.abs(a or b).T", {"pass", "y = (a or b).T", "y = np.abs(a and b).T"}),
+        ("t.dropna(subset=s).T", {"pass", "t.T", "t.dropna().T"}),
+        ("np.copy(a)", {"pass"}),
         ("min(a, b)", {"pass", "max(a, b)", "min(a)", "min(b)"}),
         ("if(a): pass", {"if True: pass", "if False: pass"}),
         ("import a\ndef f(x: L[1]) -> 'T':\n    'Doc.'\n    ...", set()),

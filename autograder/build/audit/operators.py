@@ -18,6 +18,10 @@ _OPPOSITES += [("minimum", "maximum"), ("floor", "ceil"), ("keys", "values")]
 _CONFUSED = dict(_OPPOSITES) | {second: first for first, second in _OPPOSITES}
 _CONFUSED |= {"sorted": "list", "mean": "sum"}
 _FORGOTTEN = {"abs", "fabs", "sqrt", "reversed", "round"}
+# Each of these methods gives a value of the kind that it was called on, so code runs on without it.
+_STEPS = {"abs", "astype", "clip", "copy", "drop_duplicates", "dropna", "fillna", "flatten"}
+_STEPS |= {"lower", "ravel", "reset_index", "round", "sort_index", "sort_values", "strip", "upper"}
+_LIBRARIES = {"copy", "np", "numpy", "pd", "torch"}
 _HAS_AN_EFFECT = (cst.Assign, cst.AugAssign, cst.Assert, cst.Del, cst.Expr, cst.Raise, cst.Return)
 _TEXT_ALONE = matchers.Expr(
     matchers.SimpleString() | matchers.ConcatenatedString() | matchers.Ellipsis()
@@ -87,10 +91,26 @@ def _misuse_a_function(node: cst.Call) -> Iterator[cst.CSTNode]:
         )
 
 
+def _skip_a_step(node: cst.Call) -> Iterator[cst.CSTNode]:
+    """`table.dropna()` becomes `table`. A library's function of the same name is no such step."""
+    if isinstance(node.func, cst.Attribute) and node.func.attr.value in _STEPS:
+        owner = node.func.value
+        if not (isinstance(owner, cst.Name) and owner.value in _LIBRARIES):
+            yield owner.with_changes(lpar=[*node.lpar, *owner.lpar], rpar=[*owner.rpar, *node.rpar])
+
+
+def _drop_the_only_option(node: cst.Call) -> Iterator[cst.CSTNode]:
+    """`mean(axis=1)` becomes `mean()`. mutmut drops an argument only where there are several."""
+    if len(node.args) == 1 and node.args[0].keyword:
+        yield node.with_changes(args=[])
+
+
 _OPERATORS: list[tuple[type, Operator]] = [
     (cst.BaseSmallStatement, _leave_out),
     (cst.If, _decide_the_condition),
     (cst.MatrixMultiply, _multiply_by_element),
     (cst.Call, _misuse_a_function),
+    (cst.Call, _skip_a_step),
+    (cst.Call, _drop_the_only_option),
     *((kind, operator) for kind, name, operator in mutation_operators if name not in _UNUSED),
 ]
