@@ -217,3 +217,25 @@ def test_no_library_unpickles_a_file_that_the_notebook_could_have_written(course
         True,
         True,
     )
+
+
+def test_a_librarys_object_can_go_to_the_notebook_or_to_a_script_beside_it(course):
+    reader = "def read(file): return file.read()"
+    tests = """
+    import script
+    from autograder.checks import expect, library, notebook
+    from gradescope_utils.autograder_utils.decorators import weight
+
+    @weight(1)
+    def test_notebook(): expect(notebook()["read"], library("io").StringIO("a"), equals="a")
+    @weight(2)
+    def test_script():
+        expect(script.read, library("io", for_scripts=True).StringIO("a"), equals="a")
+    """
+    files = {
+        "assignment/a/assignment.toml": 'title = "A"\nsubmit = ["n.ipynb", "script.py"]',
+        "assignment/a/test_a.py": tests,
+        "solution/a/script.py": reader,
+    }
+    add_master(course, [answer(reader)], files=files)
+    assert grade("a", "solution/a", cwd=course.root)["score"] == 3

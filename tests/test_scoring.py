@@ -159,3 +159,18 @@ def test_grade_says_why_there_is_no_grade(course, tmp_path):
         error = course.run("grade", *arguments, ok=False)
         assert cause in error
         assert error.count("\n") == 1
+
+
+def test_follow_through_takes_data_as_large_as_the_tests_own(course):
+    code = "def total(rows): return sum(rows)\ndef mean(rows): return total(rows) / len(rows)"
+    tests = """
+    @weight(1)
+    def test_total(): checks.expect(student.total, [1, 2])
+    @weight(2)
+    def test_mean(): checks.expect(student.mean, [0.5] * 30_000)
+    """
+    course.add(code, tests, 'follow_through = ["student.total"]')
+    broken = code.replace("sum(rows)", "0")
+    assert course.grade(broken)["score"] == 2
+    inflated = broken.replace("total(rows) / len(rows)", "total(rows * 3) / len(rows * 3)")
+    assert course.grade(inflated)["score"] == 0

@@ -47,10 +47,13 @@ def _recorded(finished: Run) -> Run:
     return finished
 
 
-def library(name: str) -> Any:
-    """A library's module in the worker, for making objects that are not plain data."""
+def library(name: str, for_scripts: bool = False) -> Any:
+    """A library's module in the worker, for making objects that are not plain data.
+
+    A notebook has a worker of its own, and that one is meant unless `for_scripts` is given.
+    """
     context = current()
-    if context.session.bundle.config.notebooks:
+    if context.session.bundle.config.notebooks and not for_scripts:
         return handles.module(context.session, lambda: notebook().workspace, name)
     return context.module(name)
 

@@ -10,8 +10,9 @@ from autograder import wire
 from autograder.model.bundle import Bundle
 from autograder.model.errors import StaffError
 
-# Student code chooses the arguments, and the solution runs on them in the runner's memory.
-MAX_ARGUMENT_BYTES = 1 << 14
+# Student code chooses the arguments, and the solution runs on them in the runner's memory. So
+# they may take only this many bytes beyond a multiple of what the test itself passed.
+SPARE_BYTES, GROWTH = 1 << 14, 2
 
 
 class StandIns:
@@ -19,15 +20,22 @@ class StandIns:
         self._bundle, self._broken = bundle, broken
         self.used: set[str] = set()
 
-    def under(self, function: str) -> dict[str, Callable[..., Any]]:
-        """What to swap in while a function runs: only helpers that are listed before it."""
+    def under(self, function: str, given: object = ()) -> dict[str, Callable[..., Any]]:
+        """What to swap in while a function runs: only helpers that are listed before it.
+
+        `given` has the arguments that the test passed to that function.
+        """
         order = self._bundle.config.follow_through
         allowed = order[: order.index(function)] if function in order else order
-        return {name: self._stand_in(name) for name in self._broken if name in allowed}
+        return {name: self._stand_in(name, given) for name in self._broken if name in allowed}
 
-    def _stand_in(self, name: str) -> Callable[..., Any]:
+    def _stand_in(self, name: str, given: object) -> Callable[..., Any]:
+        room = SPARE_BYTES
+        with contextlib.suppress(wire.WireError):
+            room += GROWTH * len(wire.dumps(given, refer=lambda value: None))
+
         def stand_in(*args: Any, **kwargs: Any) -> Any:
-            if len(wire.dumps((args, kwargs))) > MAX_ARGUMENT_BYTES:
+            if len(wire.dumps((args, kwargs))) > room:
                 raise ValueError(f"these arguments are too large for the stand-in for {name}")
             self.used.add(name)
             return solution_function(self._bundle, name)(*args, **kwargs)

@@ -153,7 +153,7 @@ class Workspace:
         args = tuple(map(self._local_path, args))
         kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
         call = Call(target.label, target.defined_at, *wire.snapshot((args, kwargs)))
-        swaps = tuple(turn.stand_ins.under(target.label).items())
+        swaps = tuple(turn.stand_ins.under(target.label, (args, kwargs)).items())
         try:
             self._load_modules_of(*args, *kwargs.values())
             request = ("call", function, args, tuple(kwargs.items()), swaps)
