@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 
@@ -16,6 +17,8 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=150, database=None
 )
 settings.load_profile("seeded")
+# A shell has its background jobs ignore Ctrl-C, and commands that tests stop would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Most tests in these files build an assignment, install packages or wait for a time limit.
 SLOW = (
