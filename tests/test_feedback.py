@@ -164,3 +164,25 @@ def test_a_text_file_needs_its_words_in_answers(course, tmp_path):
     work = write(tmp_path / "work", {f"{name}.md": text for name, text in answers.items()})
     (failed,) = grade("a", work, cwd=course.root).failed
     assert "name.md has no answers, or next to none: 1 word beyond" in failed["output"]
+
+
+def test_a_spy_sees_only_the_calls_that_the_function_makes(course):
+    code = """
+    import dataclasses, os
+    ORDER = sorted("ba")
+    @dataclasses.dataclass
+    class Box:
+        size: int
+    def without(items, callback): return callback(items[:1])
+    def with_both(items): return len(sorted(items)), os.listdir()
+    """
+    tests = """
+    from student import Box, with_both, without
+    def counts(names, *call):
+        return [len(calls) for calls in checks.spy(names, *call).values()]
+    def test_without():
+        assert counts(["builtins.sorted", "builtins.len"], without, [2, 1], lambda x: x) == [0, 0]
+    def test_with(): assert counts(["builtins.len", "os.listdir"], with_both, [2, 1]) == [1, 1]
+    def test_generated(): assert counts(["student.Box"], Box, 1) == [1]
+    """
+    assert [test["output"] for test in course.add(code, tests).grade(code)["tests"]] == [""] * 3

@@ -95,7 +95,8 @@ def spy(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> di
     """Call a student's function, and return the arguments of each call to the named functions."""
     _require_function(function)
     host = function._gradepack.host
-    for name in names:
+    # What a module calls as it is imported is not the function's doing.
+    for name in (function._gradepack.label, *names):
         host.load_module(name.partition(".")[0])
     host.request("spy", tuple(names), what="Finding the functions to watch")
     try:

@@ -7,6 +7,7 @@ import inspect
 import os
 import pkgutil
 import sys
+import traceback
 from types import FrameType
 from typing import Any
 
@@ -14,6 +15,8 @@ from autograder import wire
 from autograder.worker import modules
 
 MAX_CALLS = 1000
+# Student code reaches some of the libraries' functions through these parts of the harness.
+_WRAP_LIBRARIES = tuple(f"autograder.worker.{name}" for name in ("adapters", "figures", "plots"))
 _calls: list[tuple[str, tuple[Any, ...]]] = []
 
 
@@ -35,9 +38,9 @@ def start(names: list[str]) -> None:
 
     def profile(frame: FrameType, event: str, argument: Any) -> None:
         code = frame.f_code
-        if event == "c_call":
-            note(watched.get(argument.__qualname__))
-        elif event == "call" and code in watched:
+        if event == "c_call" and argument.__qualname__ in watched and _is_students(frame):
+            note(watched[argument.__qualname__])
+        elif event == "call" and code in watched and _is_students(frame):
             note(watched[code], *map(frame.f_locals.get, code.co_varnames[: code.co_argcount]))
         elif event == "call" and not names and modules.own(code.co_filename):
             note(code.co_name)
@@ -51,6 +54,18 @@ def start(names: list[str]) -> None:
     if not names:
         sys.addaudithook(audit)
     sys.setprofile(profile)
+
+
+def _is_students(innermost: FrameType) -> bool:
+    """Whether a frame works for student code, and not for the harness around it."""
+    for frame, _ in traceback.walk_stack(innermost):
+        module = str(frame.f_globals.get("__name__"))
+        if modules.own(frame.f_code.co_filename):
+            return True
+        if module.startswith("autograder.") and not module.startswith(_WRAP_LIBRARIES):
+            # A method that a dataclass has generated is the student's too, but is in no file.
+            return frame is not innermost and frame.f_code.co_name == "call"
+    return False
 
 
 def stop() -> tuple[Any, ...]:
