@@ -186,3 +186,22 @@ def test_a_spy_sees_only_the_calls_that_the_function_makes(course):
     def test_generated(): assert counts(["student.Box"], Box, 1) == [1]
     """
     assert [test["output"] for test in course.add(code, tests).grade(code)["tests"]] == [""] * 3
+
+
+def test_a_name_is_called_missing_only_in_a_test_that_uses_it(course):
+    tests = """
+    from student import Empty, _helper
+    def test_raising():
+        with pytest.raises(Empty): student.g()
+    def test_length(): assert len(student.f()) == 1
+    def test_helper(): assert _helper() == 1
+    """
+    rest = "def _helper(): return 1\nclass Empty(Exception): pass\ndef g(): raise Empty"
+    course.add(f"def f(): return [1]\n{rest}", tests)
+    raising, length, helper = course.grade(f"def f(): return 1\n{rest}")["tests"]
+    assert "object of type 'int' has no len()" in length["output"]
+    assert raising["status"] == helper["status"] == "passed"
+    raising, length, helper = course.grade("def f(): return 1")["tests"]
+    assert "object of type 'int' has no len()" in length["output"]
+    assert "does not define Empty" in raising["output"]
+    assert "does not define _helper" in helper["output"]

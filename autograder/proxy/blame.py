@@ -30,8 +30,7 @@ class Blame:
         self._failed_imports: dict[str, Fault] = {}
         # For each file and function that has timed out, this has the cause that was given.
         self._hung: dict[tuple[str, str], str] = {}
-        # This is the fault for the first name that a test file failed to import.
-        self.unbound: Fault | None = None
+        self.has_unbound = False  # A test file has imported a name that the submission lacks.
 
     def file_of(self, module: str) -> str:
         path = module.replace(".", "/")
@@ -45,8 +44,8 @@ class Blame:
     def remember_failed_import(self, module: str, fault: Fault) -> None:
         self._failed_imports[module] = fault
 
-    def remember_unbound(self, fault: Fault) -> None:
-        self.unbound = self.unbound or fault
+    def remember_unbound(self) -> None:
+        self.has_unbound = True
 
     def undefined(self, module: str, name: str) -> Fault:
         """The fault for a name that a module lacks."""

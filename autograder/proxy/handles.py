@@ -82,13 +82,12 @@ def _bind_name(handle: Any, name: str) -> Any:
         value = target.host.attribute(handle, name)
     except (Exception, Fault) as error:
         fault = exceptions.fault_of(error)
-        is_probe = name.startswith("__" if type(handle) is Module else "_")
-        lacks = isinstance(error, AttributeError)
-        if not fault or (lacks and missing.is_looked_for(name, target.session.bundle.assignment)):
+        tests = target.session.bundle.assignment
+        if not fault or (isinstance(error, AttributeError) and missing.is_looked_for(name, tests)):
             raise
-        if is_probe:  # pytest asks this of everything in a test file, to find fixtures and tests.
+        if missing.is_probe(name, tests, of_module=type(handle) is Module):
             raise AttributeError(name) from None
-        target.session.blame.remember_unbound(fault)
+        target.session.blame.remember_unbound()
         return Unbound(replace(target, label=label, fault=fault))
     if not isinstance(value, Handle):
         return value

@@ -17,6 +17,16 @@ def is_looked_for(name: str, tests: Path) -> bool:
     return any(name in _looked_for(text) for text in _texts(tests) if name.encode() in text)
 
 
+def is_probe(name: str, tests: Path, of_module: bool) -> bool:
+    """Whether it is pytest that asks for a name, as it does of everything in a test file.
+
+    pytest's names all begin with an underscore, but so can a helper that a test imports.
+    """
+    may_be_helper = of_module and not name.startswith("__")
+    is_helper = may_be_helper and any(name.encode() in text for text in _texts(tests))
+    return name.startswith("_") and not is_helper
+
+
 @functools.cache  # pytest's collection asks each handle for many names that it lacks.
 def _texts(tests: Path) -> list[bytes]:
     return [path.read_bytes() for path in tests.rglob("*.py")]

@@ -232,10 +232,8 @@ class Plugin:
             following = None
         with left_out.in_force(self.session.bundle, test.left_out, getattr(item, "cls", None)):
             patches.run_item(item, self.items.get(following.id) if following else None)
-        if self.session.blame.unbound and not self.errors:
-            self.errors += filter(
-                None, [unbound.fault_of_test(item, self.session.bundle.assignment)]
-            )
+        if self.session.blame.has_unbound:
+            self.errors = unbound.with_its_fault(item, self.errors, self.session.bundle.assignment)
         outcome = scoring.score(test, self.errors, self.session, *common.take_set_values())
         if not outcome.row.passed:
             self.sharing.after_failure()

@@ -147,7 +147,3 @@ def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
     row.doubtful = True
     row.message = f"The check could not use your result ({summary(error)})."
     row.trace += f"\n{summary(error)}"
-    if isinstance(error, TypeError) and (unbound := session.blame.unbound):
-        # A test such as `pytest.raises(MissingClass)` cannot use the placeholder for a missing
-        # name.
-        row.message, row.cause = str(unbound), unbound.cause

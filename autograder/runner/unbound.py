@@ -11,10 +11,22 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from autograder.model.errors import Fault
+from autograder.proxy.exceptions import fault_of
 from autograder.proxy.handles import Unbound
 
 
-def fault_of_test(item: Any, tests: Path) -> Fault | None:
+def with_its_fault(item: Any, errors: list[BaseException], tests: Path) -> list[BaseException]:
+    """A test's errors, led by any missing name that it uses if nothing else explains its outcome.
+
+    A test such as `pytest.raises(MissingClass)` gets only a TypeError from the placeholder.
+    """
+    if errors and (not isinstance(errors[0], TypeError) or fault_of(errors[0])):
+        return errors
+    fault = _fault_of_test(item, tests)
+    return [fault, *errors] if fault else errors
+
+
+def _fault_of_test(item: Any, tests: Path) -> Fault | None:
     """Follow a test's parameters and names, through the helpers that it names in turn."""
     members = {k: v for base in getattr(item.cls, "__mro__", ()) for k, v in vars(base).items()}
     waiting = [item.function, *getattr(getattr(item, "callspec", None), "params", {}).values()]
