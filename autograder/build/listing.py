@@ -44,6 +44,7 @@ def for_isolated_tests(
     """A bundle that can run the isolated ones among some tests, and nothing else."""
     contents.lay_out(draft, root, say)
     manifest = contents.manifest_for_listing(draft) | {"preload": draft.libraries.preload(python)}
+    manifest["preload_for_tests"] = draft.libraries.preload_for_tests(python)
     views: Views = {}
     pruned: Files = {}
     if any(test.in_worker for test in tests):
