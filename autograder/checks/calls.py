@@ -96,7 +96,8 @@ def spy(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> di
     _require_function(function)
     host = function._gradepack.host
     # What a module calls as it is imported is not the function's doing.
-    for name in (function._gradepack.label, *names):
+    host.load_modules_of(function)
+    for name in names:
         host.load_module(name.partition(".")[0])
     host.request("spy", tuple(names), what="Finding the functions to watch")
     try:

@@ -109,7 +109,7 @@ class Worksheet:
         self._out_of = out_of
         for row in self._rows:
             most = row.get("Maximum grade") or _points(out_of)
-            if not _is_about(most, out_of):
+            if not tables.is_about(most, out_of):
                 raise UserError(
                     f"{path}: Moodle's maximum grade is {most}, and this assignment is out of "
                     f"{out_of:g}. Change it in Moodle, and give a new worksheet with --worksheet"
@@ -159,13 +159,6 @@ class Worksheet:
 
 def _count_needed(row: list[str]) -> int:
     return len({_HEADINGS.get(plain(cell)) for cell in row} & set(_NEEDED))
-
-
-def _is_about(cell: str, points: float) -> bool:
-    try:
-        return abs(float(cell.replace(",", ".")) - points) <= 0.005
-    except ValueError:
-        return False
 
 
 def _letters(name: str) -> str:

@@ -145,7 +145,7 @@ class Sheets:
             title, column = header[index], columns[index]
             name, stated = _MAXIMUM.sub("", _simple(title)), _MAXIMUM.search(_simple(title))
             if column in self._maxima and stated and _simple(title) not in self._questions:
-                if abs(float(stated[1].replace(",", ".")) - self._maxima[column]) > 0.005:
+                if not tables.is_about(stated[1], self._maxima[column]):
                     self._problems.append(
                         f"{place}: the column {title!r} is now {column!r}. Check its marks, and "
                         "then give it that heading"

@@ -111,3 +111,11 @@ def _text(cell: str) -> str:
     """Without the spaces around it, or the apostrophe that `inert` adds."""
     cell = cell.strip()
     return cell[1:].strip() if cell.startswith("'") and _FORMULA.match(cell, 1) else cell
+
+
+def is_about(cell: str, points: float) -> bool:
+    """Whether a cell has this number of points, to two places and with either decimal mark."""
+    try:
+        return abs(float(cell.replace(",", ".")) - points) <= 0.005
+    except ValueError:
+        return False

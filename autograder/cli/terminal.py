@@ -13,7 +13,7 @@ def grade_table(title: str, grade: Grade, student_view: bool) -> str:
     """The headline comes last, where it stays on the screen."""
     shown = headlines.shown_rows(grade, student_view)
     lines, heading = [title], None
-    for row in (row for row in shown if row.test.leaderboard is None):
+    for row in headlines.scored_rows(grade, student_view):
         test = row.test
         if test.tags[:1] != heading:
             heading = test.tags[:1]

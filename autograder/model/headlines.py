@@ -42,7 +42,7 @@ def shown_rows(grade: Grade, student_view: bool) -> list[Row]:
 
 def losses(grade: Grade, student_view: bool) -> list[Loss]:
     """The losses in the order to fix them: visible before hidden, and ordinary before bonus."""
-    failed = [row for row in _scored(grade, student_view) if _has_failed(row)]
+    failed = [row for row in scored_rows(grade, student_view) if _has_failed(row)]
     groups: dict[str, list[Row]] = {}
     for row in sorted(failed, key=lambda row: (not row.test.visible, row.test.bonus)):
         is_unreached = row.message.startswith("Not checked")
@@ -54,7 +54,7 @@ def losses(grade: Grade, student_view: bool) -> list[Loss]:
 
 def headline(grade: Grade, results: Mapping[str, Any], student_view: bool) -> Headline:
     """`results` has the score that stands, after any late penalty or daily cap."""
-    rows = _scored(grade, student_view)
+    rows = scored_rows(grade, student_view)
     if grade.fault:
         return Headline(
             "", "There is no grade, through no fault of the student's.", remarks=[grade.fault]
@@ -88,7 +88,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _scored(grade: Grade, student_view: bool) -> list[Row]:
+def scored_rows(grade: Grade, student_view: bool) -> list[Row]:
     return [row for row in shown_rows(grade, student_view) if row.test.leaderboard is None]
 
 

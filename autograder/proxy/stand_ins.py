@@ -27,13 +27,14 @@ class StandIns:
         """
         order = self._bundle.config.follow_through
         allowed = order[: order.index(function)] if function in order else order
-        return {name: self._stand_in(name, given) for name in self._broken if name in allowed}
-
-    def _stand_in(self, name: str, given: object) -> Callable[..., Any]:
+        if not (names := [name for name in self._broken if name in allowed]):
+            return {}
         room = SPARE_BYTES
         with contextlib.suppress(wire.WireError):
             room += GROWTH * len(wire.dumps(given, refer=lambda value: None))
+        return {name: self._stand_in(name, room) for name in names}
 
+    def _stand_in(self, name: str, room: int) -> Callable[..., Any]:
         def stand_in(*args: Any, **kwargs: Any) -> Any:
             if len(wire.dumps((args, kwargs))) > room:
                 raise ValueError(f"these arguments are too large for the stand-in for {name}")

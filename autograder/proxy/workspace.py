@@ -104,7 +104,7 @@ class Workspace:
         self._session.before_request(self.folder, operation)
         if operation not in ("pdf", "read_notebook", "read_picture"):
             turn.record_code_run()
-        self._load_modules_of(*request)
+        self.load_modules_of(*request)
         if operation in ("call", "import") and not terms.quiet:
             request, terms = self._with_surroundings(request, terms)
         limits = self._limits or turn.limits
@@ -155,7 +155,7 @@ class Workspace:
         call = Call(target.label, target.defined_at, *wire.snapshot((args, kwargs)))
         swaps = tuple(turn.stand_ins.under(target.label, (args, kwargs)).items())
         try:
-            self._load_modules_of(*args, *kwargs.values())
+            self.load_modules_of(*args, *kwargs.values())
             request = ("call", function, args, tuple(kwargs.items()), swaps)
             reply = self.ask(request, Terms(call, turn.allowance))
         except Fault as fault:  # A module that the call needs could not be loaded.
@@ -182,7 +182,7 @@ class Workspace:
             importing.load_quietly(self._session, name, self.ask)
             self._conversation.imported.add(name)
 
-    def _load_modules_of(self, *values: Any) -> None:
+    def load_modules_of(self, *values: Any) -> None:
         """A handle that stands for a name needs that name's module in this worker."""
         for value in values:
             if isinstance(value, Handle | Module) and not value._gradepack.owner:

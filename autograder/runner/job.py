@@ -60,17 +60,20 @@ def _run(
         supervisor, Layers(**job["layers"]), job["preloads"], job["site"], library_bytes
     )
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
+    new_session = functools.partial(Session, bundle, submission, sandbox, reporter, budget)
     if "draw" in job:
-        session = Session(bundle, submission, sandbox, reporter, budget, lambda *_: None)
-        return drawing.draw(session, job["draw"])
+        return drawing.draw(new_session(_unguarded), job["draw"])
     if tests is None and bundle.config.in_worker and not bundle.views:
         # Only the build lists tests, and only with the solution, so there is nothing to guard.
-        session = Session(bundle, submission, sandbox, reporter, budget, lambda *_: None)
-        return listing.list_directly(Context(session, start_runs=False))
+        return listing.list_directly(Context(new_session(_unguarded), start_runs=False))
     guard = Guard(bundle.assignment, submission.folder.parent)
-    session = Session(bundle, submission, sandbox, reporter, budget, guard.before_request)
+    session = new_session(guard.before_request)
     # A few chosen tests may need none of the shared runs, and so may a grading that stops early.
     context = Context(session, start_runs=tests == bundle.tests and not job["may_stop"])
     if tests is not None:
         importing.note_skipped_imports(session)
     plugin.run_pytest(context, tests)
+
+
+def _unguarded(*_: object) -> None:
+    """No test meets a student's code in this job, so there is no request to refuse."""

@@ -86,7 +86,7 @@ def _checks(grade: Grade, results: Mapping[str, Any], student_view: bool) -> dic
     shown = headlines.shown_rows(grade, student_view)
     pairs = zip(grade.scored, grade.messages(), strict=True)
     messages = {row.test.id: text for row, text in pairs if row.test.visible or not student_view}
-    scored = [] if grade.fault else [row for row in shown if row.test.leaderboard is None]
+    scored = [] if grade.fault else headlines.scored_rows(grade, student_view)
     groups = itertools.groupby(scored, lambda row: next(iter(row.test.tags), ""))
     return {
         "headline": headlines.headline(grade, results, student_view),
