@@ -102,6 +102,11 @@ def test_staff_are_told_of_hidden_failures():
     assert "All 2 checks passed." in staff_page(Grade([row("a", True), row("b", True, "hidden")]))
 
 
+def test_the_terminal_gives_the_cause_with_what_to_fix_first():
+    grade = Grade([row("a", False, message="f(1) returned 3.\n\nMore advice."), row("b", True)])
+    assert "Fix first: a\nf(1) returned 3.\n1 of 2 checks" in grade_table("A", grade, False)
+
+
 def test_no_grade_shows_no_score():
     faulty = Grade([row("a", True), row("b", False, grader_fault=True, trace="test.py, line 4")])
     withheld = Grade.withheld([each.test for each in faulty.rows], "The disk is full.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import textwrap
 
 from autograder.model import headlines
-from autograder.model.results import Grade, to_gradescope
+from autograder.model.results import Grade, fix_first_text, to_gradescope
 from autograder.model.text import printable
 
 
@@ -32,7 +32,7 @@ def grade_table(title: str, grade: Grade, student_view: bool) -> str:
     lines += ["", *(f"Leaderboard, {row.test.leaderboard}: {row.value}" for row in board)]
     lines += [f"{note}\n" for note in grade.notes]
     if losses and not losses[0].rows[0].grader_fault:
-        lines.append(f"Fix first: {losses[0].rows[0].test.name}")
+        lines.append(fix_first_text(losses[0].rows[0]))
     top = headlines.headline(grade, to_gradescope(grade), student_view)
     lines += [top.verdict, *top.remarks]
     if top.score:

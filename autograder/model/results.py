@@ -191,7 +191,7 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
     summary = [f"{GRADER_FAULT}\n{grade.fault}"] if grade.fault else []
     summary += [grade.refusal] if grade.refusal else []
     if not summary and (first := grade.fix_first()):
-        summary.append(GRADER_FAULT if first.grader_fault else _fix_first(first))
+        summary.append(GRADER_FAULT if first.grader_fault else fix_first_text(first))
     elif not summary and not grade.is_partial:
         summary.append(ALL_PASSED)
     summary += [PARTIAL] if grade.is_partial else []
@@ -217,7 +217,7 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
     return results | {"leaderboard": board} if board else results
 
 
-def _fix_first(row: Row) -> str:
+def fix_first_text(row: Row) -> str:
     """The check's title and its cause, which is the first paragraph of its message."""
     cause = trim(row.message.strip().partition("\n\n")[0], CAUSE_CAP)
     return f"Fix first: {row.test.name}\n{cause}".strip()
