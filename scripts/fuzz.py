@@ -70,7 +70,7 @@ def read_message(data: bytes) -> None:
         value = shared.loads(data)
     except wire.WireError:
         return
-    describe(wire.snapshot(value))
+    describe(value)
     with contextlib.suppress(wire.WireError):
         shared.dumps(value)
 

@@ -142,7 +142,7 @@ class Sides:
 def test_library_data_comes_back_identical(value):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
-        back, copy = crossed(value), wire.snapshot(value)
+        back, copy = crossed(value), wire.Shared(None, None).write(value).read()
         assert difference(back, value) is None
         assert len(describe(back).splitlines()) == 1
     assert_identical(back, value)
@@ -285,10 +285,10 @@ def test_a_change_that_cannot_come_back_is_an_error():
 
 def test_a_snapshot_of_a_table_is_not_changed_with_it():
     frame = pd.DataFrame({"a": [1], "b": [[2]]})
-    copy = wire.snapshot(frame)
+    sent = wire.Shared(None, None).write(frame)
     frame.loc[0, "a"] = 5
     frame.loc[0, "b"].append(3)
-    assert copy.to_dict("list") == {"a": [1], "b": [[2]]}
+    assert sent.read().to_dict("list") == {"a": [1], "b": [[2]]}
 
 
 def test_plain_python_imports_no_library():
@@ -297,7 +297,7 @@ import collections, datetime, sys
 from autograder import wire
 from autograder.proxy import values
 value = [collections.defaultdict(list), datetime.datetime.now(datetime.timezone.utc), object()]
-values.describe(wire.Shared(str, str).loads(wire.Shared(str, str).dumps(wire.snapshot(value))))
+values.describe(wire.Shared(str, str).loads(wire.Shared(str, str).dumps(value)))
 print(sorted({"numpy", "pandas", "scipy", "torch", "zoneinfo"} & set(sys.modules)))
 """
     run = [sys.executable, "-c", code]

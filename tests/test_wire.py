@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from autograder import wire
+from autograder.proxy.values import show
 
 scalars = st.one_of(
     st.none(),
@@ -247,19 +248,24 @@ def test_a_message_that_fails_loses_no_other_change():
 
 
 def test_a_snapshot_copies_data_and_leaves_references_alone():
-    reference, row = object(), [1]
-    value = ({"a": row, "b": row}, np.zeros(1), reference, collections.namedtuple("P", "x")(row))
-    copy = wire.snapshot(value)
+    first, second, row = object(), object(), [1]
+    point = collections.namedtuple("P", "x y")(row, second)
+    value = ({"a": row, "b": row}, np.zeros(1), first, point)
+    sent = wire.Shared(id, None).write(value)
     row.append(2)
     value[1][0] = 3
-    assert (copy[0], copy[1][0], copy[2], copy[3].x) == ({"a": [1], "b": [1]}, 0, reference, [1])
-    assert copy[0]["a"] is copy[0]["b"]
+    copy = sent.read()
+    assert (copy[0], copy[1][0], copy[2]) == ({"a": [1], "b": [1]}, 0, first)
+    assert copy[0]["a"] is copy[0]["b"] is copy[3].x and copy[3].y is second
 
 
-def test_a_snapshot_of_something_large_or_circular_is_complete():
+def test_a_snapshot_of_something_large_is_complete():
     rows = [[number] for number in range(50_000)]
-    copy = wire.snapshot(rows)
-    assert copy == rows and copy is not rows and copy[-1] is rows[-1]
-    cycle = [1]
-    cycle.append(cycle)
-    assert wire.snapshot(cycle)[1] is cycle
+    sent = wire.Shared(None, None).write(rows)
+    rows[-1].clear()
+    assert sent.read() == [[number] for number in range(50_000)]
+
+
+def test_a_named_tuple_is_shown_with_its_fields():
+    point = collections.namedtuple("Point", "x y")(1, [2])
+    assert show(wire.loads(wire.dumps(point))) == "(x=1, y=[2])"

@@ -15,6 +15,7 @@ from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import exceptions, feedback
 from autograder.proxy.budget import Account, Allowance, OutOfTime
+from autograder.proxy.calls import Call
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
 from autograder.sandbox.connection import Connection, Ended
@@ -27,7 +28,7 @@ Connect = Callable[[Limits], Connection]  # This starts a worker.
 Outcome = tuple[Any, BaseException | None]  # This is a request's value and its error.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Terms:
     """How one request is to be handled."""
 
@@ -99,10 +100,12 @@ class Conversation:
             self._serial += 1
             self._shared.begin(self._serial << 32)
             try:
-                message = (self._serial, self._shared.dumps(request))
+                sent = self._shared.write(request)
             except wire.WireError as error:
                 raise StaffError(f"These arguments cannot reach a worker: {error}.") from None
-            reply = self._exchange(message, terms)
+            if isinstance(terms.what, Call):
+                terms.what.given = sent
+            reply = self._exchange(message := (self._serial, sent.message), terms)
         if set_up and not reply.worker_ended:
             self._set_up.append(message)
         return reply

@@ -72,6 +72,12 @@ class _Brief(reprlib.Repr):
             return f"an integer of {x.bit_length():,} bits"
         return f"{x:.10g}" if issubclass(type(x), float) and x % 1 else super().repr1(x, level)
 
+    def repr_Record(self, x: Any, level: int) -> str:
+        """A named tuple crosses without its class, so only its fields can be named."""
+        fields = islice(zip(x._fields, x, strict=True), self.maxtuple if level > 0 else 0)
+        shown = [f"{name[:40]}={self.repr1(value, level - 1)}" for name, value in fields]
+        return f"({_listed(shown, len(x))})"
+
     def repr_Timestamp(self, x: Any, level: int) -> str:
         return str(x).removesuffix(" 00:00:00")
 

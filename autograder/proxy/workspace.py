@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from autograder import wire
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import importing, surroundings
@@ -22,6 +21,7 @@ from autograder.proxy.session import Session
 from autograder.sandbox.connection import Connection
 from autograder.sandbox.folders import Folder
 
+_PROXIES = (Handle, Module)
 _ONLY_LOOK = ("import", "salvage", "get", "names")
 
 
@@ -152,12 +152,12 @@ class Workspace:
         target, turn = function._gradepack, self._session.turn
         args = tuple(map(self._local_path, args))
         kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
-        call = Call(target.label, target.defined_at, *wire.snapshot((args, kwargs)))
-        swaps = tuple(turn.stand_ins.under(target.label, (args, kwargs)).items())
+        given = args, tuple(kwargs.items())
+        call = Call(target.label, target.defined_at, given)
+        swaps = tuple(turn.stand_ins.under(target.label, given).items())
         try:
             self.load_modules_of(*args, *kwargs.values())
-            request = ("call", function, args, tuple(kwargs.items()), swaps)
-            reply = self.ask(request, Terms(call, turn.allowance))
+            reply = self.ask(("call", function, swaps, *given), Terms(call, turn.allowance))
         except Fault as fault:  # A module that the call needs could not be loaded.
             reply = Reply(error=fault)
         if isinstance(reply.value, Handle):
@@ -185,7 +185,7 @@ class Workspace:
     def load_modules_of(self, *values: Any) -> None:
         """A handle that stands for a name needs that name's module in this worker."""
         for value in values:
-            if isinstance(value, Handle | Module) and not value._gradepack.owner:
+            if issubclass(type(value), _PROXIES) and not value._gradepack.owner:
                 if value._gradepack.fault:
                     raise value._gradepack.fault
                 self.load_module(value._gradepack.reference[1][0])
@@ -193,7 +193,7 @@ class Workspace:
     def _local_path(self, value: Any) -> Any:
         """A worker cannot read the tests' folder, but it has its own copy of a supplied file."""
         bundle = self._session.bundle
-        if not isinstance(value, str | Path) or not str(value).startswith(f"{bundle.assignment}/"):
+        if not isinstance(value, (str, Path)) or not str(value).startswith(f"{bundle.assignment}/"):
             return value
         name = os.path.relpath(value, bundle.assignment)
         if not (bundle.supplied / name).exists():

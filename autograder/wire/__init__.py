@@ -5,7 +5,7 @@ import struct
 from autograder.wire.codec import HEADER, dumps, loads
 from autograder.wire.parts import MAX_BYTES, WireError
 from autograder.wire.shared import Shared
-from autograder.wire.snapshots import snapshot
+from autograder.wire.snapshots import Snapshot
 
 # A worker's meter file holds the seconds that it has claimed, and when its open claim began, or 0.
 METER = struct.Struct("<dd")
@@ -18,8 +18,8 @@ __all__ = [
     "MAX_BYTES",
     "METER",
     "Shared",
+    "Snapshot",
     "WireError",
     "dumps",
     "loads",
-    "snapshot",
 ]

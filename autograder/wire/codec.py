@@ -16,13 +16,18 @@ from autograder.wire.parts import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Packed, TooLa
 
 HEADER = struct.Struct("<I")  # Each message, and each part of one, comes after its length.
 
-_FLOAT = struct.Struct("<d")
+_START = struct.Struct("<cI")  # Most values begin with a tag and a size.
+_FLOAT = struct.Struct("<cd")
 _CONSTANTS = {b"N": None, b"T": True, b"F": False}
+_SIZED = frozenset({b"i", b"s", b"b"})  # The size of these counts bytes, and not parts.
 # The parts of a value go as one run if all are floats, or all are integers that fit in 64 bits.
-_RUNS = {float: b"#d", int: b"#q"}
+_RUNS = {float: "d", int: "q"}
+_RUN_MARKS = {f"#{code}".encode(): code for code in _RUNS.values()}
 _SHORTEST_RUN = 4
 _OVERHEAD = 4  # A collection takes about as much memory as four numbers.
+_FROM_BAD_PARTS = (ArithmeticError, ImportError, LookupError, RuntimeError, TypeError, ValueError)
 _CUT_SHORT = "the message is cut short"
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} deep"
 _TOO_MANY = f"it has more than {MAX_ITEMS:,} items"
 
 
@@ -48,56 +53,62 @@ class Writer:
         self._max_bytes = MAX_BYTES - (1000 if key else 0)
         self._items_left = MAX_ITEMS
         self.out = bytearray()
+        self.referred: list[Any] = []  # These went as references, in this order.
 
     def put(self, value: Any, depth: int = 0) -> None:
-        kind = type(value)
-        if depth > MAX_DEPTH:
-            raise WireError(f"it is nested more than {MAX_DEPTH} deep")
-        if kind is tuple:
-            self._put_parts(b"t", value, depth)
-        elif kind is str:
-            self._sized(b"s", value.encode("utf-8", "surrogatepass"))
-        elif kind is int:
-            self._sized(b"i", value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True))
-        elif kind is bytes:
-            self._sized(b"b", value)
-        elif kind is float:
-            self.out += b"f" + _FLOAT.pack(value)
-        elif value is None or kind is bool:
-            self.out += b"N" if value is None else b"T" if value else b"F"
-        else:
-            tag, parts = value if kind is Packed else self._take_apart(value)
-            self._put_parts(tag, parts, depth)
+        self._put_each((value,), depth)
 
-    def _put_parts(self, tag: bytes, parts: Sequence[Any], depth: int) -> None:
-        self.open(tag, len(parts))
-        if len(parts) >= _SHORTEST_RUN and depth < MAX_DEPTH and (run := _as_run(parts)):
-            self.out += run
-            return
-        for part in parts:
-            self.put(part, depth + 1)
+    def _put_each(self, values: Sequence[Any], depth: int) -> None:
+        """Every message spends most of its time in this loop, so it calls little else."""
+        out = self.out
+        if depth > MAX_DEPTH:
+            raise WireError(_TOO_DEEP)
+        for value in values:
+            kind = type(value)
+            if kind is int:
+                tag, body = b"i", value.to_bytes(value.bit_length() // 8 + 1, "little", signed=True)
+            elif kind is str:
+                tag, body = b"s", value.encode("utf-8", "surrogatepass")
+            elif kind is bytes:
+                tag, body = b"b", value
+            elif kind is float:
+                out += _FLOAT.pack(b"f", value)
+                continue
+            elif value is None or kind is bool:
+                out += b"N" if value is None else b"T" if value else b"F"
+                continue
+            else:
+                tag, parts = (b"t", value) if kind is tuple else self._take_apart(value)
+                self.open(tag, size := len(parts))
+                if size >= _SHORTEST_RUN and depth < MAX_DEPTH and (run := _as_run(parts)):
+                    out += run
+                elif size:
+                    self._put_each(parts, depth + 1)
+                continue
+            if len(out) + len(body) > self._max_bytes:
+                raise TooLarge
+            out += _START.pack(tag, len(body))
+            out += body
 
     def open(self, tag: bytes, size: int) -> None:
         """Begin a value that has this many parts."""
         self._items_left -= size + _OVERHEAD
         if self._items_left < 0:
             raise TooLarge(_TOO_MANY)
-        self.out += tag + HEADER.pack(size)
+        self.out += _START.pack(tag, size)
 
     def _take_apart(self, value: Any) -> Packed:
         """Give the parts of a value or of its reference, after writing its key if it has one."""
+        if type(value) is Packed:
+            return value
         packed = kinds.take_apart(value)
         if not packed or (self._stays and packed.tag in kinds.OPTIONAL and self._stays(value)):
+            self.referred.append(value)
             return Packed(b"h", (self._refer(value),))
         if self._key and kinds.is_mutable(value):
             self.open(b"k", 2)
-            self.put(self._key(value, packed))
+            self._put_each((self._key(value, packed),), 0)
         return packed
-
-    def _sized(self, tag: bytes, body: bytes) -> None:
-        if len(self.out) + len(body) > self._max_bytes:
-            raise TooLarge
-        self.out += tag + HEADER.pack(len(body)) + body
 
     def room(self) -> int:
         """How many more bytes fit. Numbers are written unchecked, so this may raise."""
@@ -111,11 +122,11 @@ class Writer:
 
 
 def _as_run(parts: Sequence[Any]) -> bytes | None:
-    mark = _RUNS.get(type(parts[0]))
-    if not mark or len(set(map(type, parts))) > 1:
+    code = _RUNS.get(type(parts[0]))
+    if not code or len(set(map(type, parts))) > 1:
         return None
     try:
-        return mark + struct.pack(f"<{len(parts)}{mark[1:].decode()}", *parts)
+        return struct.pack(f"<cc{len(parts)}{code}", b"#", code.encode(), *parts)
     except struct.error:  # An integer is too large.
         return None
 
@@ -127,62 +138,75 @@ def dumps(value: Any, refer: Callable[[Any], Any] = _refuse) -> bytes:
     return writer.finish()
 
 
+class _Reader:
+    def __init__(
+        self, data: bytes, resolve: Callable[[Any], Any], link: Callable[[int, Any], Any]
+    ) -> None:
+        self._data, self._resolve, self._link = data, resolve, link
+        self._items_left = MAX_ITEMS
+
+    def read(self, position: int, count: int, depth: int) -> tuple[list[Any], int]:
+        """So many values from this position on, and the position after them."""
+        data, values = self._data, []
+        for _ in range(count):
+            tag = data[position : position + 1]
+            value: Any
+            if tag in _CONSTANTS:
+                value, position = _CONSTANTS[tag], position + 1
+            elif tag == b"f":
+                value, position = _FLOAT.unpack_from(data, position)[1], position + _FLOAT.size
+            else:
+                size, start = _START.unpack_from(data, position)[1], position + _START.size
+                if tag not in _SIZED:
+                    value, position = self._read_whole(tag, start, size, depth)
+                elif (position := start + size) > len(data):
+                    raise WireError(_CUT_SHORT)
+                elif tag == b"i":
+                    value = int.from_bytes(data[start:position], "little", signed=True)
+                elif tag == b"s":
+                    value = data[start:position].decode("utf-8", "surrogatepass")
+                else:
+                    value = data[start:position]
+            values.append(value)
+        return values, position
+
+    def _read_whole(self, tag: bytes, position: int, size: int, depth: int) -> tuple[Any, int]:
+        """The value that the next parts make up, and the position after it."""
+        self._items_left -= size + _OVERHEAD
+        if self._items_left < 0:
+            raise TooLarge(_TOO_MANY)
+        if depth > 2 * MAX_DEPTH:  # Each level can have a key around it.
+            raise WireError(_TOO_DEEP)
+        if not size:
+            parts = []
+        elif size >= _SHORTEST_RUN and (
+            code := _RUN_MARKS.get(self._data[position : position + 2])
+        ):
+            parts = list(struct.unpack_from(f"<{size}{code}", self._data, position + 2))
+            position += 2 + 8 * size
+        else:
+            parts, position = self.read(position, size, depth + 1)
+        if tag == b"t":
+            return tuple(parts), position
+        if tag == b"l":
+            return parts, position
+        if tag == b"k":
+            return self._link(*parts), position
+        return self._resolve(*parts) if tag == b"h" else kinds.assemble(tag, parts), position
+
+
 def loads(
     data: bytes, resolve: Callable[[Any], Any] = _refuse, link: Callable[[int, Any], Any] = _refuse
 ) -> Any:
     """`resolve` reads what `refer` gave. `link` gives this side's copy of a value with a key."""
-    position, length, budget = 0, len(data), MAX_ITEMS
-
-    def get(depth: int) -> Any:
-        nonlocal position, budget
-        tag, start = data[position : position + 1], position + 1
-        if tag in _CONSTANTS:
-            position = start
-            return _CONSTANTS[tag]
-        if tag == b"f":
-            position = start + 8
-            return _FLOAT.unpack_from(data, start)[0]
-        (size,), position = HEADER.unpack_from(data, start), start + 4
-        if tag in b"isb":
-            body, position = data[position : position + size], position + size
-            if position > length:
-                raise WireError(_CUT_SHORT)
-            if tag == b"s":
-                return body.decode("utf-8", "surrogatepass")
-            return int.from_bytes(body, "little", signed=True) if tag == b"i" else body
-        budget -= size + _OVERHEAD
-        if budget < 0:
-            raise TooLarge(_TOO_MANY)
-        if depth > 2 * MAX_DEPTH:  # Each level can have a key around it.
-            raise WireError(f"it is nested more than {MAX_DEPTH} deep")
-        if size and (mark := data[position : position + 2]) in _RUNS.values():
-            parts = list(struct.unpack_from(f"<{size}{mark[1:].decode()}", data, position + 2))
-            position += 2 + 8 * size
-        else:
-            parts = [get(depth + 1) for _ in range(size)]
-        if tag == b"t":
-            return tuple(parts)
-        if tag in b"hk":
-            return resolve(*parts) if tag == b"h" else link(*parts)
-        return kinds.assemble(tag, parts)
-
-    if length > MAX_BYTES:
+    if len(data) > MAX_BYTES:
         raise TooLarge
     try:
-        value = get(0)
+        values, end = _Reader(data, resolve, link).read(0, 1, 0)
     except struct.error:
         raise WireError(_CUT_SHORT) from None
-    except (
-        ArithmeticError,
-        ImportError,
-        LookupError,
-        RuntimeError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except _FROM_BAD_PARTS as error:
         raise WireError(str(error)[:200]) from None
-    finally:
-        data = b""  # `get` refers to itself, so what it uses would stay until garbage is collected.
-    if position != length:
+    if end != len(data):
         raise WireError("the message has bytes left over")
-    return value
+    return values[0]

@@ -43,6 +43,8 @@ def _package(value: Any) -> str:
 
 def take_apart(value: Any) -> Packed | None:
     """A value's tag and parts, or None if it is not plain data."""
+    if type(value) in standard.MUTABLE:
+        return standard.take_apart(value)
     package = _package(value)
     if package in standard.MODULES and (packed := standard.take_apart(value)):
         return packed

@@ -21,6 +21,7 @@ from autograder.wire import kinds, standard
 from autograder.wire.codec import HEADER, Writer, loads
 from autograder.wire.links import Links, State, same, state_of
 from autograder.wire.parts import Packed, TooLarge, WireError
+from autograder.wire.snapshots import Snapshot
 
 _KEY = struct.Struct("<q")
 
@@ -37,6 +38,10 @@ class Shared:
         self.next_key = first_key
 
     def dumps(self, value: Any) -> bytes:
+        return self.write(value).message
+
+    def write(self, value: Any) -> Snapshot:
+        """The message for a value, in a form from which this side can read the value again."""
         changed = self._links.changed()
         # A value that was changed and then dropped is kept until its change has been sent.
         self._released += self._links.forget_unused(keep=set(changed))
@@ -45,16 +50,18 @@ class Shared:
         except TooLarge:
             return self._write(value, changed, lambda each: self._links.key_of(each) is None)
 
-    def _write(self, body: Any, changed: list[int], stays: Callable[[Any], bool] | None) -> bytes:
+    def _write(
+        self, body: Any, changed: list[int], stays: Callable[[Any], bool] | None
+    ) -> Snapshot:
         """Nothing is recorded as having crossed until the whole message has been written."""
         sent: dict[int, tuple[int, Any, State]] = {}  # The keys are the values' ids.
 
         def key(value: Any, packed: Packed) -> int:
-            if id(value) not in sent:
+            if (address := id(value)) not in sent:
                 known = self._links.key_of(value)
                 self.next_key += known is None
-                sent[id(value)] = (self.next_key if known is None else known, value, packed.parts)
-            return sent[id(value)][0]
+                sent[address] = (self.next_key if known is None else known, value, packed.parts)
+            return sent[address][0]
 
         writer, count = Writer(self.refer, key, stays), 1
         writer.open(b"t", 1 + len(changed) + 1)
@@ -73,7 +80,7 @@ class Shared:
         del self._released[: len(released)]
         for entry in sent.values():
             self._links.record(*entry)
-        return message
+        return Snapshot(message, writer.referred)
 
     def _write_change(self, writer: Writer, key: int, last_try: bool) -> None:
         """A change that cannot be sent raises once. It must not fail every later message too."""

@@ -96,10 +96,6 @@ def is_record(kind: type) -> bool:
 
 def assemble(tag: bytes, parts: list[Any]) -> Any:
     match tag, parts:
-        case b"l", _:
-            return parts
-        case b"t", _:
-            return tuple(parts)
         case b"d", _:
             return _mapping(parts)
         case b"S" | b"Z", _:

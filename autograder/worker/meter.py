@@ -10,7 +10,6 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Iterator
 
 from autograder import wire
 
@@ -25,23 +24,24 @@ def connect(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
 
 
-@contextlib.contextmanager
-def charged(to_student: bool) -> Iterator[None]:
+class charged:
     """Say whose time a block of code takes. Only the thread that answers requests has a say."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = not _since
-    _switch(to_student)
-    try:
-        yield
-    finally:
-        _switch(before)
+
+    def __init__(self, to_student: bool) -> None:
+        self._inside, self._outside = to_student, not _since
+
+    def __enter__(self) -> None:
+        _switch(self._inside)
+
+    def __exit__(self, *_: object) -> None:
+        _switch(self._outside)
 
 
 def _switch(to_student: bool) -> None:
     global _claimed, _since
-    if to_student == bool(_since) and os.getpid() == _owner:
+    if to_student != bool(_since) or os.getpid() != _owner:
+        return
+    if threading.get_ident() == threading.main_thread().ident:
         now = time.clock_gettime(time.CLOCK_PROCESS_CPUTIME_ID)
         _claimed, _since = (_claimed + now - _since, 0.0) if to_student else (_claimed, now)
         with contextlib.suppress(OSError):

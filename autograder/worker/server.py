@@ -62,7 +62,7 @@ class Server:
         with surroundings.in_force(dict(state)):
             return self.operations[operation](*operands)
 
-    def call(self, function: Any, args: Any, kwargs: Any, swaps: Any) -> Any:
+    def call(self, function: Any, swaps: Any, args: Any, kwargs: Any) -> Any:
         with modules.swapped(dict(swaps)) if swaps else _NO_SWAPS:
             result = function(*args, **dict(kwargs))
         return objects.keep_if_trainable(result, (*args, *dict(kwargs).values()))
