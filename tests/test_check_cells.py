@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -207,6 +208,15 @@ def test_any_value_agrees_with_the_literal_that_is_written_for_it(value):
 
 def test_the_literal_does_not_depend_on_a_librarys_types():
     assert json.dumps(self_check.plain({np.int64(1): np.eye(1)})) == '{"1": [[1.0]]}'
+
+
+def test_a_students_own_check_tells_dates_from_text_and_names_a_table():
+    series = pd.Series([1], pd.to_datetime(["2024-03-03"]))
+    self_check.expect(series, self_check.plain(series))
+    with pytest.raises(AssertionError, match="expected '<2024-03-03"):
+        self_check.expect(series.rename(index=str), self_check.plain(series))
+    with pytest.raises(AssertionError, match="is a Series of length 1; expected a DataFrame with"):
+        self_check.expect(series, self_check.plain(series.to_frame()))
 
 
 def test_no_library_unpickles_a_file_that_the_notebook_could_have_written(course):

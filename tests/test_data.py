@@ -283,6 +283,15 @@ def test_a_change_that_cannot_come_back_is_an_error():
         Sides().call(in_place("x['b'] = pd.arrays.SparseArray([1])"), pd.DataFrame({"a": [1]}))
 
 
+def test_dates_that_were_left_as_text_are_called_that():
+    dates = pd.Series([1, 2], pd.to_datetime(["2024-03-03", "2024-03-04"]))
+    as_text = difference(dates.rename(index=str), dates)
+    assert "Yours is text, and should be a date." in as_text and "another order" not in as_text
+    assert "another order" in difference(dates[::-1], dates)
+    assert "Yours is text" in difference(pd.Series(["1"]), pd.Series([1]))
+    assert "text" not in difference(pd.Series(["a"]), pd.Series(["b"]))
+
+
 def test_a_snapshot_of_a_table_is_not_changed_with_it():
     frame = pd.DataFrame({"a": [1], "b": [[2]]})
     sent = wire.Shared(None, None).write(frame)

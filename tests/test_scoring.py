@@ -174,3 +174,68 @@ def test_follow_through_takes_data_as_large_as_the_tests_own(course):
     assert course.grade(broken)["score"] == 2
     inflated = broken.replace("total(rows) / len(rows)", "total(rows * 3) / len(rows * 3)")
     assert course.grade(inflated)["score"] == 0
+
+
+CHAIN = """
+def clean(rows): return [row for row in rows if row is not None]
+def total(rows): return sum(rows)
+"""
+CHAIN_TESTS = """
+@weight(1)
+def test_clean(): assert student.clean([1, None]) == [1]
+@weight(2)
+def test_chained(): assert student.total(student.clean([1, None, 2])) == 3
+@pytest.fixture
+def rows(): return student.clean([None, 4])
+@weight(4)
+def test_by_fixture(rows): checks.expect(student.total, rows=rows)
+@weight(8)
+def test_clean_again(): checks.expect(student.clean, [None])
+@weight(16)
+def test_both_apart():
+    rows = student.clean([None, 5])
+    assert (student.total([1]), rows) == (1, [5])
+@weight(32)
+def test_clean_twice(): assert student.clean(student.clean([None])) == []
+"""
+
+
+@pytest.mark.parametrize("wrong", ["return rows", "pass", "raise ValueError"])
+def test_follow_through_makes_a_later_functions_input_but_never_the_answer(course, wrong):
+    course.add(CHAIN, CHAIN_TESTS, 'follow_through = ["student.clean"]')
+    broken = CHAIN.replace("return [row for row in rows if row is not None]", wrong)
+    results = course.grade(broken)
+    assert results["score"] == 2 + 4
+    assert "Checked with a correct clean" in results.row("test_chained")["output"]
+    assert course.grade(broken.replace("sum(rows)", "-1"))["score"] == 0
+
+
+def test_a_name_that_a_failed_import_left_unset_is_traced_to_that_failure(course):
+    course.add(SOLUTION, "@weight(1)\ndef test_a(): assert student.f() == 1")
+    code = "TEXT = open('/Users/me/a.txt').read()\nSIZE = len(TEXT)\ndef f(): return SIZE\n"
+    output = course.grade(code).row("test_a")["output"]
+    assert "SIZE was never set" in output and "FileNotFoundError" in output and "line 1" in output
+    results = course.grade(code.replace("return SIZE", "return OTHER"))
+    assert "never set" not in results.text and "/Users/me/a.txt" in results["output"]
+
+
+def test_a_test_that_trips_over_a_changed_argument_says_which_call_changed_it(course):
+    tests = "@weight(1)\ndef test_a():\n    row = {'a': 1}\n    assert student.f(row) == row['a']"
+    course.add("def f(row): return row['a']", tests)
+    assert "your f changed the dict" in course.grade("def f(row): return row.pop('a')").text
+    assert "changed" not in course.grade("def f(row): return 2").text
+
+
+def test_a_plain_assert_is_told_without_addresses_paths_or_whole_tables(course):
+    tests = """
+    import os
+    @weight(1)
+    def test_a(): assert os.path.isabs(student.f(os.path.abspath("a.txt")))
+    @weight(1)
+    def test_b(): assert len(student.f("b").split()) == 1
+    """
+    course.add("def f(text): return text", tests)
+    results = course.grade("def f(text): return 'a\\n' * 9")
+    assert "f('a.txt')" in results.row("test_a")["output"]
+    assert "The check was at: def test_b(): assert len(" in results.row("test_b")["output"]
+    assert not any(noise in results.text for noise in ("0x", "<module", "gradepack-run"))

@@ -50,6 +50,8 @@ def expect(
             return equals
     elif equals is _SOLUTION:
         equals = _solutions_result(function._gradepack.label, args, kwargs)
+    stand_ins = current().session.turn.stand_ins
+    stand_ins.note_arguments(function._gradepack.label, *args, *kwargs.values())
     call: Call = function._gradepack.host.call(function, *_copies(args, kwargs))
     result = call.unwrap()
     if mismatch := _mismatch(call, equals, tolerance):

@@ -39,6 +39,7 @@ def difference(actual: Any, expected: Any, tolerance: float, agree: Agree) -> st
         labels = show(ours.index[row]), show(theirs.index[row])
         problem = f"with the label {labels[0]} at position {row}; expected {labels[1]}."
         problem += " The rows are in another order." * _reordered(ours.index, theirs.index)
+        problem += _text_hint(ours.index[row], theirs.index[row])
     else:
         cells = show(ours.iloc[row, column]), show(theirs.iloc[row, column])
         place = (
@@ -46,6 +47,7 @@ def difference(actual: Any, expected: Any, tolerance: float, agree: Agree) -> st
         )
         place += f", column {show(theirs.columns[column])}" if kind == "DataFrame" else ""
         problem = f"with {cells[0]} at {place}; expected {cells[1]}."
+        problem += _text_hint(ours.iloc[row, column], theirs.iloc[row, column])
     table = _side_by_side(ours, theirs, row, column or 0, headed=kind == "DataFrame")
     return f"{with_article(kind)} {problem}\n{table}"
 
@@ -113,7 +115,20 @@ def _wrong_columns(ours: list[Any], theirs: list[Any]) -> str:
 
 
 def _reordered(ours: Any, theirs: Any) -> bool:
-    return Counter(map(str, ours)) == Counter(map(str, theirs))
+    first, second = (Counter((isinstance(x, str), str(x)) for x in each) for each in (ours, theirs))
+    return first == second
+
+
+def _text_hint(ours: Any, theirs: Any) -> str:
+    """Only a pair of quotes shows that a date or a number was left as text."""
+    if (
+        isinstance(ours, str) == isinstance(theirs, str)
+        or sys.modules["pandas"].isna(theirs) is True
+    ):
+        return ""
+    if isinstance(ours, str):
+        return f" Yours is text, and should {'be a date' if hasattr(theirs, 'year') else 'not be'}."
+    return " Text is expected." if str(ours) == theirs else ""
 
 
 def _rows(count: int) -> str:

@@ -27,7 +27,7 @@ class Blame:
         """`filtered` says that seccomp is on, so that no worker can kill itself unannounced."""
         self._bundle, self._submission, self._reporter = bundle, submission, reporter
         self._filtered = filtered
-        self._failed_imports: dict[str, Fault] = {}
+        self.failed_imports: dict[str, Fault] = {}
         # For each file and function that has timed out, this has the cause that was given.
         self._hung: dict[tuple[str, str], str] = {}
         self.has_unbound = False  # A test file has imported a name that the submission lacks.
@@ -41,9 +41,6 @@ class Blame:
         if (file := self.file_of(name)) in self._submission.missing:
             self._submission.require(file)
 
-    def remember_failed_import(self, module: str, fault: Fault) -> None:
-        self._failed_imports[module] = fault
-
     def remember_unbound(self) -> None:
         self.has_unbound = True
 
@@ -51,8 +48,7 @@ class Blame:
         """The fault for a name that a module lacks."""
         file = self.file_of(module)
         path = self._submission.folder / file
-        text = path.read_bytes()[:100_000].decode(errors="replace") if path.is_file() else ""
-        fault = self._failed_imports.get(module)
+        text, fault = self._source(module), self.failed_imports.get(module)
         if fault and re.search(rf"\b{re.escape(name)}\b", text):
             return fault
         # A worker skips the import of a missing module if the file itself makes no use of it.
@@ -66,17 +62,29 @@ class Blame:
         defined = re.findall(r"^(?:def|class) +(\w+)", text, re.MULTILINE)
         return Fault(f"{file} does not define {name}.{suggest(name, defined)}")
 
+    def _source(self, module: str) -> str:
+        path = self._submission.folder / self.file_of(module)
+        return path.read_bytes()[:100_000].decode(errors="replace") if path.is_file() else ""
+
     def raised(self, what: object, error: feedback.Raised, limits: Limits) -> Fault:
         """The fault for an exception. Those from one line of student code have one cause."""
         module = error.missing_module
         if module and (missing := self._submission.missing.get(self.file_of(module))):
             return Fault(missing)
-        for fault in self._failed_imports.values():
+        for fault in self.failed_imports.values():
             # The line that should have bound the name may be the one that failed on import.
             if error.missing_name and re.search(rf"import\b.*\b{error.missing_name}\b", str(fault)):
                 return fault
         cause = f"{error.kind} at {error.location}" if error.frames else ""
         message = feedback.raised(str(what), error, limits, self._bundle.packages)
+        for failed, fault in self.failed_imports.items() if error.missing_name else ():
+            if re.search(
+                rf"^(\w+, *)*{error.missing_name}\b[^=\n]{{0,80}}=",
+                self._source(failed),
+                re.MULTILINE,
+            ):
+                why = f"{error.missing_name} was never set, and this error came first:\n{fault}"
+                return Fault(f"{message}\n{why}", fault.cause)
         return Fault(message, f"import {module}" if module else cause)
 
     def ended(self, what: object, ending: str, limits: Limits, stack: Stack) -> Fault:

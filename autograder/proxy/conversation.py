@@ -46,6 +46,7 @@ class Reply:
     ending: str = ""  # If it ended by itself, this is its exit status or the name of a limit.
     output: list[str] = field(default_factory=list)
     is_watched: bool = False  # The worker will say if the name that was looked up is bound anew.
+    changed_kind: str = ""  # Student code changed a value of this type that the test had made.
 
     @property
     def fault(self) -> Fault | None:
@@ -136,6 +137,9 @@ class Conversation:
             body = self._wait_for_answer(worker, terms, reply)
             if not repeated:
                 reply.value, reply.error = self._only_read(body, terms.what, worker.limits)
+                for key, kind in self._shared.overwritten.items():
+                    if key >> 32 == message[0]:  # It first crossed in this request.
+                        reply.changed_kind = kind.__name__
             self._account.settle(terms.allowance)
             return reply
         except Fault as fault:  # It came from the answer itself, or from a test's callback.

@@ -53,7 +53,7 @@ def raised(what: str, error: Raised, limits: Limits, packages: Sequence[str]) ->
     if error.syntax:
         return (
             f"Syntax error in {error.location}: {error.message}\n    {error.frames[-1][3]}\n"
-            f"The grader's {_PYTHON} cannot run any of it until this is fixed."
+            f"The grader's {_PYTHON} cannot run any of {error.frames[-1][0]} until this is fixed."
         )
     summary = f"{what} raised {error.kind}: {error.message}".rstrip(": ")
     if error.kind == "SystemExit":

@@ -52,11 +52,12 @@ def load_quietly(session: Session, name: str, ask: Ask) -> None:
         fault = ask(("import", name, False), _terms(session, name, seconds)).fault
         if not fault:
             return
-        session.blame.remember_failed_import(name, fault)
+        session.blame.failed_imports.setdefault(name, fault)
         session.broken_imports[key] = BrokenImport()
     _salvage(session, name, seconds, session.broken_imports[key], ask)
     session.reporter.note(
-        f"Importing {name} does not go cleanly, so what it defines was tested on its own."
+        f"Importing {name} does not go cleanly, so what it defines was tested on its own.\n"
+        f"{session.blame.failed_imports[name]}"
     )
 
 

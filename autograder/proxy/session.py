@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from autograder.model.bundle import Bundle
@@ -56,12 +56,12 @@ class Session:
         self,
         name: str,
         own_limits: Mapping[str, Any],
-        broken_helpers: Sequence[str] = (),
+        stand_ins: StandIns | None = None,
         trial_seconds: float = math.inf,
     ) -> Turn:
         limits = dataclasses.replace(self.bundle.config.limits, **own_limits)
         self.surroundings.begin_test()
-        stand_ins = StandIns(self.bundle, broken_helpers)
+        stand_ins = stand_ins or StandIns(self.bundle)
         kept_calls = RECORDED_CALLS if self.bundle.is_recording else KEPT_CALLS
         self.turn = Turn(name, limits, self.budget, stand_ins, trial_seconds, kept_calls)
         return self.turn

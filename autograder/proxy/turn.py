@@ -33,7 +33,7 @@ class Turn:
         self._calls: deque[Call] = deque(maxlen=kept_calls)
         self.expectations = itertools.count(1)  # This numbers the calls that the master answers.
         self.ran_code = self.ran_program = False
-        self.hint = self.remark = self.image = ""
+        self.hint = self.remark = self.image = self.change = ""
         # For each run of a program, this has the student's functions that it called, by file and
         # line.
         self.called_by_runs: list[frozenset[tuple[str, int]]] = []
@@ -76,6 +76,10 @@ class Turn:
 
     def record_call(self, call: Call) -> None:
         self._calls.append(call)
+
+    def record_change(self, text: str) -> None:
+        """An argument that was changed in place may be why the test later goes wrong."""
+        self.change = self.change or text
 
     def record_code_run(self, as_program: bool = False) -> None:
         self.ran_code = True

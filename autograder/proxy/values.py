@@ -185,5 +185,12 @@ def with_article(noun: str) -> str:
 
 
 def call(name: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
-    parts = [*map(show, args), *(f"{key}={show(value)}" for key, value in kwargs.items())]
+    parts = [*map(_argument, args), *(f"{key}={_argument(value)}" for key, value in kwargs.items())]
     return f"{name}({', '.join(parts)})"
+
+
+def _argument(value: Any) -> str:
+    """The corner of a large table would not let a student repeat the call, and hides the rest."""
+    text = show(value)
+    is_large = library_kind(value) == "DataFrame" and len(value) > _ROWS and len(text) > 150
+    return f"<DataFrame of shape {value.shape}>" if is_large else text

@@ -154,6 +154,10 @@ class Workspace:
         kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
         given = args, tuple(kwargs.items())
         call = Call(target.label, target.defined_at, given)
+        turn.stand_ins.note_arguments(target.label, *args, *kwargs.values())
+        # A set-up serves other tests too, so it is never left with the solution's result.
+        if not self._owner._setting_up and turn.stand_ins.answer(call):
+            return call
         swaps = tuple(turn.stand_ins.under(target.label, given).items())
         try:
             self.load_modules_of(*args, *kwargs.values())
@@ -163,6 +167,8 @@ class Workspace:
         if isinstance(reply.value, Handle):
             reply.value._gradepack.label = reply.value._gradepack.kind
         call.result, call.error = reply.value, reply.error
+        if reply.changed_kind:
+            turn.record_change(f"{call.name} changed the {reply.changed_kind} that it was given")
         turn.record_call(call)
         return call
 

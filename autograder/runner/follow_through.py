@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from autograder.model.bundle import Bundle
@@ -22,12 +22,10 @@ class FollowThrough:
         self._bundle = bundle
         self._broken: dict[str, _Broken] = {}
 
-    def run(self, attempt: Callable[[Sequence[str]], Outcome]) -> Outcome:
+    def run(self, attempt: Callable[[StandIns], Outcome]) -> Outcome:
         """Run a test. If it fails, try it again with the solution's version of broken helpers."""
-        outcome = attempt([])
-        helpers = [name for name in self._bundle.config.follow_through if name in self._broken]
-        if outcome.culprit and StandIns(self._bundle, helpers).under(outcome.culprit):
-            second = attempt(helpers)
+        outcome = attempt(StandIns(self._bundle))
+        if outcome.culprit and (second := self._second_try(outcome, attempt)):
             if second.turn.cut_short:
                 return second
             if used := sorted(second.turn.stand_ins.used):
@@ -36,6 +34,24 @@ class FollowThrough:
         if not (outcome.row.passed or outcome.turn.cut_short or outcome.row.test.weight == 0):
             self._learn_from(outcome)
         return outcome
+
+    def _second_try(self, first: Outcome, attempt: Callable[[StandIns], Outcome]) -> Outcome | None:
+        """A test may call a helper to make a later function's input, or to judge the helper.
+
+        Only running it shows which, and a try that may have judged the solution does not count.
+        """
+        helpers = [name for name in self._bundle.config.follow_through if name in self._broken]
+        stand_ins = StandIns(self._bundle, helpers, for_inputs=True)
+        is_later = bool(stand_ins.helpers_of(first.culprit))
+        gave_nothing_usable = first.gave_no_answer or first.row.doubtful
+        if not (is_later or (first.culprit in helpers and gave_nothing_usable)):
+            return None
+        second = attempt(stand_ins)
+        # A test goes wrong by itself if the solution gave it an object that no worker can take.
+        is_spoilt = stand_ins.made_inputs and second.row.doubtful
+        if second.turn.cut_short or not (stand_ins.may_have_been_judged or is_spoilt):
+            return second
+        return attempt(StandIns(self._bundle, helpers)) if is_later else None
 
     def _learn_from(self, failure: Outcome) -> None:
         """Remember a broken function, or point to one when a whole program went wrong."""

@@ -19,6 +19,7 @@ from autograder.model.results import GradedTest, Row
 from autograder.model.text import trim
 from autograder.proxy.context import Context
 from autograder.proxy.finder import Finder
+from autograder.proxy.stand_ins import StandIns
 from autograder.runner import (
     cell_checks,
     decorators,
@@ -186,7 +187,7 @@ class Plugin:
         self.session.reporter.send("begin", test.id)
         attempt = functools.partial(self.attempt, test, following, trial_seconds)
         outcome = self.follow_through.run(
-            lambda helpers: self.places.run(test, functools.partial(attempt, helpers))
+            lambda stand_ins: self.places.run(test, functools.partial(attempt, stand_ins))
         )
         usage = budget.take_usage(final=following is None)
         self.session.reporter.send("refund", usage.refund)
@@ -198,9 +199,9 @@ class Plugin:
         test: GradedTest,
         following: GradedTest | None,
         trial_seconds: float,
-        broken_helpers: Sequence[str],
+        stand_ins: StandIns,
     ) -> scoring.Outcome:
-        self.session.begin_turn(test.id, self.own_limits(test), broken_helpers, trial_seconds)
+        self.session.begin_turn(test.id, self.own_limits(test), stand_ins, trial_seconds)
         item = None if test.in_worker else self.items.get(test.id)
         if not (item or test.in_worker or test.is_cell):
             error = self.uncollected.get(test.file) or LookupError("no such test")

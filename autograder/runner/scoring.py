@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,6 +20,7 @@ from autograder.proxy.session import Session
 from autograder.proxy.turn import Turn
 from autograder.proxy.values import describe
 from autograder.proxy.verdicts import Unusable
+from autograder.runner.assertions import readable
 from autograder.sandbox.connection import FILES_PER_DISK
 from autograder.worker.testing.patches import FAILURES, SKIPS, finite_number
 
@@ -67,6 +69,7 @@ def score(
     hint = turn.hint if errors and not row.cause else ""
     row.cause = row.cause or row.mistake  # A known mistake is explained once, like any cause.
     row.message = "\n\n".join(filter(None, (row.message, hint, turn.remark)))
+    row.message = _without_our_folders(row.message, session) if errors else row.message
     return Outcome(row, turn, call.function if call else "")
 
 
@@ -90,6 +93,14 @@ def line_of_test(error: BaseException, assignment: Path) -> str:
         return ""
     last = frames[-1]
     return f"{os.path.relpath(last.filename, assignment)}, line {last.lineno}: {last.line}"
+
+
+def _without_our_folders(message: str, session: Session) -> str:
+    """A path is given as the student knows it. Ours differ from one grading to the next."""
+    copies = re.escape(str(session.submission.folder.parent))
+    return re.sub(
+        rf"{copies}/\w+/submission/|{re.escape(str(session.bundle.assignment))}/", "", message
+    )
 
 
 def _check_the_machine(errors: Sequence[BaseException], session: Session) -> None:
@@ -141,9 +152,14 @@ def _mismatch(error: BaseException, turn: Turn) -> Mismatch | None:
 def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
     if isinstance(error, FAILURES):
         # The author's own words are enough, without pytest's account of the assertion.
-        row.message = (str(error).strip() or "The check failed.").partition("\nassert ")[0]
+        said = (str(error).strip() or "The check failed.").partition("\nassert ")[0]
+        row.message = readable(said)
+        if row.message != said and row.trace and not row.test.in_worker:
+            row.message += f"\nThe check was at: {row.trace.partition(': ')[2][:200]}"
         return
     # Any other exception most often means that the test could not use a wrong result.
     row.doubtful = True
     row.message = f"The check could not use your result ({summary(error)})."
+    if session.turn.change:
+        row.message += f"\nEarlier, your {session.turn.change}. Should it work on a copy?"
     row.trace += f"\n{summary(error)}"

@@ -30,6 +30,7 @@ class Shared:
     def __init__(self, refer: Callable[[Any], Any], resolve: Callable[[Any], Any]) -> None:
         self.refer, self.resolve = refer, resolve
         self.next_key = 0
+        self.overwritten: dict[int, type] = {}  # The last message changed these, by their keys.
         self._links = Links()
         self._released: list[int] = []  # The other side has yet to be told of these.
 
@@ -97,6 +98,7 @@ class Shared:
             raise
 
     def loads(self, data: bytes) -> Any:
+        self.overwritten = {}
         message = loads(data, self.resolve, self._link)
         if type(message) is not tuple or not message:
             raise WireError("the message has no body")
@@ -120,6 +122,7 @@ class Shared:
         # A value that is only passed again is left alone, since a view of it may have just changed.
         if type(target) is not type(value) or not same(state, self._links.state(key)):
             self._links.record(key, target, _overwrite(target, value, state))
+            self.overwritten[key] = type(target)
         return target
 
 

@@ -97,6 +97,8 @@ class self_check:
             return sorted(map(cls.plain, value), key=repr)
         if isinstance(value, (list, tuple, range, type({}.values()))):
             return [cls.plain(item) for item in value]
+        if hasattr(value, "isoformat"):  # A date must not be taken for its text.
+            return f"<{value}>"
         is_finite = isinstance(value, float) and value - value == 0
         return value if is_finite or isinstance(value, (int, str, type(None))) else str(value)
 
@@ -115,4 +117,13 @@ class self_check:
             agrees = abs(actual - expected) <= tolerance * max(1, abs(actual), abs(expected))
         else:
             agrees = actual == expected
-        return "" if agrees else f"{name} is {cls.brief(actual)}; expected {cls.brief(expected)}."
+        return "" if agrees else f"{name} is {cls.told(actual)}; expected {cls.told(expected)}."
+
+    @classmethod
+    def told(cls, value: Any) -> str:
+        """A table is named, since the student has never seen the dict that stands for it."""
+        if isinstance(value, dict) and list(value) == ["index", "columns", "values"]:
+            return f"a DataFrame with the columns {cls.brief(value['columns'])}"
+        if isinstance(value, dict) and list(value) == ["index", "values"]:
+            return f"a Series of length {len(value['index'])}"
+        return cls.brief(value)

@@ -92,7 +92,8 @@ class Notebook:
     @property
     def figures(self) -> Sequence[Figure]:
         """Those that were drawn above the place at which the test is being judged."""
-        self.run()
+        if fault := self.failure(r"\b(plt|sns|plot|hist)\b"):
+            self._session.turn.hint_on_failure(f"A cell that plots did not finish:\n{fault}")
         return self._runner.figures(up_to=self._last_cell)
 
     def figures_of(self, own: Sequence[cells.Cell]) -> Sequence[Figure]:
