@@ -57,6 +57,11 @@ def test_runs_of_numbers_come_back_exactly(numbers):
         wire.loads(data[:-1])
 
 
+@given(st.lists(st.text(st.sampled_from("a\0é\ud800")) | st.text(), min_size=3))
+def test_runs_of_strings_come_back_exactly(strings):
+    assert wire.loads(wire.dumps([strings, tuple(strings)])) == [strings, tuple(strings)]
+
+
 @given(arrays.arrays(st.sampled_from(DTYPES), arrays.array_shapes(min_dims=0, min_side=0)))
 def test_arrays_keep_their_dtype_shape_and_values(array):
     back = wire.loads(wire.dumps(array.T))
@@ -110,8 +115,10 @@ def test_a_class_with_its_own_behaviour_is_only_referred_to(base):
         part(b"S", [1]),
         part(b"S", *(n * (2**61 - 1) for n in range(3000))),
         b"NN",
+        b"l\4\0\0\0#s" + wire.HEADER.pack(500_000) + bytes(500_000),
+        b"l\4\0\0\0#s\1\0\0\0a",
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_hostile_messages_are_refused_before_allocating(data):
     tracemalloc.start()

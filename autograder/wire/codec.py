@@ -20,8 +20,8 @@ _START = struct.Struct("<cI")  # Most values begin with a tag and a size.
 _FLOAT = struct.Struct("<cd")
 _CONSTANTS = {b"N": None, b"T": True, b"F": False}
 _SIZED = frozenset({b"i", b"s", b"b"})  # The size of these counts bytes, and not parts.
-# The parts of a value go as one run if all are floats, or all are integers that fit in 64 bits.
-_RUNS = {float: "d", int: "q"}
+# The parts of a value go as one run if all are floats, strings, or integers that fit in 64 bits.
+_RUNS = {float: "d", int: "q", str: "s"}
 _RUN_MARKS = {f"#{code}".encode(): code for code in _RUNS.values()}
 _SHORTEST_RUN = 4
 _OVERHEAD = 4  # A collection takes about as much memory as four numbers.
@@ -82,6 +82,7 @@ class Writer:
                 self.open(tag, size := len(parts))
                 if size >= _SHORTEST_RUN and depth < MAX_DEPTH and (run := _as_run(parts)):
                     out += run
+                    self.room()
                 elif size:
                     self._put_each(parts, depth + 1)
                 continue
@@ -125,10 +126,23 @@ def _as_run(parts: Sequence[Any]) -> bytes | None:
     code = _RUNS.get(type(parts[0]))
     if not code or len(set(map(type, parts))) > 1:
         return None
+    if code == "s":
+        return _run_of_strings(parts)
     try:
         return struct.pack(f"<cc{len(parts)}{code}", b"#", code.encode(), *parts)
     except struct.error:  # An integer is too large.
         return None
+
+
+def _run_of_strings(parts: Sequence[str]) -> bytes | None:
+    """They go as one string, with a null character between each two, unless they hold any."""
+    if sum(map(len, parts)) > MAX_BYTES:
+        raise TooLarge
+    text = "\0".join(parts)
+    if text.count("\0") >= len(parts):
+        return None
+    body = text.encode("utf-8", "surrogatepass")
+    return b"#s" + HEADER.pack(len(body)) + body
 
 
 def dumps(value: Any, refer: Callable[[Any], Any] = _refuse) -> bytes:
@@ -178,12 +192,11 @@ class _Reader:
         if depth > 2 * MAX_DEPTH:  # Each level can have a key around it.
             raise WireError(_TOO_DEEP)
         if not size:
-            parts = []
+            parts: list[Any] = []
         elif size >= _SHORTEST_RUN and (
             code := _RUN_MARKS.get(self._data[position : position + 2])
         ):
-            parts = list(struct.unpack_from(f"<{size}{code}", self._data, position + 2))
-            position += 2 + 8 * size
+            parts, position = self._read_run(code, position + 2, size)
         else:
             parts, position = self.read(position, size, depth + 1)
         if tag == b"t":
@@ -193,6 +206,17 @@ class _Reader:
         if tag == b"k":
             return self._link(*parts), position
         return self._resolve(*parts) if tag == b"h" else kinds.assemble(tag, parts), position
+
+    def _read_run(self, code: str, position: int, size: int) -> tuple[list[Any], int]:
+        if code != "s":
+            numbers = struct.unpack_from(f"<{size}{code}", self._data, position)
+            return list(numbers), position + 8 * size
+        start = position + HEADER.size
+        end = start + HEADER.unpack_from(self._data, position)[0]
+        strings = self._data[start:end].decode("utf-8", "surrogatepass").split("\0", size)
+        if end > len(self._data) or len(strings) != size:
+            raise WireError(_CUT_SHORT)
+        return strings, end
 
 
 def loads(

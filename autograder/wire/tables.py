@@ -47,23 +47,24 @@ def _pack_cells(frame: Any) -> Any:
     """Numbers of one dtype go as one array, and anything else as a tuple of columns."""
     import numpy
 
-    dtypes = list(frame.dtypes)
+    dtypes = frame.dtypes.tolist()
     if len(frame) * sum(getattr(dtype, "itemsize", 8) for dtype in dtypes) > MAX_BYTES:
         raise NotPlain
     if len(set(dtypes)) == 1 and isinstance(dtypes[0], numpy.dtype) and dtypes[0].kind in "biufc":
         return arrays.pack(frame.to_numpy().T)
     if len(dtypes) > _MAX_COLUMNS:
         raise NotPlain
-    return tuple(_pack_column(frame.iloc[:, number]) for number in range(len(dtypes)))
+    # Making a Series of each column would take ten times as long.
+    return tuple(map(_pack_column, frame._iter_column_arrays()))
 
 
 def _pack_column(column: Any) -> Packed:
-    """Take apart the values of a Series or an index."""
+    """Take apart the values of a Series, an index or a DataFrame's column."""
     import numpy
 
     if isinstance(column.dtype, numpy.dtype) and column.dtype.kind not in "Mm":
         return arrays.pack(numpy.asarray(column))
-    return _pack_array(column.array)
+    return _pack_array(getattr(column, "array", column))
 
 
 def _pack_array(array: Any) -> Packed:
@@ -140,13 +141,8 @@ def _frame(pandas: Any, cells: Any, index: Any, header: Any) -> Any:
         return pandas.DataFrame(cells.T, index, header, copy=False)
     require(type(cells) is tuple and len(cells) == len(header) <= _MAX_COLUMNS, "a DataFrame")
     require(all(is_column(each) and len(each) == len(index) for each in cells), "a column")
-    # Labels may repeat, so they are attached only once the columns are together. Each column's
-    # dtype is stated, or pandas would infer another for objects that are strings or dates.
-    rows = pandas.RangeIndex(len(index))
-    series = [pandas.Series(each, rows, dtype=each.dtype, copy=False) for each in cells]
-    frame = pandas.DataFrame(dict(enumerate(series)), rows)
-    frame.index, frame.columns = index, header
-    return frame
+    # This constructor takes labels that repeat, and infers no other dtype for strings or dates.
+    return pandas.DataFrame._from_arrays(list(cells), header, index, verify_integrity=False)
 
 
 def _index(pandas: Any, values: Any, frequency: Any, name: Any) -> Any:
