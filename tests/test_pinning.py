@@ -19,7 +19,7 @@ from autograder.model.errors import UserError
 from autograder.model.versions import Wanted
 
 from package_support import OURS, SOLUTION, TEST, members, sdist, wheel
-from support import Course, edit, linux_only, make_zip, unzip, write
+from support import Course, edit, grade, linux_only, make_zip, unzip, write
 
 
 @given(
@@ -85,6 +85,15 @@ def test_the_dotted_modules_that_the_solution_imports_are_preloaded(course):
     tests = f"import numpy.polynomial\n{TEST}\ndef test_g(): checks.expect(student.f)"
     manifest, _ = members(course.add(imports + SOLUTION, tests).build())
     assert {"numpy.fft", "numpy.polynomial"} < set(manifest["preload_for_tests"])
+
+
+def test_slow_standard_modules_are_preloaded_but_a_students_file_comes_first(course, tmp_path):
+    imports = "from statistics import mean\nimport logging.handlers, sqlite3\n"
+    archive = course.add(imports + SOLUTION, TEST).build()
+    assert members(archive)[0]["preload"] == ["logging", "statistics"]
+    files = {"student.py": "from statistics import f", "statistics.py": "def f(): return 1"}
+    assert grade(archive, write(tmp_path / "own", files)).full_marks
+    assert course.grade("import logging\ndef f(): return logging.handlers and 1")["score"] == 0
 
 
 def test_a_requirement_without_a_wheel_serves_the_solution_and_the_handout(course, wheels, publish):

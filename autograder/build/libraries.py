@@ -32,6 +32,13 @@ _SAFE_TO_FORK = (
     *("sklearn", "statsmodels", "sympy", "networkx", "torch"),
     *("imblearn", "lightgbm", "xgboost", "skimage", "cv2"),
 )
+# Only the top module of these is loaded ahead, so a missing import of a submodule still shows.
+_SAFE_AT_THE_TOP = (
+    *("altair", "bs4", "cvxpy", "flask", "gymnasium", "joblib", "mpmath", "openpyxl", "patsy"),
+    *("requests", "shapely", "sqlalchemy", "yaml"),
+    *("argparse", "asyncio", "calendar", "csv", "decimal", "doctest", "fractions", "json"),
+    *("logging", "pickle", "statistics", "string", "tempfile", "unittest", "zipfile"),
+)
 _LOAD_PYPLOT = {"matplotlib", "mpl_toolkits", "pylab", "seaborn"}
 _LOAD_NUMPY = {*_SAFE_TO_FORK, *_LOAD_PYPLOT} - {"sympy", "networkx"}
 # Well-known packages that are imported under another name.
@@ -111,7 +118,7 @@ class Libraries:
 
     def preload(self, python: Path) -> list[str]:
         """The modules to import once for all workers, out of those that the environment has."""
-        imported = self._imported(("solution/", "supplied/"))
+        imported = self._imported(folders := ("solution/", "supplied/"))
         tops = set(map(_top, imported))
         names = {name for name in imported if _top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
         names |= {"numpy"} if tops & _LOAD_NUMPY else set()
@@ -121,6 +128,8 @@ class Libraries:
         names |= {"matplotlib.pyplot"} if plots else set()
         names |= {name for name in imported if _top(name) == "seaborn"}
         ordered = _in_order(names)
+        standard = {_top(name) for usage in self._in(folders) for name in usage["standard"]}
+        ordered += [name for name in _SAFE_AT_THE_TOP if name in (tops | standard) - self._own]
         ordered += ["IPython"] if self._config.notebooks else []
         ordered += ["pypdfium2"] if self._submits_pdf else []
         return remote.call(python, modules.existing, ordered)

@@ -27,6 +27,7 @@ class Usage(TypedDict):
     """What one file refers to."""
 
     imports: dict[str, bool]  # This says of each dotted name whether the file fails without it.
+    standard: list[str]  # These are its imports from the standard library, which `imports` lacks.
     writes: list[str]  # A notebook's cells write out these modules.
     reads_pdf: bool
     names: list[str]  # These are all its variables, attributes and imported names.
@@ -50,7 +51,7 @@ def errors(texts: dict[str, str]) -> dict[str, tuple[int, str, str]]:
 
 
 def usages(files: dict[str, list[str]]) -> dict[str, Usage]:
-    """What each file uses beyond the standard library, given its text or its code cells."""
+    """What each file uses, given its text or its code cells."""
     return {name: _usage(cells) for name, cells in files.items()}
 
 
@@ -105,12 +106,14 @@ def _parse(text: str) -> ast.Module:
 
 
 def _usage(cells: list[str]) -> Usage:
-    usage = Usage(imports={}, writes=[], reads_pdf=False, names=[])
+    usage = Usage(imports={}, standard=[], writes=[], reads_pdf=False, names=[])
     for cell in cells:
         tree = parse_cell(cell)
         for name, required in _imports(tree, required=True):
             if name.partition(".")[0] not in {*sys.stdlib_module_names, "__main__"}:
                 usage["imports"][name] = required or usage["imports"].get(name, False)
+            else:
+                usage["standard"].append(name)
         if (magic := _PYTHON_CELL.match(cell.lstrip())) and magic[1]:
             usage["writes"].append(magic[1])
         names = {getattr(node, field, None) for node in ast.walk(tree) for field in _NAME_FIELDS}

@@ -19,20 +19,22 @@ from autograder.worker.notebooks import paths
 IN_WORKER = "autograder.worker.testing.session"
 TORCH_COMPILER = "torch._dynamo"
 _PYPLOT, _TERMINAL = "matplotlib.pyplot", "IPython.terminal.embed"
-_PURE_PYTHON = ("IPython", IN_WORKER)
 _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 
 
 def load(libraries: Sequence[str]) -> None:
     _adapt(libraries)
+    loaders = {"IPython": _load_ipython, _PYPLOT: _load_pyplot}
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
-            _load_ipython() if name == "IPython" else importlib.import_module(name)
+            loaders[name]() if name in loaders else importlib.import_module(name)
     # torch's compiler has chosen a folder here, and a worker has to choose one that it can write.
     os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
+    if {"pandas", "sklearn.preprocessing"} <= sys.modules.keys():
+        _fit_a_table()
     if _PYPLOT in sys.modules:
         _record_figures()
         sys.meta_path.insert(0, _Hidden(_PYPLOT))
@@ -41,16 +43,20 @@ def load(libraries: Sequence[str]) -> None:
 
 
 def prepare(libraries: Sequence[str]) -> None:
-    """Load only what is pure Python, and leave each worker to load the rest if it needs them."""
-    load([name for name in libraries if name in _PURE_PYTHON])
+    """Load only what any system can fork, and leave each worker to load what else it needs."""
+    load([name for name in libraries if _is_always_safe(name)])
     if _PYPLOT in libraries:
         figures_on_demand.install(_record_figures)
 
 
 def memory_for(libraries: Sequence[str]) -> int:
     """The bytes to allow a worker that loads these itself, beyond the student's limit."""
-    packages = {name.partition(".")[0] for name in libraries if name not in _PURE_PYTHON}
+    packages = {name.partition(".")[0] for name in libraries if not _is_always_safe(name)}
     return sum(_MEGABYTES.get(name, _USUAL_MEGABYTES) for name in packages) << 20
+
+
+def _is_always_safe(name: str) -> bool:
+    return name in ("IPython", IN_WORKER) or name in sys.stdlib_module_names
 
 
 def _adapt(libraries: Sequence[str]) -> None:
@@ -58,6 +64,23 @@ def _adapt(libraries: Sequence[str]) -> None:
     adapters.install()
     if "IPython" in libraries:
         paths.install()
+
+
+def _fit_a_table() -> None:
+    """scikit-learn imports its code for tables on meeting the first, which takes most of a test."""
+    with contextlib.suppress(Exception):
+        table = sys.modules["pandas"].DataFrame({"a": [0.0, 1.0]})
+        sys.modules["sklearn.preprocessing"].StandardScaler().fit(table)
+
+
+def _load_pyplot() -> None:
+    """A sixth of its import goes on writing a table of properties into each docstring."""
+    artist = vars(importlib.import_module("matplotlib.artist"))
+    write_table, artist["kwdoc"] = artist["kwdoc"], lambda _: ""
+    try:
+        importlib.import_module(_PYPLOT)
+    finally:
+        artist["kwdoc"] = write_table
 
 
 def _load_ipython() -> None:
