@@ -139,6 +139,7 @@ def _imports(tree: ast.AST) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
+@cache  # This is asked for each name in the function.
 def _local_names(function: ast.AST) -> set[str]:
     """A function's parameters and variables, which hide any global names that are the same."""
     return {

@@ -15,14 +15,14 @@ from collections.abc import Iterator
 from types import CodeType
 
 Import = ast.Import | ast.ImportFrom
+_IMPORT_NAME = dis.opmap["IMPORT_NAME"]
 # With one of these, code can use a name without writing it.
 _INDIRECT = {"eval", "exec", "globals", "locals", "vars"}
 
 
 def skipping_missing(code: CodeType, source: bytes) -> CodeType:
     """A file's code, in which each unused import happens only if its package is there."""
-    named = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
-    if all(name and exists(name.partition(".")[0]) for name in named):
+    if _surely_finds_its_imports(code):
         return code  # This spares nearly every worker a second parsing of the file.
     try:
         tree = parse(source)
@@ -33,6 +33,15 @@ def skipping_missing(code: CodeType, source: bytes) -> CodeType:
         return compile(tree, code.co_filename, "exec", dont_inherit=True)
     except (RecursionError, MemoryError):  # A tree has tighter limits than its source.
         return code
+
+
+def _surely_finds_its_imports(code: CodeType) -> bool:
+    """This reads the bytecode directly, since `dis` takes longer than compiling the file did."""
+    if len(code.co_names) > 256 or sys.version_info >= (3, 15):
+        return False  # An instruction's second byte is then not simply the number of its name.
+    steps = zip(code.co_code[::2], code.co_code[1::2], strict=True)
+    named = [code.co_names[number] for operation, number in steps if operation == _IMPORT_NAME]
+    return all(name and exists(name.partition(".")[0]) for name in named)
 
 
 def parse(source: bytes) -> ast.Module:
