@@ -3,6 +3,10 @@
 import json
 from textwrap import dedent
 
+from autograder.build.importers.masters import adopting
+
+from support import write
+
 
 def cell(kind, text, **more):
     text = dedent(text).strip("\n")
@@ -57,3 +61,7 @@ def notebook(*cells, language="python"):
     metadata = {"kernelspec": {"name": "python3", "display_name": "", "language": language}}
     whole = {"cells": cells, "metadata": metadata, "nbformat": 4, "nbformat_minor": 4}
     return json.dumps(whole, indent=1).encode()
+
+
+def read(folder, *cells, files=None):
+    return adopting.read(write(folder, {"hw.ipynb": notebook(*cells)} | (files or {})))

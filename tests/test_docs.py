@@ -13,7 +13,7 @@ from PIL import Image
 
 from autograder import checks
 from autograder.build.examples import Example
-from autograder.model import config, markers
+from autograder.model import config, markers, toml_files
 
 from notebook_support import add_master, answer
 from support import PROJECT, environment, grade, linux_only, write
@@ -88,7 +88,7 @@ def test_the_first_assignment_grades_its_wrong_example_as_it_says(course):
     files = re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     solution = write(course.root, dict(files)) / "solution/sales"
     path = solution / "examples/wrong.toml"
-    example = config.convert(Example, config.read_toml(path)["adds_prices"], path)
+    example = toml_files.convert(Example, toml_files.read_toml(path)["adds_prices"], path)
     example.make(solution, course.root.parent / "wrong")
     results = grade("sales", course.root.parent / "wrong", cwd=course.root)
     scores = [(test["score"], test["max_score"]) for test in results["tests"]]
@@ -118,9 +118,9 @@ def test_every_toml_block_loads():
     assert len(found) > len(dataclasses.fields(config.Config))
     for page, raw in found:
         if all(isinstance(each, dict) and {"edits", "write"} & set(each) for each in raw.values()):
-            config.convert(dict[str, Example], raw, page)
+            toml_files.convert(dict[str, Example], raw, page)
         else:
-            config.convert(config.Config, REQUIRED | raw, page)
+            toml_files.convert(config.Config, REQUIRED | raw, page)
 
 
 def test_every_helper_has_an_example_that_uses_it():

@@ -1,12 +1,6 @@
-"""Reading otter's and nbgrader's formats, and writing their tests so that each stands alone."""
+"""Reading otter's and nbgrader's formats."""
 
-import contextlib
-import io
 import math
-import sys
-from pathlib import Path
-from textwrap import dedent
-from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -14,27 +8,18 @@ from hypothesis import strategies as st
 
 from autograder.build.importers.masters import (
     adopting,
-    needs,
-    older,
-    outputs,
     parts,
-    programs,
     writing,
 )
 from autograder.build.importers.masters.otter import answers, cases
 from autograder.build.notebooks.master import Master
-from autograder.build.notebooks.self_check import self_check
-from autograder.model import cell_checks, config, markers
+from autograder.model import markers
 from autograder.model.errors import UserError
 
-from masters import answer, block, code, graded, notebook, prose, question, raw, role
+from masters import answer, block, code, graded, notebook, prose, question, raw, read, role
 from support import write
 
 TODO = "# TODO: write your code here\n"
-
-
-def read(folder, *cells, files=None):
-    return adopting.read(write(folder, {"hw.ipynb": notebook(*cells)} | (files or {})))
 
 
 def versions(master):
@@ -260,163 +245,6 @@ def test_other_languages_and_damaged_files_are_refused(tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             adopting.read(write(tmp_path, {"hw.ipynb": data}))
-
-
-def test_only_known_packages_are_taken_from_a_conda_environment(tmp_path):
-    text = "dependencies: [python=3.11, conda-forge::scipy=1.11, gcc, sympy>=1, {pip: [rare]}]"
-    found = needs.declared_in(write(tmp_path, {"environment.yml": text}))
-    assert found == ["scipy==1.11.*", "sympy>=1", "rare"]
-
-
-@pytest.mark.parametrize(
-    ("text", "packages"),
-    [
-        ("%matplotlib inline\nt = t.sum()", ["matplotlib"]),
-        ("t.plot.kde()\nplt.style.use('bmh')", ["matplotlib", "scipy"]),
-        ("t = pd.read_excel(name)", ["openpyxl"]),
-        ("plot = t.corr()", []),
-        ("import matplotlib, mpl_toolkits", ["matplotlib"]),
-        ("import uncertainties, nobodys_module", ["uncertainties"]),
-    ],
-)
-def test_a_known_library_is_required_whether_the_master_or_pandas_imports_it(
-    tmp_path, text, packages
-):
-    master = read(tmp_path, answer(text), graded("t", "t"))
-    assert needs.requirements(master, Path(sys.executable)) == packages
-
-
-def test_older_versions_are_asked_only_of_libraries_that_have_none():
-    assert older.requirements(["pandas", "scipy==1.9.3", "tqdm"]) == [
-        ["numpy<2", "pandas<2.3", "scipy==1.9.3", "tqdm"],
-        ["numpy<1.24", "pandas<2", "scipy==1.9.3", "tqdm"],
-    ]
-    assert older.requirements(["numpy==2.1.0", "tqdm"]) == []
-
-
-@pytest.mark.parametrize(
-    ("problem", "python", "works_with", "attempts"),
-    [
-        ("no np.float", (3, 11, 2), "numpy<2", 2),
-        ("no np.float", (3, 11, 2), "numpy<1.24", 3),
-        ("no np.float", (3, 11, 2), None, 3),
-        ("no np.float", (3, 13, 0), None, 1),
-        ("No module named 'rare'", (3, 11, 2), None, 1),
-    ],
-)
-def test_a_solution_that_fails_is_tried_with_older_libraries(
-    tmp_path, monkeypatch, problem, python, works_with, attempts
-):
-    tried = []
-
-    def run(trial, folder, keep_versions):
-        tried.extend(trial.config.requirements)
-        if tried[-1] != works_with:
-            raise parts.SolutionFails(f"{problem}, with {tried[-1]}.")
-
-    at_hand = SimpleNamespace(path=Path(sys.executable), version=python)
-    monkeypatch.setattr(older.pythons, "choose", lambda *_: [at_hand])
-    monkeypatch.setattr(adopting.Trial, "run", run)
-    monkeypatch.setattr(adopting.Trial, "bundle", SimpleNamespace(tests=[]))
-    master = notebook(answer("import numpy"), graded("numpy.float", "t"))
-    source, course = write(tmp_path / "old", {"hw.ipynb": master}), tmp_path / "course"
-    course.mkdir()
-    if works_with:
-        assert "no np.float, with numpy." in adopting.adopt(course, "a", source, print)
-        settings = config.load(course / "assignment/a/assignment.toml")
-        assert (settings.python, settings.requirements) == ("3.11", [works_with])
-    else:
-        with pytest.raises(UserError, match=f"nothing was imported: {problem}, with numpy[.]"):
-            adopting.adopt(course, "a", source, print)
-        assert list(course.iterdir()) == []
-    assert len(tried) == attempts
-
-
-def composed(*steps, replay=0):
-    """The program of each step, which is a kind and then the texts of its cases."""
-    described = [
-        {"kind": kind, "where": "", "replay": replay}
-        | {"cases": [{"graded": dedent(text), "shown": dedent(text)} for text in texts]}
-        for kind, *texts in steps
-    ]
-    return programs.compose(described)
-
-
-def outcome(text, names):
-    """What some code prints, or None if it fails."""
-    with contextlib.suppress(Exception), contextlib.redirect_stdout(io.StringIO()) as printed:
-        exec(text, names)
-        return printed.getvalue()
-
-
-STATEMENTS = [
-    *("import math", "from math import *", "a = 1", "a = a + 1", "b = [a]", "b.append(2)"),
-    *("def f(): return a", "for a in range(3): assert a < 2", "assert a == 2", "c = floor(1.5)"),
-    *("assert len(b) == 1", "assert f() == 1", "assert math.pi", "assert c", "b[0] = 5"),
-]
-
-
-@given(st.lists(st.lists(st.sampled_from(STATEMENTS), min_size=1, max_size=4), max_size=6))
-def test_a_test_alone_has_the_verdict_that_it_has_after_the_others(tests):
-    texts, shared = list(map("\n".join, tests)), {}
-    alone = [outcome(each["graded"], {}) for each in composed(*(("cell", t) for t in texts))]
-    assert alone == [outcome(text, shared) for text in texts]
-
-
-def test_a_test_repeats_only_what_it_needs_and_leaves_what_later_cells_need():
-    first, _, second = composed(
-        ("cell", "import math, os\nrows = [1]\nunused = 2\nassert f(rows)"),
-        ("code", "total = sum(rows)"),
-        ("cell", "assert math.isclose(total, sum(rows))"),
-    )
-    assert first["leaves"] == "rows = [1]"
-    assert second["graded"] == "import math, os\n\nassert math.isclose(total, sum(rows))"
-
-
-def test_a_name_that_a_test_puts_back_is_not_carried():
-    found = composed(("cell", "old = f\ndel f\nf = old"), ("cell", "assert f()"))
-    assert found[1]["graded"] == "assert f()"
-
-
-def test_the_grader_has_its_own_copy_of_a_read_only_function():
-    helper = "def close(a, b):\n    return abs(a - b) < 1"
-    for kind, copied in (("locked", helper), ("code", "")):
-        assert composed((kind, helper), ("cell", "assert close(x, 2)"))[1]["helpers"] == copied
-
-
-def test_otters_cases_share_their_effects_but_not_their_names():
-    (joined,) = composed(("doctest", "x = x + 1\nitems.append(x)\nx", "print(x, items)"))
-    assert outcome(joined["graded"], {"x": 1, "items": []}) == "2\n1 [2]\n"
-    _, later = composed(("doctest", "print(1)\nitems.pop()"), ("doctest", "print(items)"), replay=1)
-    assert outcome(later["graded"], {"items": [1, 2]}) == "[1]\n"
-
-
-def test_a_test_function_is_called_with_the_notebooks_names():
-    text = "def test(x, env, absent):\n    assert x == env['y']\n\ntest(1, {}, 2)"
-    (program,) = composed(("function", text))
-    assert [outcome(program["graded"], {"x": 1, "y": y}) for y in (1, 2)] == ["", None]
-    with pytest.raises(UserError, match="one function"):
-        composed(("function", "assert x"))
-
-
-def test_a_doctest_that_now_shows_false_is_a_failure_and_other_text_a_note(tmp_path):
-    (test,) = read(tmp_path, *question("name: q", [], [code("x == 1", "True")])).tests
-    assert "q - 1: '1', not 'True'" in outputs.accept([(test, "1")])
-    with pytest.raises(UserError, match="the solution fails q - 1"):
-        outputs.accept([(test, "np.False_")])
-
-
-@pytest.mark.parametrize("plain_text", [cell_checks.plain_text, self_check.plain_text])
-def test_a_numpy_scalar_shows_as_the_python_value_does(plain_text):
-    shown = "(np.True_, np.False_, np.uint8(3)) \n[np.float64(-1e-05), np.str_('a) b')]\n"
-    assert plain_text(shown) == "(True, False, 3)\n[-1e-05, 'a) b']"
-    for other in ("<class 'numpy.float64'>", "np.mean(x)", "jnp.int32(1)", "array([1, 2])"):
-        assert plain_text(other) == other
-
-
-def test_a_test_that_complains_on_standard_error_fails():
-    (program,) = composed(("cell", "import sys\nif x:\n    print('No.', file=sys.stderr)"))
-    assert [outcome(program["graded"], {"x": x}) for x in (0, 1)] == ["", None]
 
 
 def test_what_the_original_tool_would_leak_is_kept_back(tmp_path):

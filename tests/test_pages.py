@@ -16,7 +16,8 @@ from autograder.classroom.pages.files import Files
 from autograder.cli.terminal import grade_table
 from autograder.model import policy
 from autograder.model.config import Cap, Config, Imported, Late
-from autograder.model.results import Grade, GradedTest, Row, to_gradescope
+from autograder.model.results import Grade, GradedTest, Row
+from autograder.model.results_json import to_gradescope
 from autograder.model.work import File, Work
 
 from support import LOOSE, write

@@ -8,11 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autograder.build.course import EXAMPLES
-from autograder.model import config
+from autograder.model import config, toml_files
 from autograder.model.bundle import Bundle
 from autograder.model.cell_checks import MARK
 from autograder.model.errors import UserError
-from autograder.model.results import Grade, GradedTest, to_gradescope
+from autograder.model.results import Grade, GradedTest
+from autograder.model.results_json import to_gradescope
 
 
 @dataclass(frozen=True)
@@ -76,9 +77,9 @@ class Example:
 def load(solution: Path) -> dict[str, Example]:
     """Each example, by its file and name."""
     return {
-        f"{path}: [{name}]": config.convert(Example, raw, path, name)
+        f"{path}: [{name}]": toml_files.convert(Example, raw, path, name)
         for path in sorted((solution / EXAMPLES).glob("*.toml"))
-        for name, raw in config.read_toml(path).items()
+        for name, raw in toml_files.read_toml(path).items()
     }
 
 

@@ -11,10 +11,10 @@ from autograder.build import remote
 from autograder.build.course import Files, Source
 from autograder.build.pruning import views
 from autograder.model.bundle import Views
-from autograder.model.config import Config, in_worker_advice, suggest
+from autograder.model.config import Config, in_worker_advice
 from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, GradedTest, total
-from autograder.model.text import decode
+from autograder.model.text import decode, suggest
 
 
 class AllListed(UserError):

@@ -6,9 +6,10 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from autograder.model.config import Config, suggest
+from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest, total
+from autograder.model.text import suggest
 
 
 def apply(tests: list[GradedTest], config: Config, config_file: Path) -> list[GradedTest]:

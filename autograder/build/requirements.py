@@ -11,8 +11,8 @@ from autograder.grading.installer.pythons import Python
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.progress import Say
-from autograder.model.results import write_text
 from autograder.model.versions import Wanted
+from autograder.model.writing import write_text
 
 _TORCH_ADVICE = (
     "PyTorch's CPU builds come from its own index. Where that is out of reach, set UV_FIND_LINKS "

@@ -14,7 +14,7 @@ from autograder.model.bundle import MADE_ON_FIRST_USE, Bundle, open_zip
 from autograder.model.cache import files_in, fingerprint
 from autograder.model.errors import UserError
 from autograder.model.progress import Say, Show, unseen
-from autograder.model.results import write_json
+from autograder.model.writing import write_json
 
 STAMP = ".built.json"
 Stamp = dict[str, Any]  # This records what a build wrote, from which sources, and its summary.

@@ -16,7 +16,7 @@ from typing import Any
 
 from autograder.classroom.roster import Entry, Roster
 from autograder.model.errors import UserError
-from autograder.model.results import write_json
+from autograder.model.writing import write_json
 
 LEDGER = ".gradepack.json"
 _ELSEWHERE = "Give another --out. If the marks in this one belong there too, copy their sheets over"

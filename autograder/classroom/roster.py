@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from autograder.model.config import suggest
 from autograder.model.errors import UserError
+from autograder.model.text import suggest
 
 IDENTIFIERS = ("name", "sid", "email", "submission")
 

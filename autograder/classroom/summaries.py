@@ -20,8 +20,10 @@ from autograder.classroom.totals import Summary
 from autograder.grading.grader import Grader
 from autograder.model import policy
 from autograder.model.bundle import Bundle
-from autograder.model.results import Grade, to_gradescope, write_json, write_text
+from autograder.model.results import Grade
+from autograder.model.results_json import to_gradescope
 from autograder.model.work import Work
+from autograder.model.writing import write_json, write_text
 
 _bundle = cache(Bundle)
 _FILES = ("results.json", "report.html", answers.FILE)

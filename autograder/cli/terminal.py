@@ -5,7 +5,8 @@ from __future__ import annotations
 import textwrap
 
 from autograder.model import headlines
-from autograder.model.results import Grade, fix_first_text, to_gradescope
+from autograder.model.results import Grade
+from autograder.model.results_json import fix_first_text, to_gradescope
 from autograder.model.text import printable
 
 

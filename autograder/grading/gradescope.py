@@ -10,7 +10,9 @@ from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model import policy
 from autograder.model.errors import UserError
-from autograder.model.results import Grade, to_gradescope, write_json
+from autograder.model.results import Grade
+from autograder.model.results_json import to_gradescope
+from autograder.model.writing import write_json
 
 MARGIN_SECONDS = 45  # We stop this long before Gradescope's timeout, at which it records a zero.
 LONGEST_TIMEOUT_SECONDS = 40 * 60

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autograder.model import policy
-from autograder.model.results import GRADER_FAULT, MESSAGE_CAP, PARTIAL, Grade, Row, total
+from autograder.model.results import GRADER_FAULT, MESSAGE_CAP, Grade, Row, total
+from autograder.model.results_json import PARTIAL
 from autograder.model.text import printable, trim
 
 HIDDEN_SCORE = "The score is hidden until grades are published."

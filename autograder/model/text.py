@@ -1,6 +1,7 @@
 """Text from files and from students."""
 
 import re
+from collections.abc import Iterable
 
 import webencodings
 
@@ -24,3 +25,10 @@ def trim(text: str, size: int) -> str:
         return text
     gap = f"\n[... {len(text) - size:,} characters left out ...]\n"
     return text[: size // 2] + gap + text[-(size // 2) :]
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(name, list(known), 1)
+    return f" Did you mean {near[0]}?" if near else ""

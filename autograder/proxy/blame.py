@@ -6,9 +6,10 @@ import re
 import signal
 
 from autograder.model.bundle import Bundle
-from autograder.model.config import Limits, suggest
+from autograder.model.config import Limits
 from autograder.model.errors import Fault, MachineError
 from autograder.model.submission import Submission
+from autograder.model.text import suggest
 from autograder.proxy import feedback
 from autograder.proxy.budget import Allowance
 from autograder.proxy.calls import Call

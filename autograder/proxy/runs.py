@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from autograder import wire
-from autograder.model.config import Limits, RunConfig, suggest
+from autograder.model.config import Limits, RunConfig
 from autograder.model.errors import Fault, StaffError
-from autograder.model.text import printable, trim
+from autograder.model.text import printable, suggest, trim
 from autograder.proxy import exceptions, figures, saved_figures
 from autograder.proxy.budget import Account, Allowance, OutOfTime
 from autograder.proxy.session import Session

@@ -18,10 +18,10 @@ from autograder.build.audit.trials import Comparison, Trial
 from autograder.build.audit.unfailed import Unfailed, wrong_examples
 from autograder.build.course import Source
 from autograder.grading import environment, pool
-from autograder.model.config import suggest
 from autograder.model.errors import UserError
 from autograder.model.progress import Say, Show
 from autograder.model.results import GradedTest, Row
+from autograder.model.text import suggest
 
 # Each batch of changes starts pytest's processes anew, and an interrupted audit resumes at the
 # start of a batch.

@@ -9,7 +9,8 @@ from typing import Any
 
 from autograder.model import cache
 from autograder.model.bundle import Bundle
-from autograder.model.results import Row, write_json
+from autograder.model.results import Row
+from autograder.model.writing import write_json
 
 _MESSAGE_SIZE = 2000
 

@@ -15,9 +15,9 @@ from autograder.build.audit.changes import Change
 from autograder.build.audit.search import sources_in
 from autograder.build.course import EXAMPLES
 from autograder.build.starter import text_of
-from autograder.model import config
+from autograder.model import toml_files
 from autograder.model.errors import UserError
-from autograder.model.results import write_text
+from autograder.model.writing import write_text
 
 # The build reads only the files at the top of `examples/`, so it takes no harmless change for one.
 HARMLESS = f"{EXAMPLES}/audit/harmless.toml"
@@ -42,8 +42,8 @@ class Harmless:
 def load_harmless(solution: Path) -> dict[str, Harmless]:
     """The record, by each change's id."""
     path = solution / HARMLESS
-    tables = config.read_toml(path) if path.exists() else {}
-    return {name: config.convert(Harmless, raw, path, name) for name, raw in tables.items()}
+    tables = toml_files.read_toml(path) if path.exists() else {}
+    return {name: toml_files.convert(Harmless, raw, path, name) for name, raw in tables.items()}
 
 
 def add_harmless(solution: Path, changes: Sequence[Change], reason: str) -> Path:
@@ -66,7 +66,7 @@ def example_name(change: Change) -> str:
 
 def check_new_examples(solution: Path, changes: Sequence[Change]) -> None:
     path = solution / SURVIVORS
-    known = config.read_toml(path) if path.exists() else {}
+    known = toml_files.read_toml(path) if path.exists() else {}
     for change in changes:
         if example_name(change) in known:
             raise UserError(f"{path} has [{example_name(change)}] already; edit or delete it there")

@@ -15,7 +15,7 @@ from autograder.grading import environment
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.progress import Say
-from autograder.model.results import write_text
+from autograder.model.writing import write_text
 
 
 class Settling:

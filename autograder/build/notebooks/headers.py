@@ -11,8 +11,8 @@ import math
 import re
 from dataclasses import dataclass
 
-from autograder.model.config import suggest
 from autograder.model.errors import UserError
+from autograder.model.text import suggest
 
 _TITLE = re.compile(r"#+ *CHECK *:(.*)")
 _SETTING = re.compile(r"#+ *(\w+) *:(.*)")

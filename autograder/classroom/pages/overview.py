@@ -14,7 +14,8 @@ from autograder.classroom.pages import questions, report
 from autograder.classroom.pages.rendering import SEARCH_SCRIPT, render
 from autograder.classroom.totals import Summary
 from autograder.model.bundle import Bundle
-from autograder.model.results import maximum, write_text
+from autograder.model.results import maximum
+from autograder.model.writing import write_text
 
 BINS = 10
 

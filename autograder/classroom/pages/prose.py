@@ -17,7 +17,7 @@ from mdit_py_plugins.amsmath import amsmath_plugin
 from mdit_py_plugins.dollarmath import dollarmath_plugin
 
 from autograder.classroom.pages import code, mathml
-from autograder.model.results import picture_address
+from autograder.model.results_json import picture_address
 from autograder.model.text import printable
 
 FindPicture = Callable[[str], str]  # From an address to a picture in base64, or to "".

@@ -14,7 +14,7 @@ from autograder.classroom.pages import answers, sources
 from autograder.classroom.pages.rendering import render
 from autograder.classroom.totals import Summary
 from autograder.model.bundle import Bundle
-from autograder.model.results import write_text
+from autograder.model.writing import write_text
 
 FOLDER = "questions"
 PAGE_BYTES = 8_000_000  # A class's scans would make one page too large for a phone to open.

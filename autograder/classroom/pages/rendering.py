@@ -11,7 +11,7 @@ import jinja2
 from markupsafe import Markup
 
 from autograder.model.headlines import count
-from autograder.model.results import picture_address
+from autograder.model.results_json import picture_address
 from autograder.model.text import printable
 
 _FOLDER = Path(__file__).parents[1] / "templates"

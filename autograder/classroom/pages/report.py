@@ -11,8 +11,9 @@ from typing import Any, NoReturn, TypeVar
 from autograder.classroom.pages.files import Files
 from autograder.classroom.pages.rendering import render
 from autograder.model import headlines
-from autograder.model.results import Grade, Row, total, write_text
+from autograder.model.results import Grade, Row, total
 from autograder.model.work import Work
+from autograder.model.writing import write_text
 
 TYPESETTING_SECONDS = 5.0
 # What a report says of its class is between these two, and is filled in once all are graded.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
-from autograder.model.config import suggest
 from autograder.model.errors import Fault
+from autograder.model.text import suggest
 from autograder.proxy.notebooks.cells import Cell
 from autograder.proxy.notebooks.layout import Layout
 

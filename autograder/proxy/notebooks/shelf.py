@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Callable
 
-from autograder.model.config import suggest
 from autograder.model.errors import Fault, StaffError
+from autograder.model.text import suggest
 from autograder.proxy.notebooks.notebook import Notebook
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Workspace
