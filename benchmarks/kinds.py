@@ -12,9 +12,7 @@ from pathlib import Path
 from autograder.grading.environment import provide
 from autograder.grading.pool import cores
 from autograder.model.bundle import open_zip
-from benchmarks.measure import INSTALLED, PROJECT, compare, cost, full_marks, run, show
-
-FLOORS = PROJECT / "benchmarks/peers/floors.py"
+from benchmarks.measure import FLOORS, INSTALLED, PROJECT, compare, cost, full_marks, run, show
 
 
 class Kinds:
@@ -68,7 +66,9 @@ class Kinds:
         self.against_pytest("200 small tests, isolated", "small_tests", "forked_tests", tests)
         settings = tests / "assignment.toml"
         settings.write_text(f'in_worker = ["*"]\n{settings.read_text()}')
-        self.against_pytest("200 small tests, in the worker", "small_tests")
+        self.against_pytest(
+            "200 small tests, in the worker", "small_tests", "tests_with_decoys", tests
+        )
 
     def questions(self) -> None:
         """Four times the work takes at most four times as long if the cost is linear."""

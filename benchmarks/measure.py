@@ -18,6 +18,7 @@ Job = Callable[[], object]
 PROJECT = Path(__file__).parents[1]
 GRADEPACK = (sys.executable, PROJECT / "build.py")
 INSTALLED = (sys.executable, "-m", "autograder")  # This works on the course that it is run in.
+FLOORS = PROJECT / "benchmarks/peers/floors.py"
 ENVIRONMENT = {**os.environ, "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": ""}
 
 

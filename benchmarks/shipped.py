@@ -19,6 +19,7 @@ from autograder.grading.environment import provide
 from autograder.grading.pool import cores
 from autograder.model.bundle import Bundle
 from benchmarks.measure import (
+    FLOORS,
     GRADEPACK,
     INSTALLED,
     PROJECT,
@@ -114,11 +115,16 @@ class Shipped:
             with ThreadPoolExecutor(cores()) as pool:
                 list(pool.map(self.stock, export.glob("submission_[0-9]*")))
 
-        compare("A class of 100", ours, baseline, 1, warm=False)
+        first, theirs = cost(ours), cost(baseline)
+        show("A class of 100", [(first, theirs)])
         again = partial(
             run, *GRADEPACK, "grade-all", self.zip, export, "--out", self.scratch / "out"
         )
         print(f"The same class again, unchanged: {cost(again).wall:.1f} s")
+        names = ("USA_Housing_cleaned", "sea_ice_data", "regression_train")
+        data = [self.source / f"assignment/data/{name}.csv" for name in names]
+        runs = (self.python, FLOORS, "forked_runs", export, cores(), *data)
+        show("Its floor", [(cost(partial(run, *runs, MPLBACKEND="agg")), theirs)])
 
     def scale(self) -> None:
         peaks: list[float] = []
@@ -148,6 +154,10 @@ class Shipped:
 
         ours = partial(self.grade, notebook, autograder=autograder)
         compare("The lab, against otter-grader", ours, otter, self.repeats)
+        cells = (provide(Bundle(source), print), FLOORS, "notebook", notebook)
+        compare(
+            "Its floor", partial(run, *cells, cwd=folder, MPLBACKEND="agg"), otter, self.repeats
+        )
 
     def uploads(self) -> None:
         scanned = Path(shutil.copytree(self.work, self.scratch / "scanned"))
