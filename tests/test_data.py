@@ -292,6 +292,25 @@ def test_dates_that_were_left_as_text_are_called_that():
     assert "text" not in difference(pd.Series(["a"]), pd.Series(["b"]))
 
 
+def test_indices_cannot_be_changed_once_they_have_been_checked():
+    indices = np.array([0], "int64")
+    parts = ("csr_matrix", (1, 1), np.ones(1), indices, np.array([0, 1]))
+    sides = Sides()
+    matrix = sides.test.loads(sides.worker.dumps(Packed(b"x", parts)))
+    indices[0] = 1 << 40
+    sides.test.loads(sides.worker.dumps(None))
+    assert matrix.toarray().tolist() == [[1]] and matrix.indices.tolist() == [0]
+
+
+def test_each_change_to_a_column_of_text_is_seen():
+    sides, kept, frame = Sides(), [], pd.DataFrame({"a": pd.array(["x", None], dtype="string")})
+    sides.call(kept.append, frame)
+    for row, text in [(0, "y"), (1, "z"), (0, "x")]:
+        frame["a"].array[row] = text
+        frame.loc[row, "a"] = text
+        assert sides.call(lambda row=row: kept[0]["a"][row]) == text
+
+
 def test_a_snapshot_of_a_table_is_not_changed_with_it():
     frame = pd.DataFrame({"a": [1], "b": [[2]]})
     sent = wire.Shared(None, None).write(frame)

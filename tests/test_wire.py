@@ -276,3 +276,56 @@ def test_a_snapshot_of_something_large_is_complete():
 def test_a_named_tuple_is_shown_with_its_fields():
     point = collections.namedtuple("Point", "x y")(1, [2])
     assert show(wire.loads(wire.dumps(point))) == "(x=1, y=[2])"
+
+
+def test_a_large_value_that_has_not_changed_crosses_as_its_key():
+    test, worker = linked_sides()
+    ours = {"rows": [[number] for number in range(500)], "array": np.zeros(1000)}
+    theirs = send(test, worker, ours)
+    ours["rows"][400].append(1)
+    sent = test.write(ours)
+    assert len(sent.message) < 200
+    assert worker.loads(sent.message) is theirs and theirs["rows"][400] == [400, 1]
+    ours["rows"].clear()
+    ours["array"][0] = 1
+    assert (len(sent.read()["rows"]), sent.read()["array"][0]) == (500, 0)
+
+
+def test_a_side_that_has_lost_track_gets_and_sends_whole_values():
+    test, worker = linked_sides()
+    ours = list(range(500))
+    theirs = send(test, worker, ours)
+    with pytest.raises(wire.WireError):
+        linked_sides()[1].loads(test.dumps(ours))
+    test.lose_track()
+    message = test.dumps(ours)
+    assert linked_sides()[1].loads(message) == ours
+    worker.loads(message)
+    assert linked_sides()[0].loads(worker.dumps(theirs)) == ours
+
+
+STEPS = st.sampled_from(["pass", "change", "nest", "drop", "lose"])
+
+
+@given(st.lists(st.tuples(st.booleans(), STEPS, st.integers(0, 2), st.integers(0, 2))))
+def test_large_values_stay_alike_whatever_crosses(steps):
+    sides = linked_sides()
+    held = [[[number] * 300 for number in range(3)]]
+    held.append(list(send(*sides, tuple(held[0]))))
+    for serial, (side, step, a, b) in enumerate(steps, 2):
+        sides[side].begin(serial << 32)
+        if step == "change":
+            (held[side][a][0] if type(held[side][a][0]) is list else held[side][a]).append(serial)
+        elif step == "nest":
+            held[side][a][0] = [serial] * 300
+        elif step == "drop":
+            held[side][a] = [serial] * 300 if a == b else held[side][b]
+        elif step == "lose":
+            sides[side].lose_track()
+        held[not side][a] = send(sides[side], sides[not side], held[side][a])
+        assert held[0] == held[1]
+
+
+def test_an_image_of_nested_lists_fits_in_a_message():
+    image = [[[1, 2, 3] for _ in range(300)] for _ in range(300)]
+    assert send(*linked_sides(), image) == image

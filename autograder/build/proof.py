@@ -16,7 +16,7 @@ from autograder.model.bundle import Bundle
 from autograder.model.config import Config, in_worker_advice
 from autograder.model.errors import UserError
 from autograder.model.progress import Show
-from autograder.model.results import Grade, Row
+from autograder.model.results import PASSING_VALUES, Grade, Row
 
 # A correct submission may be this many times slower than the solution, or run on a slower machine.
 HEADROOM = 3
@@ -172,7 +172,10 @@ def _setting_behind(usage_note: str, config: Config) -> str:
     for name, run in config.runs.items():
         if run.seconds and f"{shlex.join(shlex.split(run.command))} took" in usage_note:
             return f"`seconds` under [runs.{name}]"
-    return "`seconds` under [limits], or for that test alone with @limits(seconds=...)"
+    setting = "`seconds` under [limits], or for that test alone with @limits(seconds=...)"
+    if usage_note.startswith(PASSING_VALUES):
+        return f"{setting}. Or list the test under `in_worker`, where nothing has to be passed"
+    return setting
 
 
 def earns(row: Row) -> bool:

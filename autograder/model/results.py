@@ -12,6 +12,7 @@ from autograder.model.text import printable, trim
 
 MESSAGE_CAP = 6_000
 ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
+PASSING_VALUES = "Passing values to and from"  # A `usage_note` begins so if that took the time.
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
 

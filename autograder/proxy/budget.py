@@ -11,6 +11,7 @@ import math
 import time
 from dataclasses import dataclass
 
+from autograder.model.results import PASSING_VALUES
 from autograder.sandbox.clock import Reading
 from autograder.sandbox.connection import Connection
 
@@ -56,6 +57,11 @@ class Allowance:
         # A test that loops for ever on a wrong answer spends nearly all of its time on messages.
         overhead_share = self.overhead / max(MESSAGE_FACTOR * self.seconds, MIN_OVERHEAD_SECONDS)
         return max(self.processor - self.refund(grace), self.asleep, overhead_share * self.seconds)
+
+    @property
+    def described(self) -> object:
+        is_messages = self.used() > max(self.processor - self.refund(), self.asleep)
+        return f"{PASSING_VALUES} {self.what}" if is_messages else self.what
 
     @property
     def cut_short(self) -> bool:
@@ -107,7 +113,7 @@ class Budget:
     def take_usage(self, final: bool) -> Usage:
         """What has been used since the last call."""
         lately, self._charged_lately = self._charged_lately, set()
-        uses = [(each.used(), each.seconds, each.what) for each in list(lately)]
+        uses = [(each.used(), each.seconds, each.described) for each in list(lately)]
         if final:
             uses.append((self.spent(), self.deadline, "All the tests, against the deadline,"))
         used, limit, what = max(uses, key=lambda use: use[0] / use[1], default=(0, 1, ""))

@@ -100,6 +100,8 @@ class Conversation:
             self._account.resume(time.thread_time())
             self._serial += 1
             self._shared.begin(self._serial << 32)
+            if set_up:  # A new worker has to be able to read it with nothing that came between.
+                self._shared.lose_track()
             try:
                 sent = self._shared.write(request)
             except wire.WireError as error:
@@ -127,6 +129,7 @@ class Conversation:
             again = Terms("Setting up again", session.budget.grant("A set-up", seconds), quiet=True)
             if (reply := self._exchange(message, again, repeated=True)).worker_ended:
                 return Reply(error=reply.error, worker_ended=True)
+        self._shared.lose_track()  # What this worker holds is not what the last one held.
         return None
 
     def _exchange(self, message: tuple[int, bytes], terms: Terms, repeated: bool = False) -> Reply:

@@ -46,6 +46,8 @@ class Workspace:
         self._conversation = Conversation(session, self.folder, References(session, self), connect)
         self._owner: Workspace = (borrowed and borrowed.owner) or self
         self._setting_up = self._seeded = False
+        # While this is held, reading the attribute again, as `board.cells[row]` does, sends a key.
+        self._last_attribute: Any = None
         self.closed = False
         self.shared = False  # It holds something that several tests need.
         self.of_notebooks: dict[str, Workspace] = {}  # It owns these, by the notebook's name.
@@ -101,6 +103,7 @@ class Workspace:
                 "Make it in setUp, setUpClass or a fixture."
             )
         operation, turn = request[0], self._session.turn
+        self._last_attribute = self._last_attribute if operation == "get" else None
         self._session.before_request(self.folder, operation)
         if operation not in ("pdf", "read_notebook", "read_picture"):
             turn.record_code_run()
@@ -138,6 +141,7 @@ class Workspace:
         try:
             terms = Terms(f"{owner._gradepack.label}.{name}", self._session.turn.allowance)
             reply = self.ask(("get", owner, name), terms)
+            self._last_attribute = reply.value
             if reply.is_watched and isinstance(reply.value, Handle):
                 known[place] = reply.value
             return reply.unwrap()

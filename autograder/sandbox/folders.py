@@ -81,6 +81,17 @@ class Folder:
     def changed(self) -> bool:
         return self.state() != self._fresh
 
+    def freshen(self) -> bool:
+        """Remove whatever has been added, and say whether that leaves the folder as good as new."""
+        now = self.state()
+        if not self._fresh.items() <= now.items():
+            return False
+        added = sorted(now.keys() - self._fresh.keys())
+        for path in map(Path, added):
+            with contextlib.suppress(OSError):  # It may have gone with the folder that held it.
+                remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+        return not added or not self.changed()
+
     def find(self, name: str) -> Path | None:
         """A file or folder, in any letter case. A link is never followed."""
         path = self.path

@@ -11,7 +11,7 @@ from autograder.sandbox.folders import Folder
 
 
 class Workers:
-    """A folder that comes back untouched is as good as new, and is used again. No worker is."""
+    """A folder is used again if nothing in it has changed but for new files. No worker is."""
 
     def __init__(self, sandbox: Sandbox, submission: Path, usual_limits: Limits) -> None:
         self._sandbox, self._submission, self._usual_limits = sandbox, submission, usual_limits
@@ -47,10 +47,9 @@ class Workers:
     def give_back(self, folder: Folder, worker: Connection | None) -> None:
         if worker:
             worker.close()
-        if not folder.changed():
-            # A folder whose worker is waiting goes where it will be taken first.
-            self._ready.insert(len(self._ready) if folder in self._idle else 0, folder)
-            return
-        if idle := self._idle.pop(folder, None):
-            idle.close()
-        folder.discard()
+        if folder in self._idle and folder.changed():
+            self._idle.pop(folder).close()
+        if not folder.freshen():
+            return folder.discard()
+        # A folder whose worker is waiting goes where it will be taken first.
+        self._ready.insert(len(self._ready) if folder in self._idle else 0, folder)

@@ -39,7 +39,9 @@ class Writer:
     """Writes values one after another, within the limits of one message.
 
     `refer` gives the plain data that stands for anything else. `key` names a mutable value, and is
-    given its parts too. `stays` picks out library values that are to go as references.
+    given its parts too. `stays` picks out library values that are to go as references. `held` gives
+    the key of a mutable value that the other side holds just as it is, which then goes alone. It is
+    told how long the message is so far.
     """
 
     def __init__(
@@ -47,8 +49,9 @@ class Writer:
         refer: Callable[[Any], Any],
         key: Callable[[Any, Packed], int] | None = None,
         stays: Callable[[Any], bool] | None = None,
+        held: Callable[[Any, int], int | None] | None = None,
     ) -> None:
-        self._refer, self._key, self._stays = refer, key, stays
+        self._refer, self._key, self._stays, self._held = refer, key, stays, held
         # A message with keys is sent inside another, so it leaves room for that envelope.
         self._max_bytes = MAX_BYTES - (1000 if key else 0)
         self._items_left = MAX_ITEMS
@@ -102,12 +105,15 @@ class Writer:
         """Give the parts of a value or of its reference, after writing its key if it has one."""
         if type(value) is Packed:
             return value
+        is_linked = self._key and kinds.is_mutable(value)
+        if is_linked and self._held and (key := self._held(value, len(self.out))) is not None:
+            return Packed(b"j", (key,))
         packed = kinds.take_apart(value)
         if not packed or (self._stays and packed.tag in kinds.OPTIONAL and self._stays(value)):
             self.referred.append(value)
             return Packed(b"h", (self._refer(value),))
-        if self._key and kinds.is_mutable(value):
-            self.open(b"k", 2)
+        if self._key and is_linked:
+            self.out += _START.pack(b"k", 2)
             self._put_each((self._key(value, packed),), 0)
         return packed
 
@@ -154,9 +160,13 @@ def dumps(value: Any, refer: Callable[[Any], Any] = _refuse) -> bytes:
 
 class _Reader:
     def __init__(
-        self, data: bytes, resolve: Callable[[Any], Any], link: Callable[[int, Any], Any]
+        self,
+        data: bytes,
+        resolve: Callable[[Any], Any],
+        link: Callable[[int, Any], Any],
+        held: Callable[[int], Any],
     ) -> None:
-        self._data, self._resolve, self._link = data, resolve, link
+        self._data, self._resolve, self._link, self._held = data, resolve, link, held
         self._items_left = MAX_ITEMS
 
     def read(self, position: int, count: int, depth: int) -> tuple[list[Any], int]:
@@ -186,7 +196,8 @@ class _Reader:
 
     def _read_whole(self, tag: bytes, position: int, size: int, depth: int) -> tuple[Any, int]:
         """The value that the next parts make up, and the position after it."""
-        self._items_left -= size + _OVERHEAD
+        # A key is free, since the value beside it is counted.
+        self._items_left -= 0 if tag == b"k" and size == 2 else size + _OVERHEAD
         if self._items_left < 0:
             raise TooLarge(_TOO_MANY)
         if depth > 2 * MAX_DEPTH:  # Each level can have a key around it.
@@ -205,6 +216,8 @@ class _Reader:
             return parts, position
         if tag == b"k":
             return self._link(*parts), position
+        if tag == b"j":
+            return self._held(*parts), position
         return self._resolve(*parts) if tag == b"h" else kinds.assemble(tag, parts), position
 
     def _read_run(self, code: str, position: int, size: int) -> tuple[list[Any], int]:
@@ -220,13 +233,19 @@ class _Reader:
 
 
 def loads(
-    data: bytes, resolve: Callable[[Any], Any] = _refuse, link: Callable[[int, Any], Any] = _refuse
+    data: bytes,
+    resolve: Callable[[Any], Any] = _refuse,
+    link: Callable[[int, Any], Any] = _refuse,
+    held: Callable[[int], Any] = _refuse,
 ) -> Any:
-    """`resolve` reads what `refer` gave. `link` gives this side's copy of a value with a key."""
+    """`resolve` reads what `refer` gave.
+
+    `link` gives this side's copy of a value that came with a key, and `held` that of a key alone.
+    """
     if len(data) > MAX_BYTES:
         raise TooLarge
     try:
-        values, end = _Reader(data, resolve, link).read(0, 1, 0)
+        values, end = _Reader(data, resolve, link, held).read(0, 1, 0)
     except struct.error:
         raise WireError(_CUT_SHORT) from None
     except _FROM_BAD_PARTS as error:

@@ -7,6 +7,7 @@ import datetime
 import importlib
 import re
 import sys
+import weakref
 from typing import Any
 
 from autograder.wire import arrays, zones
@@ -18,6 +19,8 @@ TAG = b"P"
 _NULLABLE = {"IntegerArray": "iu", "FloatingArray": "f", "BooleanArray": "b"}
 _FREQUENCY = re.compile(r"-?\d{0,12}[A-Za-z]{1,5}(-[A-Z0-9]{1,5}){0,3}")
 _STEPS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
+# For each living column of text, by its id, this has its storage and its parts as they last were.
+_packed_strings: dict[int, tuple[Any, Packed | None]] = {}
 
 
 def packed(name: str, *parts: Any) -> Packed:
@@ -58,9 +61,7 @@ def pack_array(array: Any) -> Packed:
     """Take apart one of `pandas.arrays`, other than a categorical."""
     name = type(array).__name__
     if type(array.dtype) is sys.modules["pandas"].StringDtype and len(array) <= MAX_ITEMS:
-        cells = tuple(array.to_numpy(dtype=object, na_value=None))
-        missing_is_na = array.dtype.na_value is sys.modules["pandas"].NA
-        return packed("strings", array.dtype.storage, missing_is_na, cells)
+        return _pack_strings(array)
     if type(array) is not getattr(sys.modules["pandas"].arrays, name, None):
         raise NotPlain
     if name in _NULLABLE:
@@ -78,6 +79,25 @@ def pack_array(array: Any) -> Packed:
             name, pack_array(array.left.array), pack_array(array.right.array), array.closed
         )
     raise NotPlain
+
+
+def _pack_strings(array: Any) -> Packed:
+    """A linked column is taken apart for every message, so that is skipped while it is the same.
+
+    Arrow's storage is replaced on any change. In numpy's, the bytes are the strings' addresses.
+    """
+    in_arrow = hasattr(array, "_pa_array")
+    stored = array._pa_array if in_arrow else array._ndarray
+    before, result = _packed_strings.get(id(array), (None, None))
+    if result and (before is stored if in_arrow else before.tobytes() == stored.tobytes()):
+        return result
+    if not result:
+        weakref.finalize(array, _packed_strings.pop, id(array))
+    cells = tuple(array.to_numpy(dtype=object, na_value=None))
+    missing_is_na = array.dtype.na_value is sys.modules["pandas"].NA
+    result = packed("strings", array.dtype.storage, missing_is_na, cells)
+    _packed_strings[id(array)] = stored if in_arrow else stored.copy(), result
+    return result
 
 
 def assemble(parts: list[Any]) -> Any:

@@ -23,6 +23,8 @@ class Links:
         self._states: dict[type, dict[int, State]] = defaultdict(dict)
         self._types: dict[int, type] = {}
         self._keys: dict[int, int] = {}  # This has each value's key, by the value's id.
+        # The other side is sure to hold these as they last crossed. Each key has its value's tag.
+        self.in_step: dict[int, bytes] = {}
 
     def __contains__(self, key: int) -> bool:
         return key in self._types
@@ -36,14 +38,16 @@ class Links:
     def state(self, key: int) -> State:
         return self._states[self._types[key]][key]
 
-    def record(self, key: int, value: Any, state: State) -> None:
+    def record(self, key: int, value: Any, packed: Packed) -> None:
         """Note what a value holds as it crosses."""
         kind = self._types[key] = type(value)
-        self._values[kind][key], self._states[kind][key], self._keys[id(value)] = value, state, key
+        self._values[kind][key], self._keys[id(value)] = value, key
+        self.in_step[key], self._states[kind][key] = packed
 
     def forget(self, key: int) -> None:
         if kind := self._types.pop(key, None):
             del self._keys[id(self._values[kind].pop(key))], self._states[kind][key]
+            self.in_step.pop(key, None)
 
     def changed(self) -> list[int]:
         """The keys of the values that are not as they were when they last crossed."""
@@ -51,7 +55,7 @@ class Links:
         for kind, values in self._values.items():
             states = self._states[kind]
             if values and not _surely_unchanged(kind, values.values(), states.values()):
-                keys += [key for key in values if not same(state_of(values[key]), states[key])]
+                keys += [key for key in values if not holds(values[key], states[key])]
         return keys
 
     def forget_unused(self, keep: Collection[int]) -> list[int]:
@@ -73,13 +77,16 @@ class Links:
         return keys
 
 
-def state_of(value: Any) -> State | None:
+def packed_now(value: Any) -> Packed | None:
     """None means that the value has become something that cannot cross."""
     try:
-        packed = kinds.take_apart(value)
+        return kinds.take_apart(value)
     except TooLarge:
         return None
-    return packed.parts if packed else None
+
+
+def holds(value: Any, state: State) -> bool:
+    return (now := packed_now(value)) is not None and same(now.parts, state)
 
 
 def _surely_unchanged(kind: type, values: Collection[Any], states: Collection[State]) -> bool:
@@ -97,11 +104,13 @@ def _surely_unchanged(kind: type, values: Collection[Any], states: Collection[St
     return same_sizes and all(map(operator.is_, items, chain.from_iterable(states)))
 
 
-def same(now: State | None, before: State | None) -> bool:
+def same(now: State, before: State) -> bool:
     """Whether two states are alike. No `__eq__` of a student's or a test's is ever called."""
-    if now is None or before is None or len(now) != len(before):
+    if len(now) != len(before):
         return False
-    return all(map(operator.is_, now, before)) or all(map(_same_part, now, before))
+    if all(map(operator.is_, now, before)):
+        return True
+    return all(map(_same_part, now, before))
 
 
 def _same_part(now: Any, before: Any) -> bool:
@@ -116,5 +125,5 @@ def _same_part(now: Any, before: Any) -> bool:
         return same(now, before)
     if kind is Packed:
         return now.tag == before.tag and same(now.parts, before.parts)
-    state = state_of(now)
-    return state is not None and not kinds.is_mutable(now) and same(state, state_of(before))
+    earlier = None if kinds.is_mutable(now) else packed_now(before)
+    return earlier is not None and holds(now, earlier.parts)

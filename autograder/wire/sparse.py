@@ -57,6 +57,8 @@ def assemble(parts: list[Any]) -> Any:
         case [str(name), tuple(shape), data, *places] if name in _CLASSES:
             require(0 < len(shape) <= 32 and _within(shape, _MAX_SIDE + 1), "a shape")
             require(is_array(data, "biufc"), "a sparse matrix")
+            # A forged message could link an array of indices, and change it after the checks.
+            places = [each.copy() if is_array(each) else each for each in places]
             kind = getattr(importlib.import_module("scipy.sparse"), name)
             builders: dict[str, Any] = {"coo": _coo, "dia": _dia, "lil": _lil, "dok": _dok}
             return builders.get(name[:3], _compressed)(kind, shape, data, *places)

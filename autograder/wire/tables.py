@@ -120,12 +120,13 @@ def assemble(parts: list[Any]) -> Any:
         case ["MultiIndex", tuple(levels), tuple(codes), tuple(names)]:
             for level, numbers in zip(levels, codes, strict=True):
                 require(_is_index(level) and are_indices(numbers, -1, len(level)), "an index")
-            return pandas.MultiIndex(levels, codes, names=names, verify_integrity=True)
+            copies = [each.copy() for each in codes]  # A forged message could change them later.
+            return pandas.MultiIndex(levels, copies, names=names, verify_integrity=True)
         case ["Index", values, frequency, name] if is_column(values):
             return _index(pandas, values, frequency, name)
         case ["Categorical", codes, categories, bool(ordered)] if _is_index(categories):
             require(are_indices(codes, -1, len(categories)), "a categorical")
-            return pandas.Categorical.from_codes(codes, categories, ordered)
+            return pandas.Categorical.from_codes(codes.copy(), categories, ordered)
         case ["dtype", array] if is_column(array):
             return array.dtype
     return columns.assemble(parts)

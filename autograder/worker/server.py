@@ -56,7 +56,10 @@ class Server:
             if outcome[0] != "raised" or not isinstance(error, MemoryError):
                 outcome = ("unsent", str(error))
         # Either of these fails the test, so nobody will miss the changes that are left out.
-        return wire.Shared(self.refer, self.resolve).dumps(outcome)
+        self.shared.lose_track()
+        apart = wire.Shared(self.refer, self.resolve)
+        apart.lose_track()
+        return apart.dumps(outcome)
 
     def within(self, state: Any, operation: str, *operands: Any) -> Any:
         with surroundings.in_force(dict(state)):
