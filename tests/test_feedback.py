@@ -205,3 +205,12 @@ def test_a_name_is_called_missing_only_in_a_test_that_uses_it(course):
     assert "object of type 'int' has no len()" in length["output"]
     assert "does not define Empty" in raising["output"]
     assert "does not define _helper" in helper["output"]
+
+
+def test_a_wrong_property_is_not_blamed_on_a_method_that_returns_nothing(course):
+    code = "class Box:\n    size = 0\n    def add(self, n): self.size += n\n"
+    tests = "@weight(1)\ndef test_a():\n    (box := student.Box()).add(2)\n    assert box.size == 2"
+    text = course.add(code, tests).grade(code.replace("+=", "-=")).text
+    assert "The last call was add(2), and the check then" in text and "None" not in text
+    course.add("def f(): return 1", "@weight(1)\ndef test_a(): assert student.f() == 1")
+    assert "which returned None" in course.grade("def f(): print(1)").text

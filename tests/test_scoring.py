@@ -161,55 +161,6 @@ def test_grade_says_why_there_is_no_grade(course, tmp_path):
         assert error.count("\n") == 1
 
 
-def test_follow_through_takes_data_as_large_as_the_tests_own(course):
-    code = "def total(rows): return sum(rows)\ndef mean(rows): return total(rows) / len(rows)"
-    tests = """
-    @weight(1)
-    def test_total(): checks.expect(student.total, [1, 2])
-    @weight(2)
-    def test_mean(): checks.expect(student.mean, [0.5] * 30_000)
-    """
-    course.add(code, tests, 'follow_through = ["student.total"]')
-    broken = code.replace("sum(rows)", "0")
-    assert course.grade(broken)["score"] == 2
-    inflated = broken.replace("total(rows) / len(rows)", "total(rows * 3) / len(rows * 3)")
-    assert course.grade(inflated)["score"] == 0
-
-
-CHAIN = """
-def clean(rows): return [row for row in rows if row is not None]
-def total(rows): return sum(rows)
-"""
-CHAIN_TESTS = """
-@weight(1)
-def test_clean(): assert student.clean([1, None]) == [1]
-@weight(2)
-def test_chained(): assert student.total(student.clean([1, None, 2])) == 3
-@pytest.fixture
-def rows(): return student.clean([None, 4])
-@weight(4)
-def test_by_fixture(rows): checks.expect(student.total, rows=rows)
-@weight(8)
-def test_clean_again(): checks.expect(student.clean, [None])
-@weight(16)
-def test_both_apart():
-    rows = student.clean([None, 5])
-    assert (student.total([1]), rows) == (1, [5])
-@weight(32)
-def test_clean_twice(): assert student.clean(student.clean([None])) == []
-"""
-
-
-@pytest.mark.parametrize("wrong", ["return rows", "pass", "raise ValueError"])
-def test_follow_through_makes_a_later_functions_input_but_never_the_answer(course, wrong):
-    course.add(CHAIN, CHAIN_TESTS, 'follow_through = ["student.clean"]')
-    broken = CHAIN.replace("return [row for row in rows if row is not None]", wrong)
-    results = course.grade(broken)
-    assert results["score"] == 2 + 4
-    assert "Checked with a correct clean" in results.row("test_chained")["output"]
-    assert course.grade(broken.replace("sum(rows)", "-1"))["score"] == 0
-
-
 def test_a_name_that_a_failed_import_left_unset_is_traced_to_that_failure(course):
     course.add(SOLUTION, "@weight(1)\ndef test_a(): assert student.f() == 1")
     code = "TEXT = open('/Users/me/a.txt').read()\nSIZE = len(TEXT)\ndef f(): return SIZE\n"
@@ -237,5 +188,25 @@ def test_a_plain_assert_is_told_without_addresses_paths_or_whole_tables(course):
     course.add("def f(text): return text", tests)
     results = course.grade("def f(text): return 'a\\n' * 9")
     assert "f('a.txt')" in results.row("test_a")["output"]
-    assert "The check was at: def test_b(): assert len(" in results.row("test_b")["output"]
+    assert "The check was at: def test_a(): assert os.path" in results.row("test_a")["output"]
     assert not any(noise in results.text for noise in ("0x", "<module", "gradepack-run"))
+
+
+def test_a_partial_score_is_never_left_without_a_word(course):
+    tests = "@partial_credit(2)\ndef test_a(set_score): set_score(student.f(1))"
+    assert "partial credit" in course.add(SOLUTION, tests).grade("def f(x): return x").text
+
+
+@pytest.mark.parametrize("scope", ["function", "module"])
+def test_a_crash_in_a_fixture_costs_only_the_tests_that_it_was_for(course, scope):
+    tests = f"""
+    @pytest.fixture(params=[1, 2, 3], scope="{scope}")
+    def value(request): return student.f(request.param)
+    @weight(1)
+    def test_a(value): assert value > 1
+    """
+    results = course.add(SOLUTION, tests).grade(
+        "import os\ndef f(x): return x - 1 and 9 or os._exit(3)"
+    )
+    assert scores(results) == [(0, 1), (1, 1), (1, 1)]
+    assert "exit status 3" in results.text

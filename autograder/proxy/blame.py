@@ -47,6 +47,8 @@ class Blame:
 
     def undefined(self, module: str, name: str) -> Fault:
         """The fault for a name that a module lacks."""
+        if missing := self._submission.missing.get(self.file_of(f"{module}.{name}")):
+            return Fault(missing)
         file = self.file_of(module)
         path = self._submission.folder / file
         text, fault = self._source(module), self.failed_imports.get(module)

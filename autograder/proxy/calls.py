@@ -16,6 +16,7 @@ class Call:
     # These are the positional arguments and the pairs for the keywords. Once the call has been
     # sent, its message stands for them, so that they stay as they were before the call.
     given: tuple[tuple[Any, ...], tuple[tuple[str, Any], ...]] | wire.Snapshot
+    number: int  # This counts the test's calls.
     result: Any = None
     error: BaseException | None = None
 

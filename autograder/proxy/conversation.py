@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import builtins
-import io
 import sys
 import time
 from collections.abc import Callable
@@ -15,15 +13,15 @@ from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import exceptions, feedback
 from autograder.proxy.budget import Account, Allowance, OutOfTime
+from autograder.proxy.callbacks import Callbacks
 from autograder.proxy.calls import Call
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
+from autograder.proxy.turn import Turn
 from autograder.sandbox.connection import Connection, Ended
 from autograder.sandbox.folders import Folder
+from autograder.worker.tracebacks import ObjectGone
 
-NO_STDIN = io.StringIO()  # A test that supplies input replaces this `sys.stdin`, or `input`.
-_INPUT = builtins.input
-_KEPT_CALLBACK_ERRORS = 100
 Connect = Callable[[Limits], Connection]  # This starts a worker.
 Outcome = tuple[Any, BaseException | None]  # This is a request's value and its error.
 
@@ -67,12 +65,14 @@ class Conversation:
         self, session: Session, folder: Folder, references: References, connect: Connect
     ) -> None:
         self._connect = connect
-        self._session, self._folder, self._references = session, folder, references
+        self._session, self._folder = session, folder
         self._shared = wire.Shared(references.refer, references.resolve)
         self._serial = 0
         self._reading = False
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
-        self._callback_errors: dict[int, Exception] = {}  # Only the latest few are kept.
+        self._callbacks = Callbacks(self._shared, references)
+        # This says why the last worker ended, and in which test's turn.
+        self._last_ending: tuple[BaseException | None, Turn] | None = None
         self._account: Account
         self.worker: Connection | None = None
         self.imported: set[str] = set()  # The student's modules that this worker has loaded.
@@ -159,6 +159,7 @@ class Conversation:
             raise
         self._pass_on_output(worker, terms, reply)
         self.stop()
+        self._last_ending = reply.error, self._session.turn
         return Reply(None, reply.error, True, reply.ending, reply.output)
 
     def _wait_for_answer(self, worker: Connection, terms: Terms, reply: Reply) -> bytes:
@@ -170,7 +171,7 @@ class Conversation:
                     return body
                 case ("callback", target, bytes(body)):
                     self.bindings.clear()  # Student code has run, and is not finished.
-                    worker.send(self._call_back(target, body, terms.quiet))
+                    worker.send(self._callbacks.answer(target, body, terms.quiet))
                 case ("watching",):
                     reply.is_watched = True
                 case ("rebound",):
@@ -203,9 +204,12 @@ class Conversation:
         raise wire.WireError("not an answer")
 
     def _error_for(self, description: Any, raised: feedback.Raised, fault: Fault) -> BaseException:
-        if (number := description["from_callback"]) not in self._callback_errors:
+        if raised.kind == ObjectGone.__name__:
+            ending, turn = self._last_ending or (None, None)
+            return (ending if turn is self._session.turn else None) or Fault(feedback.OBJECT_GONE)
+        # The test gets its own exception back.
+        if (error := self._callbacks.errors.get(description["from_callback"])) is None:
             return exceptions.rebuild(description, raised, fault, not self._session.turn.collecting)
-        error = self._callback_errors[number]  # The test gets its own exception back.
         vars(error).setdefault("_gradepack_fault", fault)
         return error
 
@@ -214,23 +218,3 @@ class Conversation:
             if output.data:
                 text = output.take().replace(f"{self._folder.path}/", "")
                 (reply.output.append if terms.quiet else stream.write)(text)
-
-    def _call_back(self, target: Any, body: bytes, quiet: bool) -> tuple[str, bytes]:
-        """Run one of the test's functions, and say whether it "returned" or "raised", and what."""
-        args, kwargs = self._shared.loads(body)
-        reads = target in ("input", "read", "readline")
-        if reads and (quiet or (builtins.input is _INPUT and sys.stdin is NO_STDIN)):
-            return "raised", self._shared.dumps((EOFError, (feedback.NO_INPUT,), None))
-        if reads:
-            function: Any = builtins.input if target == "input" else getattr(sys.stdin, target)
-        else:
-            function = self._references.callbacks[target]
-        try:
-            return "returned", self._shared.dumps(function(*args, **kwargs))
-        except Exception as error:
-            if reads and isinstance(error, StopIteration):  # A mock has run out of answers.
-                return "raised", self._shared.dumps((EOFError, (feedback.TOO_MUCH_INPUT,), None))
-            number = max(self._callback_errors, default=0) + 1
-            self._callback_errors[number] = error
-            self._callback_errors.pop(number - _KEPT_CALLBACK_ERRORS, None)
-            return "raised", self._shared.dumps((*exceptions.for_worker(error), number))

@@ -14,6 +14,16 @@ from autograder.worker.adapters.parallel import THREAD_STACK_MB
 
 NO_INPUT = "input() was called, but nobody is there to type. Remove the call."
 TOO_MUCH_INPUT = "your code asked for more input than this check gives"
+ENDLESS_INPUT = (
+    "Your code kept asking for input after this check had no more to give. Look for a loop that "
+    "rejects a valid answer, or whose `except` catches the end of the input too."
+)
+ENDLESS_CALLS = (
+    "Your code called input(), or a function that this check gave it, more than {:,} times. Look "
+    "for a loop whose stopping condition is never met."
+)
+OBJECT_GONE = "This check needs an object that was lost when your code failed an earlier check."
+_GUARD = 'Put the code that runs your program under `if __name__ == "__main__":`.'
 _CONFINED = (
     "In the grader, code cannot use the network or named sockets, make links, change a file's "
     "mode, or reach files and processes other than its own."
@@ -58,6 +68,8 @@ def raised(what: str, error: Raised, limits: Limits, packages: Sequence[str]) ->
     summary = f"{what} raised {error.kind}: {error.message}".rstrip(": ")
     if error.kind == "SystemExit":
         summary = f"{what} called sys.exit({error.message}), which stops the program."
+    elif error.message == NO_INPUT and what.startswith("Importing "):
+        summary = f"{what} called input(), but nobody is there to type. {_GUARD}"
     elif error.kind == "BdbQuit":
         summary = f"{what} started the debugger. Remove the call to set_trace()."
     elif "MemoryError" in error.kind:

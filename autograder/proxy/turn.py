@@ -32,7 +32,9 @@ class Turn:
         self._allowances: list[Allowance] = []
         self._calls: deque[Call] = deque(maxlen=kept_calls)
         self.expectations = itertools.count(1)  # This numbers the calls that the master answers.
+        self.call_numbers = itertools.count()
         self.ran_code = self.ran_program = False
+        self.used_object_last = False  # Since its last call, it has read an attribute, for example.
         self.hint = self.remark = self.image = self.change = ""
         # For each run of a program, this has the student's functions that it called, by file and
         # line.
@@ -76,6 +78,10 @@ class Turn:
 
     def record_call(self, call: Call) -> None:
         self._calls.append(call)
+        self.used_object_last = False
+
+    def record_use_of_object(self) -> None:
+        self.used_object_last = True
 
     def record_change(self, text: str) -> None:
         """An argument that was changed in place may be why the test later goes wrong."""

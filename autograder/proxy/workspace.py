@@ -21,6 +21,7 @@ from autograder.proxy.session import Session
 from autograder.sandbox.connection import Connection
 from autograder.sandbox.folders import Folder
 
+_ON_OBJECTS = ("get", "set", "apply", "operate")
 _PROXIES = (Handle, Module)
 _ONLY_LOOK = ("import", "salvage", "get", "names")
 
@@ -110,6 +111,15 @@ class Workspace:
         self.load_modules_of(*request)
         if operation in ("call", "import") and not terms.quiet:
             request, terms = self._with_surroundings(request, terms)
+        elif operation in _ON_OBJECTS and (objects := list(filter(_is_object, request))):
+            # pytest asks for names and reprs itself, as it explains an assertion.
+            if not all(map(callable, objects)) and not (
+                operation == "apply" and request[1] == "repr"
+            ):
+                turn.record_use_of_object()
+            # A property, an operator or a generator can call a helper too.
+            if swaps := turn.stand_ins.under(""):
+                request = ("within", (("swaps", tuple(swaps.items())),), *request)
         limits = self._limits or turn.limits
         reply = self._conversation.ask(request, terms, limits, set_up=self._owner._setting_up)
         if self._owner._setting_up and not reply.worker_ended:
@@ -157,7 +167,7 @@ class Workspace:
         args = tuple(map(self._local_path, args))
         kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
         given = args, tuple(kwargs.items())
-        call = Call(target.label, target.defined_at, given)
+        call = Call(target.label, target.defined_at, given, next(turn.call_numbers))
         turn.stand_ins.note_arguments(target.label, *args, *kwargs.values())
         # A set-up serves other tests too, so it is never left with the solution's result.
         if not self._owner._setting_up and turn.stand_ins.answer(call):
@@ -209,3 +219,8 @@ class Workspace:
         if not (bundle.supplied / name).exists():
             raise StaffError(f"Student code can read {name} only if it is listed under supplied.")
         return type(value)(self.folder.path / name)
+
+
+def _is_object(value: Any) -> bool:
+    """Whether it is a handle to something that student code made, and no name in a module."""
+    return issubclass(type(value), Handle) and value._gradepack.owner is not None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from autograder import wire
 from autograder.model.bundle import Bundle
 from autograder.model.results import GradedTest
 from autograder.proxy.stand_ins import StandIns
@@ -48,7 +49,9 @@ class FollowThrough:
             return None
         second = attempt(stand_ins)
         # A test goes wrong by itself if the solution gave it an object that no worker can take.
-        is_spoilt = stand_ins.made_inputs and second.row.doubtful
+        is_spoilt = stand_ins.made_inputs and (
+            second.row.doubtful or _later_calls_gave_the_same(first, second, helpers)
+        )
         if second.turn.cut_short or not (stand_ins.may_have_been_judged or is_spoilt):
             return second
         return attempt(StandIns(self._bundle, helpers)) if is_later else None
@@ -72,3 +75,18 @@ class FollowThrough:
                     f'This may follow from {name}, which failed "{broken.test.title}".'
                 )
                 return
+
+
+def _later_calls_gave_the_same(first: Outcome, second: Outcome, helpers: list[str]) -> bool:
+    """If so, it was not through them that a helper failed the test, which judged the helper."""
+    again = {call.number: call for call in second.turn.recent_calls}
+    later = [call for call in first.turn.recent_calls if call.function not in helpers]
+    try:
+        return bool(later) and all(
+            not call.error
+            and call.number in again
+            and wire.dumps(call.result) == wire.dumps(again[call.number].result)
+            for call in later
+        )
+    except wire.WireError:  # Objects of the student's classes cannot be compared.
+        return False

@@ -56,6 +56,11 @@ def _monkeypatch_target(_: object, target: Any, name: Any, *rest: Any) -> tuple[
 # pytest
 
 
+def remember_failure(fixture: Any, request: pytest.FixtureRequest, error: BaseException) -> None:
+    """pytest does this only for an `Exception`, and after a `Fault` it cannot use the fixture."""
+    fixture.cached_result = None, fixture.cache_key(request), (error, error.__traceback__)
+
+
 def run_item(item: Any, following: pytest.Item | None) -> None:
     """Set up, run and tear down one test, keeping the fixtures that the following one shares."""
     prepare_to_run(item)

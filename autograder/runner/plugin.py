@@ -110,9 +110,15 @@ class Plugin:
         return report
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Hook:
-        if request.scope == "function":
-            return (yield)
+    def pytest_fixture_setup(self, fixturedef: object, request: pytest.FixtureRequest) -> Hook:
+        try:
+            return (yield) if request.scope == "function" else (yield from self.share(request))
+        except BaseException as error:
+            patches.remember_failure(fixturedef, request, error)
+            raise
+
+    def share(self, request: pytest.FixtureRequest) -> Hook:
+        """Set up a fixture that several tests use."""
         self.session.turn.renew_allowance(shared=True)
         try:
             with self.sharing.set_up_for(request.node):
@@ -216,6 +222,8 @@ class Plugin:
                 outcome = cell_checks.run(self.context, test)
             else:
                 outcome = self.in_worker.run(test)
+        if outcome.row.fell_short and not outcome.row.message:
+            outcome.add_line("This check gave partial credit.")
         if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
             outcome.add_line(f"Printed during this check:\n{text}")
         row = outcome.row

@@ -135,7 +135,9 @@ def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
         return mismatch.call
     else:
         _explain_plainly(row, error, session)
-        if last and last.error is None:
+        if last and last.error is None and last.result is None and turn.used_object_last:
+            row.message += f"\nThe last call was {last}, and the check then looked at the object."
+        elif last and last.error is None:
             result = describe(last.result)
             row.message += f"\nThe last call was {last}, which returned {result}.{last.pointer}"
     return last
@@ -154,7 +156,8 @@ def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
         # The author's own words are enough, without pytest's account of the assertion.
         said = (str(error).strip() or "The check failed.").partition("\nassert ")[0]
         row.message = readable(said)
-        if row.message != said and row.trace and not row.test.in_worker:
+        says_too_little = row.message != said and "\n" not in row.message
+        if says_too_little and row.trace and not row.test.in_worker:
             row.message += f"\nThe check was at: {row.trace.partition(': ')[2][:200]}"
         return
     # Any other exception most often means that the test could not use a wrong result.

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 
 from autograder.model.text import trim
-from autograder.proxy.conversation import NO_STDIN
+from autograder.proxy.callbacks import NO_STDIN
 
 
 class _BoundedOutput(io.StringIO):

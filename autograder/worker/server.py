@@ -110,6 +110,8 @@ class Server:
         if kind == "name":
             module = sys.modules.get(key[0]) or importlib.import_module(key[0])
             return functools.reduce(getattr, key[1:], module)
+        if key not in self.held:
+            raise tracebacks.ObjectGone
         return self.held[key]
 
 

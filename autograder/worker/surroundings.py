@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from autograder.worker import channel, meter, tracebacks
+from autograder.worker import channel, meter, modules, tracebacks
 
 
 @contextlib.contextmanager
@@ -22,6 +22,8 @@ def in_force(state: dict[str, Any]) -> Iterator[None]:
         for name, value in state.get("environment", ()):
             stack.callback(_set_variable, name, os.environ.get(name))
             _set_variable(name, value)
+        if "swaps" in state:
+            stack.enter_context(modules.swapped(dict(state["swaps"])))
         if "folder" in state:
             stack.callback(os.chdir, os.getcwd())
             os.chdir(state["folder"])

@@ -14,6 +14,10 @@ from autograder.worker import modules
 CALLBACK_NUMBER = "_gradepack_callback"
 
 
+class ObjectGone(Exception):
+    """A request names an object that an earlier worker held."""
+
+
 def lineage(kind: type) -> tuple[str, str, list[Any]]:
     bases = [base for base in kind.__bases__ if issubclass(base, BaseException)]
     return str(kind.__module__), kind.__qualname__, [lineage(base) for base in bases]
