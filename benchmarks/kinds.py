@@ -17,7 +17,7 @@ from benchmarks.measure import FLOORS, INSTALLED, PROJECT, compare, cost, full_m
 
 class Kinds:
     CASES = (
-        *("scikit_learn", "torch", "many_calls", "small_tests", "questions"),
+        *("scikit_learn", "torch", "many_calls", "large_values", "small_tests", "questions"),
         *("scikit_learn_class", "pandas_notebook"),
     )
 
@@ -60,6 +60,9 @@ class Kinds:
 
     def many_calls(self) -> None:
         self.against_pytest("One test that makes 20,000 calls", "many_calls", "round_trips", 20_000)
+
+    def large_values(self) -> None:
+        self.against_pytest("One test that passes a large graph 300 times", "large_values")
 
     def small_tests(self) -> None:
         tests = self.course / "assignment/small_tests"

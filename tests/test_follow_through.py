@@ -93,3 +93,16 @@ def test_a_chained_test_that_fails_by_the_helpers_side_effect_keeps_its_failure(
     course.add(CHAIN, tests, 'follow_through = ["student.clean"]')
     in_place = CHAIN.replace("return [row for", "rows.remove(None); return [row for")
     assert (course.grade(CHAIN)["score"], course.grade(in_place)["score"]) == (3, 0)
+
+
+def test_a_helper_that_is_reached_by_another_name_is_still_the_students(course):
+    tests = """
+    @weight(1)
+    def test_clean(): assert student.clean([None]) == []
+    @weight(2)
+    def test_by_module(): assert student.itself.clean([None]) == []
+    """
+    code = f"{CHAIN}import student as itself\n"
+    course.add(code, tests, 'follow_through = ["student.clean"]')
+    broken = code.replace("row is not None", "True")
+    assert (course.grade(code)["score"], course.grade(broken)["score"]) == (3, 0)

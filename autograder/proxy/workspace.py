@@ -222,5 +222,6 @@ class Workspace:
 
 
 def _is_object(value: Any) -> bool:
-    """Whether it is a handle to something that student code made, and no name in a module."""
-    return issubclass(type(value), Handle) and value._gradepack.owner is not None
+    """Whether it is a handle to something that student code made, and that is no module."""
+    target = value._gradepack if issubclass(type(value), Handle) else None
+    return bool(target and target.owner and target.kind != "module")

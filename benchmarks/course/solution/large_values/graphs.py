@@ -1,0 +1,4 @@
+def degree(edges, node):
+    # BEGIN SOLUTION
+    return len(edges[node])
+    # END SOLUTION
