@@ -304,7 +304,7 @@ from autograder.build import course, staging
 from autograder.grading import environment
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
-from autograder.model.results import to_gradescope
+from autograder.model.results_json import to_gradescope
 
 bundle = staging.staged_bundle(course.Source(Path.cwd(), sys.argv[1]), len)
 with Parents(bundle, environment.provide(bundle, len), fork=False) as parents:
