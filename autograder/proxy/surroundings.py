@@ -90,11 +90,10 @@ class Surroundings:
 
     def _changed_environment(self) -> tuple[tuple[str, str | None], ...]:
         """Decoding the variables is slow, so that waits until their bytes have changed."""
-        encoded = vars(os.environ)["_data"] | {b"PYTEST_CURRENT_TEST": b""}
-        if encoded != self._last_variables[0]:
+        if (encoded := vars(os.environ)["_data"]) != self._last_variables[0]:
             now = {name: os.environ[name] for name in os.environ if not name.startswith("PYTEST")}
             changed = sorted({name for name, _ in now.items() ^ self._environment.items()})
-            self._last_variables = encoded, tuple((name, now.get(name)) for name in changed)
+            self._last_variables = dict(encoded), tuple((name, now.get(name)) for name in changed)
         return self._last_variables[1]
 
     def _changed_filters(self) -> tuple[tuple[Any, ...], ...]:

@@ -45,8 +45,6 @@ _UNUSED_PLUGINS = (
 )
 Hook = Generator[None, Any, Any]
 
-common.import_plugins(leave_out=_UNUSED_PLUGINS.split())  # Every runner inherits them.
-
 
 def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     """Report a row for each test. With None, only find the tests, and report those."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterable, Sequence
 
@@ -19,10 +20,8 @@ def by_leader(leader_of: Callable[[int], int]) -> dict[int, list[int]]:
     """All processes, by process group for `os.getpgid`, or by session for `os.getsid`."""
     found: dict[int, list[int]] = {}
     for pid in filter(None, system.all_pids()):  # To those two functions, 0 means the caller.
-        try:  # noqa: SIM105  `suppress` would take longer than the call, for every process there is.
+        with contextlib.suppress(OSError):
             found.setdefault(leader_of(pid), []).append(pid)
-        except OSError:
-            pass
     return found
 
 

@@ -17,7 +17,6 @@ from typing import NoReturn
 from autograder.worker import called, channel, modules, tracebacks
 
 _INPUT = builtins.input
-_STREAM = io.IOBase.__mro__[1]  # Asking the abstract class about every object would be slow.
 
 
 def run(command: list[str], stdin: str) -> NoReturn:
@@ -66,7 +65,7 @@ def _shut_down() -> None:
     with contextlib.suppress(BaseException):
         threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
-    streams = [each for each in gc.get_objects() if issubclass(type(each), _STREAM)]
+    streams = [each for each in gc.get_objects() if issubclass(type(each), io.IOBase)]
     for stream in (*streams, sys.__stdout__, sys.__stderr__):
         with contextlib.suppress(BaseException):
             stream.flush()  # type: ignore[union-attr]
