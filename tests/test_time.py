@@ -7,6 +7,9 @@ import subprocess
 
 import pytest
 
+from autograder.model.results import PASSING_VALUES
+from autograder.proxy.budget import Budget
+
 from support import command, environment, linux_only, write
 
 pytestmark = linux_only
@@ -186,3 +189,12 @@ def test_the_deadline_stops_a_test_that_never_asks_a_worker(course):
     results = course.grade("def f(x): return 1")
     assert scores(results) == [1, 0]
     assert "overall deadline" in results.text
+
+
+@pytest.mark.parametrize(("processor", "is_passing"), [(0.1, True), (4, False)])
+def test_a_limit_that_passing_values_uses_up_is_put_down_to_that(processor, is_passing):
+    budget = Budget(540, None, has_libraries=False)
+    allowance = budget.grant("test_a", 10)
+    allowance.processor, allowance.overhead = processor, 9
+    budget.enforce(allowance, 0)
+    assert budget.take_usage(final=False).note.startswith(PASSING_VALUES) == is_passing
