@@ -111,21 +111,24 @@ class Workspace:
         self.load_modules_of(*request)
         if operation in ("call", "import") and not terms.quiet:
             request, terms = self._with_surroundings(request, terms)
-        elif operation in _ON_OBJECTS and (objects := list(filter(_is_object, request))):
-            # pytest asks for names and reprs itself, as it explains an assertion.
-            if not all(map(callable, objects)) and not (
-                operation == "apply" and request[1] == "repr"
-            ):
-                turn.record_use_of_object()
-            # A property, an operator or a generator can call a helper too.
-            if swaps := turn.stand_ins.under(""):
-                request = ("within", (("swaps", tuple(swaps.items())),), *request)
+        elif operation in _ON_OBJECTS and any(map(_is_object, request)):
+            request = self._on_an_object(request)
         limits = self._limits or turn.limits
         reply = self._conversation.ask(request, terms, limits, set_up=self._owner._setting_up)
         if self._owner._setting_up and not reply.worker_ended:
             # At the top of a test file, looking a name up binds only the name.
             self._owner.shared |= operation not in _ONLY_LOOK or not turn.collecting
         return reply
+
+    def _on_an_object(self, request: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A property, an operator or a generator can call a broken helper, just as a method can."""
+        turn = self._session.turn
+        # pytest asks for reprs, and about functions, as it explains an assertion.
+        is_repr = request[0] == "apply" and request[1] == "repr"
+        if not (is_repr or all(map(callable, filter(_is_object, request)))):
+            turn.record_use_of_object()
+        swaps = tuple(turn.stand_ins.under("").items())
+        return ("within", (("swaps", swaps),), *request) if swaps else request
 
     def _with_surroundings(
         self, request: tuple[Any, ...], terms: Terms
