@@ -50,9 +50,9 @@ def cost(job: Job) -> Cost:
     return Cost(time.perf_counter() - start, sum(after[:2]) - sum(before[:2]))
 
 
-def compare(title: str, ours: Job, baseline: Job, repeats: int, warm: bool = True) -> None:
-    """Run the two by turns, and show the result."""
-    show(title, [(cost(ours), cost(baseline)) for _ in range(repeats + warm)][warm:])
+def compare(title: str, ours: Job, baseline: Job, repeats: int) -> None:
+    """Run the two by turns, and show the result. The first pair only warms the caches."""
+    show(title, [(cost(ours), cost(baseline)) for _ in range(repeats + 1)][1:])
 
 
 def show(title: str, pairs: Sequence[tuple[Cost, Cost]]) -> None:

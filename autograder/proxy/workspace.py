@@ -96,8 +96,13 @@ class Workspace:
         else:
             self._session.workers.give_back(self.folder, self._conversation.worker)
 
-    def ask(self, request: tuple[Any, ...], terms: Terms) -> Reply:
-        """Have the worker do one operation. What student code raises comes back in the reply."""
+    def ask(
+        self, request: tuple[Any, ...], terms: Terms, swaps: dict[str, Any] | None = None
+    ) -> Reply:
+        """Have the worker do one operation. What student code raises comes back in the reply.
+
+        `swaps` has the functions that stand in for the student's meanwhile, by their names.
+        """
         if self.closed:
             raise StaffError(
                 "This test uses an object from another test, whose worker has ended. "
@@ -112,7 +117,11 @@ class Workspace:
         if operation in ("call", "import") and not terms.quiet:
             request, terms = self._with_surroundings(request, terms)
         elif operation in _ON_OBJECTS and any(map(_is_object, request)):
-            request = self._on_an_object(request)
+            self._record_use_of_object(request)
+            # A property, an operator or a generator can call a broken helper, as a method can.
+            swaps = turn.stand_ins.under("")
+        if swaps:
+            request = ("within", (("swaps", tuple(swaps.items())),), *request)
         limits = self._limits or turn.limits
         reply = self._conversation.ask(request, terms, limits, set_up=self._owner._setting_up)
         if self._owner._setting_up and not reply.worker_ended:
@@ -120,15 +129,11 @@ class Workspace:
             self._owner.shared |= operation not in _ONLY_LOOK or not turn.collecting
         return reply
 
-    def _on_an_object(self, request: tuple[Any, ...]) -> tuple[Any, ...]:
-        """A property, an operator or a generator can call a broken helper, just as a method can."""
-        turn = self._session.turn
-        # pytest asks for reprs, and about functions, as it explains an assertion.
+    def _record_use_of_object(self, request: tuple[Any, ...]) -> None:
+        """Leave out reprs and functions, which pytest asks about as it explains an assertion."""
         is_repr = request[0] == "apply" and request[1] == "repr"
         if not (is_repr or all(map(callable, filter(_is_object, request)))):
-            turn.record_use_of_object()
-        swaps = tuple(turn.stand_ins.under("").items())
-        return ("within", (("swaps", swaps),), *request) if swaps else request
+            self._session.turn.record_use_of_object()
 
     def _with_surroundings(
         self, request: tuple[Any, ...], terms: Terms
@@ -175,10 +180,10 @@ class Workspace:
         # A set-up serves other tests too, so it is never left with the solution's result.
         if not self._owner._setting_up and turn.stand_ins.answer(call):
             return call
-        swaps = tuple(turn.stand_ins.under(target.label, given).items())
+        swaps = turn.stand_ins.under(target.label, given)
         try:
             self.load_modules_of(*args, *kwargs.values())
-            reply = self.ask(("call", function, swaps, *given), Terms(call, turn.allowance))
+            reply = self.ask(("call", function, *given), Terms(call, turn.allowance), swaps)
         except Fault as fault:  # A module that the call needs could not be loaded.
             reply = Reply(error=fault)
         if isinstance(reply.value, Handle):

@@ -61,7 +61,7 @@ def run(context: Context, test: GradedTest) -> scoring.Outcome:
     outcome = scoring.score(test, errors, session, points, value if is_for_board else None)
     row = outcome.row
     if not errors:
-        said = check.praise if row.passed else f"This check gave partial credit.\n{check.hint}"
+        said = check.praise if row.passed else f"{scoring.PARTIAL_CREDIT}\n{check.hint}"
         row.message = f"{said.strip()}\n\n{row.message}".strip()
     if errors and not (outcome.gave_no_answer or row.grader_fault):
         row.message = "\n".join(filter(None, [row.message, way.explain(errors[0]), check.hint]))

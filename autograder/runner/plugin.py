@@ -221,7 +221,7 @@ class Plugin:
             else:
                 outcome = self.in_worker.run(test)
         if outcome.row.fell_short and not outcome.row.message:
-            outcome.add_line("This check gave partial credit.")
+            outcome.add_line(scoring.PARTIAL_CREDIT)
         if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
             outcome.add_line(f"Printed during this check:\n{text}")
         row = outcome.row

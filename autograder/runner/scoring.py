@@ -25,6 +25,7 @@ from autograder.sandbox.connection import FILES_PER_DISK
 from autograder.worker.testing.patches import FAILURES, SKIPS, finite_number
 
 NEARLY_FULL_BYTES = 16 << 20
+PARTIAL_CREDIT = "This check gave partial credit."
 
 
 @dataclass(frozen=True)

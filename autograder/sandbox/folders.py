@@ -86,11 +86,10 @@ class Folder:
         now = self.state()
         if not self._fresh.items() <= now.items():
             return False
-        added = sorted(now.keys() - self._fresh.keys())
-        for path in map(Path, added):
+        for path in map(Path, sorted(now.keys() - self._fresh.keys())):
             with contextlib.suppress(OSError):  # It may have gone with the folder that held it.
                 remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        return not added or not self.changed()
+        return not self.changed()
 
     def find(self, name: str) -> Path | None:
         """A file or folder, in any letter case. A link is never followed."""

@@ -47,9 +47,10 @@ class Workers:
     def give_back(self, folder: Folder, worker: Connection | None) -> None:
         if worker:
             worker.close()
-        if folder in self._idle and folder.changed():
-            self._idle.pop(folder).close()
-        if not folder.freshen():
-            return folder.discard()
+        if folder.changed():
+            if idle := self._idle.pop(folder, None):
+                idle.close()
+            if not folder.freshen():
+                return folder.discard()
         # A folder whose worker is waiting goes where it will be taken first.
         self._ready.insert(len(self._ready) if folder in self._idle else 0, folder)

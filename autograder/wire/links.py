@@ -108,9 +108,7 @@ def same(now: State, before: State) -> bool:
     """Whether two states are alike. No `__eq__` of a student's or a test's is ever called."""
     if len(now) != len(before):
         return False
-    if all(map(operator.is_, now, before)):
-        return True
-    return all(map(_same_part, now, before))
+    return all(map(operator.is_, now, before)) or all(map(_same_part, now, before))
 
 
 def _same_part(now: Any, before: Any) -> bool:

@@ -54,7 +54,7 @@ def _pack_cells(frame: Any) -> Any:
         return arrays.pack(frame.to_numpy().T)
     if len(dtypes) > _MAX_COLUMNS:
         raise NotPlain
-    # Making a Series of each column would take ten times as long.
+    # Making a Series of each column would take several times as long.
     return tuple(map(_pack_column, frame._iter_column_arrays()))
 
 

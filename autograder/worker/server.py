@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import contextlib
 import functools
 import importlib
 import io
@@ -15,8 +14,6 @@ from autograder import wire
 from autograder.wire import lineages
 from autograder.worker import channel, meter, modules, objects, surroundings, tracebacks
 from autograder.worker.bindings import Bindings
-
-_NO_SWAPS = contextlib.nullcontext()
 
 
 class Server:
@@ -65,9 +62,8 @@ class Server:
         with surroundings.in_force(dict(state)):
             return self.operations[operation](*operands)
 
-    def call(self, function: Any, swaps: Any, args: Any, kwargs: Any) -> Any:
-        with modules.swapped(dict(swaps)) if swaps else _NO_SWAPS:
-            result = function(*args, **dict(kwargs))
+    def call(self, function: Any, args: Any, kwargs: Any) -> Any:
+        result = function(*args, **dict(kwargs))
         return objects.keep_if_trainable(result, (*args, *dict(kwargs).values()))
 
     def ask(self, target: str | int, /, *args: Any, **kwargs: Any) -> Any:
