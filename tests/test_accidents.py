@@ -225,10 +225,12 @@ def test_using_something_without_end(work, tmp_path, code, limit):
 
 
 @linux_only
-def test_runs_that_fit_in_memory_only_one_at_a_time_all_pass(work):
+def test_runs_that_fit_in_memory_only_one_at_a_time_all_pass(work, tmp_path):
     hold = "    import time\n    kept = np.ones(35_000_000)\n    time.sleep(0.3)\n"
     edit(work / "run_regression.py", "    housing = X", f"{hold}    housing = X")
-    assert grade("hw03", work).full_marks
+    results, peak = grade_and_watch(work, tmp_path)
+    assert results.full_marks
+    assert peak < 700
 
 
 def test_a_figure_that_is_a_link_is_not_followed(work, tmp_path):

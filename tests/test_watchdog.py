@@ -1,8 +1,12 @@
-"""The sum of memory over a worker's processes, which change while they are being read."""
+"""How the watchdog keeps the sum of memory over processes, which change while they are read."""
+
+import ctypes
 
 import pytest
 
 from autograder.sandbox import watchdog
+
+from support import linux_only
 
 ARRAY = 600 << 20
 
@@ -28,3 +32,40 @@ def test_a_measure_grows_by_every_write_and_by_nothing_else():
     then = {1: (10, 500), 2: (0, 500)}
     assert watchdog._grown(500, then, then | {3: (0, 500)}) == 500
     assert watchdog._grown(500, then, {1: (10, 100), 2: (40, 500), 3: (5, 600)}) == 500 + 40 + 105
+
+
+@pytest.mark.parametrize(("used_mb", "wait"), [(0, 0.02), (227, 0.01), (420, 0.004), (999, 0.004)])
+def test_the_next_look_comes_sooner_as_the_room_runs_out(monkeypatch, tmp_path, used_mb, wait):
+    monkeypatch.setattr(watchdog, "_estimate_memory", lambda *_: used_mb << 20)
+    monkeypatch.setattr(watchdog.Watched, "send", lambda *_: None)
+    worker = watchdog.Watched(0, str(tmp_path), None, 400 << 20, 16, 1 << 20, 100, early=False)
+    assert watchdog.inspect([worker], {}) == pytest.approx(wait, abs=0.0001)
+    assert worker.ending == ("memory" if used_mb > 432 else "")
+
+
+ASKS_FOR_PAGES = """
+    import ctypes, multiprocessing
+
+    def has_small_pages():
+        return ctypes.CDLL(None).prctl(42, 0, 0, 0, 0)  # This is PR_GET_THP_DISABLE.
+
+    def in_child(method):
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            return pool.apply(has_small_pages)
+
+    if __name__ == "__main__":
+        print(has_small_pages())
+"""
+
+
+@linux_only
+def test_processes_that_run_side_by_side_have_small_pages(course):
+    tests = f"""
+        @weight(1)
+        def test_pages():
+            assert student.has_small_pages() == {ctypes.CDLL(None).prctl(42, 0, 0, 0, 0)}
+            assert student.in_child("fork") == student.in_child("spawn") == 1
+            assert checks.shared_run("early").stdout == "1\\n"
+    """
+    course.add(ASKS_FOR_PAGES, tests, '[runs.early]\ncommand = "student.py"')
+    assert course.grade(ASKS_FOR_PAGES).full_marks

@@ -22,7 +22,7 @@ from typing import Any, NoReturn
 from autograder import wire
 from autograder.sandbox import confine, linux, preload, processes, watchdog
 from autograder.sandbox.watchdog import Watched
-from autograder.worker.adapters import signals
+from autograder.worker.adapters import pages, signals
 
 _OWN_DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 
@@ -46,6 +46,7 @@ class Supervisor:
         self.workers: dict[int, Watched] = {}
         self.lifelines: dict[int, int] = {}
         self.child_ended, wake = os.pipe()
+        os.set_blocking(self.child_ended, False)
         os.set_blocking(wake, False)
         signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
@@ -53,11 +54,12 @@ class Supervisor:
 
     def run(self) -> None:
         """Serve until the grader speaks on standard input or closes it, then end every worker."""
-        inspected = time.monotonic()
+        due = time.monotonic()
         while True:
             open_lines = [self.lifelines[worker.pid] for worker in self.live_workers()]
             sources = [0, self.child_ended, self.control.fileno(), *open_lines]
-            ready = select.select(sources, [], [], watchdog.PERIOD if self.workers else None)[0]
+            wait = max(due - time.monotonic(), 0) if self.workers else None
+            ready = select.select(sources, [], [], wait)[0]
             if 0 in ready:
                 break
             for pid, lifeline in self.lifelines.items():
@@ -68,15 +70,14 @@ class Supervisor:
                 if streams:  # A runner sends an empty message to find out whether we are alive.
                     self.start(wire.loads(message), streams)
             if self.child_ended in ready:
-                os.read(self.child_ended, 1 << 16)
-                self.reap(os.WNOHANG)
-            if time.monotonic() - inspected > watchdog.PERIOD:
-                self.inspect()
-                inspected = time.monotonic()
+                self.reap()
+            if time.monotonic() >= due:
+                due = time.monotonic() + self.inspect()
         for worker in self.workers.values():
             worker.kill("stopped")
         while self.workers:
-            self.reap(0)
+            select.select([self.child_ended], [], [], watchdog.PERIOD)
+            self.reap()
 
     def live_workers(self) -> list[Watched]:
         return [worker for worker in self.workers.values() if not worker.ending]
@@ -87,13 +88,15 @@ class Supervisor:
                 return os.kill(pid, confine.DUMP_SIGNAL)
         self.workers[pid].kill("stopped")
 
-    def inspect(self) -> None:
+    def inspect(self) -> float:
+        """Keep the workers within their limits, and return the seconds until the next look."""
         groups = processes.by_leader(os.getpgid)
-        watchdog.inspect(self.live_workers(), groups)
+        wait = watchdog.inspect(self.live_workers(), groups)
         for worker in self.live_workers():
             for target, number in signals.take_requests(worker.home):
                 members = groups.get(worker.pid, [])
                 self.pass_signal(worker, [pid for pid in members if target in (pid, 0)], number)
+        return wait
 
     def pass_signal(self, worker: Watched, targets: list[int], number: int) -> None:
         """Send a signal that a worker may not send itself, to processes of its own."""
@@ -110,6 +113,8 @@ class Supervisor:
         pid = os.fork()
         if pid == 0:
             try:
+                if limits["early"]:
+                    pages.use_small_pages()
                 self.leave_behind(streams)
             finally:
                 os._exit(1)
@@ -131,20 +136,35 @@ class Supervisor:
                 os.close(descriptor)
         confine.become_worker(streams)
 
-    def reap(self, flags: int) -> None:
-        with contextlib.suppress(ChildProcessError):
-            while (child := os.waitpid(-1, flags))[0]:
-                if worker := self.workers.pop(child[0], None):
-                    self.bury(worker, os.waitstatus_to_exitcode(child[1]))
+    def reap(self) -> None:
+        """Collect the processes that have ended, and never wait for one that is still ending.
 
-    def bury(self, worker: Watched, status: int) -> None:
-        """End whatever the worker started, and only then tell the runner."""
-        # Every SIGKILL that we send, for a worker or for a limit, has set the ending already.
-        worker.kill("killed" if status == -signal.SIGKILL else str(status))
+        A large process takes a while to end, and the other workers must be watched meanwhile.
+        """
+        with contextlib.suppress(BlockingIOError):
+            os.read(self.child_ended, 1 << 16)
         with contextlib.suppress(ChildProcessError):
-            while True:
-                os.waitpid(-worker.pid, 0)
+            while (child := os.waitpid(-1, os.WNOHANG))[0]:
+                if worker := self.workers.get(child[0]):
+                    status = os.waitstatus_to_exitcode(child[1])
+                    # Every SIGKILL that we send has set the worker's ending already.
+                    worker.kill("killed" if status == -signal.SIGKILL else str(status))
+        for worker in list(self.workers.values()):
+            if worker.ending and not _has_children_in(worker.pid):
+                self.report_ending(self.workers.pop(worker.pid))
+
+    def report_ending(self, worker: Watched) -> None:
         lifeline = self.lifelines.pop(worker.pid)
         with contextlib.suppress(OSError):
             os.write(lifeline, worker.ending.encode())
         os.close(lifeline)
+
+
+def _has_children_in(group: int) -> bool:
+    """Whether a process of this group is still our child. Whatever a worker started becomes one."""
+    try:
+        while os.waitpid(-group, os.WNOHANG)[0]:
+            pass
+    except ChildProcessError:
+        return False
+    return True

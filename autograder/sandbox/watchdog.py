@@ -14,6 +14,8 @@ from autograder.sandbox.processes import system
 from autograder.sandbox.status import Status
 
 PERIOD = 0.02
+# Two cores can fill memory nearly this fast, so the looks come sooner as the room runs out.
+_BYTES_PER_SECOND, _SHORTEST_PERIOD = 20 << 30, 0.004
 MAX_THREADS = 512
 _FRESH_SECONDS = 1
 MEMORY_MARGIN = 32 << 20  # This lets a lone worker meet MemoryError first, which names the line.
@@ -53,8 +55,8 @@ class Watched:
             os.killpg(self.pid, number)
 
 
-def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
-    """End any worker that is over a limit."""
+def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> float:
+    """End any worker that is over a limit, and return the seconds until the next look is due."""
     inherited, used = system.memory_held(os.getpid()), {}
     for worker in workers:
         members = groups.setdefault(worker.pid, [])
@@ -69,6 +71,14 @@ def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> None:
         else:
             used[worker.pid] = _estimate_memory(worker, stats, inherited)
     _keep_memory_limits(workers, groups, used, inherited)
+    if any(worker.ending for worker in workers):
+        return _SHORTEST_PERIOD  # Its memory is not free yet.
+    room = _shared_limit(workers) - sum(used.values())
+    return min(max(room / _BYTES_PER_SECOND, _SHORTEST_PERIOD), PERIOD) if workers else PERIOD
+
+
+def _shared_limit(workers: list[Watched]) -> int:
+    return max((worker.max_memory for worker in workers), default=0) + MEMORY_MARGIN
 
 
 def _keep_memory_limits(
@@ -78,7 +88,7 @@ def _keep_memory_limits(
     # A run that was started early gives way first, and the runner repeats it later.
     suspects = [worker for worker in workers if worker.pid in used]
     suspects.sort(key=lambda worker: (worker.early, used[worker.pid]), reverse=True)
-    limit = max((worker.max_memory for worker in workers), default=0) + MEMORY_MARGIN
+    limit = _shared_limit(workers)
     for worker in suspects:
         members, own_limit = groups.get(worker.pid, []), worker.max_memory + MEMORY_MARGIN
         if sum(used.values()) <= limit and used[worker.pid] <= own_limit:

@@ -7,7 +7,7 @@ loads a copy of it.
 
 import os
 
-from . import chance, files, imports, parallel, signals, state, tally
+from . import chance, files, imports, pages, parallel, signals, state, tally
 
 
 def install() -> None:
@@ -24,11 +24,16 @@ def start_worker(home: str, name: str = "worker") -> None:
     state.home = os.environ[state.HOME_VARIABLE] = home
     chance.start(name)
     files.refuse_writes_outside_home()
-    os.register_at_fork(after_in_child=lambda: imports.around_libraries(tally.counting))
+    os.register_at_fork(after_in_child=_enter_further_process)
 
 
 def start_new_interpreter() -> None:
     install()
     state.home = os.environ[state.HOME_VARIABLE]
     start_worker(state.home, state.claim_name("interpreter"))
+    _enter_further_process()
+
+
+def _enter_further_process() -> None:
     imports.around_libraries(tally.counting)
+    pages.use_small_pages()
