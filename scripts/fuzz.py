@@ -61,18 +61,28 @@ def library_values() -> list[Any]:
 def messages() -> list[bytes]:
     """Each value comes twice, so that damage to the second is read as a change to the first."""
     values = [*plain_values(), *library_values()]
-    return [wire.Shared(str, str).dumps([value, value]) for value in values]
+    pairs = [wire.Shared(str, str).dumps([value, value]) for value in values]
+    sender, large = wire.Shared(str, str), held_value()
+    sender.dumps(large)
+    large["rows"][0].append(large["names"])
+    return [*pairs, sender.dumps(large), sender.dumps(large["rows"])]
+
+
+def held_value() -> dict[str, Any]:
+    """Both sides hold this already, and it is large enough to cross again as its key alone."""
+    return {"rows": [[1], *range(300)], "names": list("abcd"), "array": numpy.zeros(3)}
 
 
 def read_message(data: bytes) -> None:
     shared = wire.Shared(str, lambda reference: object())
+    held = shared.loads(wire.Shared(str, str).dumps(held_value()))
     try:
         value = shared.loads(data)
     except wire.WireError:
         return
     describe(value)
     with contextlib.suppress(wire.WireError):
-        shared.dumps(value)
+        shared.dumps((value, held))
 
 
 def read_output(data: bytes) -> None:

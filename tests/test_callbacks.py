@@ -39,3 +39,18 @@ def test_recursion_through_a_mock_ends_as_it_would_in_one_process(course):
 def test_undoing_a_patch_does_not_hide_why_the_worker_ended(course):
     results = course.add(COUNTING, RECURSION).grade("import os\ndef count(n): os._exit(3)")
     assert "exit status 3" in results.text and "Error" not in results.text
+
+
+def test_a_mock_that_is_called_without_end_is_stopped_and_named(course):
+    tests = """
+    from unittest.mock import Mock
+    @weight(1)
+    def test_a():
+        ready = Mock(return_value=True)
+        ready.call_count = 99_990
+        assert student.wait(ready) == 0
+    """
+    waiting = "def wait(ready):\n    while {} ready(): pass\n    return 0"
+    course.add(waiting.format("not"), tests)
+    assert course.grade(waiting.format("not")).full_marks
+    assert "more than 100,000 times" in course.grade(waiting.format("")).text

@@ -196,6 +196,10 @@ def test_figures_are_there_for_a_test_that_asks_for_nothing_else(course):
     )
     write(course.root, {"assignment/a/test_plot.py": test})
     assert grade("a", "solution/a", "--only", "test_plot", cwd=course.root).full_marks
+    work = shutil.copytree(course.root / "solution/a", course.root.parent / "work")
+    edit(work / "exercises.ipynb", "p.plot([1])", "p.plot([1 / 0])")
+    output = grade("a", work, "--only", "test_plot", cwd=course.root).row("test_plot")["output"]
+    assert "A cell that plots did not finish" in output and "ZeroDivisionError" in output
 
 
 def test_staff_see_each_answer_beside_its_question(work):

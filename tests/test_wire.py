@@ -329,3 +329,17 @@ def test_large_values_stay_alike_whatever_crosses(steps):
 def test_an_image_of_nested_lists_fits_in_a_message():
     image = [[[1, 2, 3] for _ in range(300)] for _ in range(300)]
     assert send(*linked_sides(), image) == image
+
+
+def test_a_large_value_that_comes_to_hold_itself_does_so_on_both_sides():
+    test, worker = linked_sides()
+    ours = [list(range(500)), *range(500)]
+    theirs = send(test, worker, ours)
+    theirs[0].append(theirs)
+    send(worker, test)
+    assert ours[0][-1] is ours
+    sent = test.write(ours)
+    assert worker.loads(sent.message) is theirs
+    assert show(ours).startswith("[[0, 1, ")
+    with pytest.raises(wire.WireError, match="nested"):
+        sent.read()  # Feedback then shows the call without its arguments.
