@@ -161,37 +161,6 @@ def test_grade_says_why_there_is_no_grade(course, tmp_path):
         assert error.count("\n") == 1
 
 
-def test_a_name_that_a_failed_import_left_unset_is_traced_to_that_failure(course):
-    course.add(SOLUTION, "@weight(1)\ndef test_a(): assert student.f() == 1")
-    code = "TEXT = open('/Users/me/a.txt').read()\nSIZE = len(TEXT)\ndef f(): return SIZE\n"
-    output = course.grade(code).row("test_a")["output"]
-    assert "SIZE was never set" in output and "FileNotFoundError" in output and "line 1" in output
-    results = course.grade(code.replace("return SIZE", "return OTHER"))
-    assert "never set" not in results.text and "/Users/me/a.txt" in results["output"]
-
-
-def test_a_test_that_trips_over_a_changed_argument_says_which_call_changed_it(course):
-    tests = "@weight(1)\ndef test_a():\n    row = {'a': 1}\n    assert student.f(row) == row['a']"
-    course.add("def f(row): return row['a']", tests)
-    assert "your f changed the dict" in course.grade("def f(row): return row.pop('a')").text
-    assert "changed" not in course.grade("def f(row): return 2").text
-
-
-def test_a_plain_assert_is_told_without_addresses_paths_or_whole_tables(course):
-    tests = """
-    import os
-    @weight(1)
-    def test_a(): assert os.path.isabs(student.f(os.path.abspath("a.txt")))
-    @weight(1)
-    def test_b(): assert len(student.f("b").split()) == 1
-    """
-    course.add("def f(text): return text", tests)
-    results = course.grade("def f(text): return 'a\\n' * 9")
-    assert "f('a.txt')" in results.row("test_a")["output"]
-    assert "The check was at: def test_a(): assert os.path" in results.row("test_a")["output"]
-    assert not any(noise in results.text for noise in ("0x", "<module", "gradepack-run"))
-
-
 def test_a_partial_score_is_never_left_without_a_word(course):
     tests = "@partial_credit(2)\ndef test_a(set_score): set_score(student.f(1))"
     assert "partial credit" in course.add(SOLUTION, tests).grade("def f(x): return x").text

@@ -23,6 +23,7 @@ ENDLESS_CALLS = (
     "for a loop whose stopping condition is never met."
 )
 OBJECT_GONE = "This check needs an object that was lost when your code failed an earlier check."
+CHECK_WAS_AT = "The check was at: {:.300}"
 _GUARD = 'Put the code that runs your program under `if __name__ == "__main__":`.'
 _CONFINED = (
     "In the grader, code cannot use the network or named sockets, make links, change a file's "

@@ -229,4 +229,4 @@ def _where(check: CellCheck, line: int, values: dict[str, str]) -> str:
     text = ("assert " if part is not statements[-1] else "") + ast.unparse(part).partition("\n")[0]
     used = dict.fromkeys(node.id for node in ast.walk(part) if isinstance(node, ast.Name))
     shown = [f"{name} is {values[name]}" for name in used if name in values]
-    return "\n  ".join([f"The check was at: {text[:300]}", *shown[:_MAX_VALUES_SHOWN]])
+    return "\n  ".join([feedback.CHECK_WAS_AT.format(text), *shown[:_MAX_VALUES_SHOWN]])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from autograder.model.config import Limits
 from autograder.model.errors import Fault
 from autograder.model.results import GradedTest
+from autograder.proxy.feedback import CHECK_WAS_AT
 from autograder.proxy.hosting import Host
 from autograder.proxy.session import Session
 from autograder.proxy.verdicts import Verdict
@@ -69,7 +70,7 @@ class InWorker:
         row.ran_code, row.doubtful = verdict.ran_code, False
         row.trace = f"{verdict.place}: {verdict.source}" if verdict.place else ""
         if verdict.source and not row.cause:  # The runner has seen no call that it could show.
-            row.message += f"\nThe check was at: {verdict.source}"
+            row.message += "\n" + CHECK_WAS_AT.format(verdict.source)
         return outcome
 
 

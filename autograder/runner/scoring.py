@@ -16,6 +16,7 @@ from autograder.model.errors import MachineError, StaffError, is_shortage
 from autograder.model.results import GRADER_FAULT, GradedTest, Row
 from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import fault_of
+from autograder.proxy.feedback import CHECK_WAS_AT
 from autograder.proxy.session import Session
 from autograder.proxy.turn import Turn
 from autograder.proxy.values import describe
@@ -159,7 +160,7 @@ def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
         row.message = readable(said)
         says_too_little = row.message != said and "\n" not in row.message
         if says_too_little and row.trace and not row.test.in_worker:
-            row.message += f"\nThe check was at: {row.trace.partition(': ')[2][:200]}"
+            row.message += "\n" + CHECK_WAS_AT.format(row.trace.partition(": ")[2])
         return
     # Any other exception most often means that the test could not use a wrong result.
     row.doubtful = True
