@@ -23,10 +23,10 @@ build_time_vars = {"CC": "cc"}
 TEST = "@weight(1)\ndef test_f(): assert student.f() == 1"
 
 
-def wheel(folder, name, version, metadata=""):
+def wheel(folder, name, version, metadata="", code=""):
     info = f"{name}-{version}.dist-info"
     files = {
-        f"{name}.py": f"VERSION = {version!r}\n",
+        f"{name}.py": f"VERSION = {version!r}\n{code}",
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{metadata}",
         f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
         f"{info}/RECORD": "",

@@ -96,6 +96,31 @@ def test_slow_standard_modules_are_preloaded_but_a_students_file_comes_first(cou
     assert course.grade("import logging\ndef f(): return logging.handlers and 1")["score"] == 0
 
 
+def test_what_another_library_imports_is_preloaded_but_not_that_library(course, wheels, publish):
+    code = "import numpy, statistics, sqlite3\nprint('Hello!')\nopen('greeted', 'w')\n"
+    publish(wheel(wheels, "gradepack_greeter", "1.0", "Requires-Dist: numpy\n", code))
+    solution = f"from gradepack_greeter import VERSION\n{SOLUTION}"
+    said = course.add(solution, TEST, 'requirements = ["gradepack-greeter"]').run("build", "a")
+    preloaded = set(members(course.build())[0]["preload"])
+    assert {"numpy", "statistics"} <= preloaded and not {"sqlite3", "gradepack_greeter"} & preloaded
+    assert "Hello" not in said and not (course.root / "greeted").exists()
+
+
+def test_preloading_pillow_does_not_hide_a_missing_import(course):
+    solution = "from PIL import Image\ndef f(): return Image.new('L', (1, 1)).width"
+    assert members(course.add(solution, TEST).build())[0]["preload"] == ["PIL.Image"]
+    uses = "\ndef f(): return PIL.Image.new('L', (1, 1)).width"
+    assert course.grade(f"import PIL.ImageDraw{uses}").full_marks
+    assert "has no attribute 'Image'" in course.grade(f"import PIL{uses}").text
+
+
+def test_importing_a_preloaded_seaborn_gives_pyplot_as_it_would_anywhere(course):
+    uses = "import matplotlib\ndef f(): return matplotlib.pyplot.figure().number"
+    course.add(f"import seaborn\n{uses}", TEST, 'requirements = ["seaborn"]')
+    assert course.grade(f"from seaborn import histplot\n{uses}").full_marks
+    assert "has no attribute 'pyplot'" in course.grade(uses).text
+
+
 def test_a_requirement_without_a_wheel_serves_the_solution_and_the_handout(course, wheels, publish):
     publish(sdist(wheels, "gradepack_sample"))
     settings = 'requirements = ["gradepack-sample"]\n[documents]\n"h.md" = "templates/h.md"'

@@ -9,8 +9,9 @@ from pathlib import Path
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from autograder.build import modules, remote, syntax
+from autograder.build import modules, preloading, remote, syntax
 from autograder.build.course import Files, Source
+from autograder.build.preloading import top
 from autograder.grading.environment import HARNESS
 from autograder.model.config import Config
 from autograder.model.errors import UserError
@@ -26,21 +27,6 @@ _NEED_NO_DECLARATION = {
     "PIL": "pillow",
     "pypdfium2": "pypdfium2",
 }
-# Other libraries may start threads or open devices on import, which a fork would not survive.
-_SAFE_TO_FORK = (
-    *("numpy", "scipy", "pandas", "matplotlib", "seaborn"),
-    *("sklearn", "statsmodels", "sympy", "networkx", "torch"),
-    *("imblearn", "lightgbm", "xgboost", "skimage", "cv2"),
-)
-# Only the top module of these is loaded ahead, so a missing import of a submodule still shows.
-_SAFE_AT_THE_TOP = (
-    *("altair", "bs4", "cvxpy", "flask", "gymnasium", "joblib", "mpmath", "openpyxl", "patsy"),
-    *("requests", "shapely", "sqlalchemy", "yaml"),
-    *("argparse", "asyncio", "calendar", "csv", "decimal", "doctest", "fractions", "json"),
-    *("logging", "pickle", "statistics", "string", "tempfile", "unittest", "zipfile"),
-)
-_LOAD_PYPLOT = {"matplotlib", "mpl_toolkits", "pylab", "seaborn"}
-_LOAD_NUMPY = {*_SAFE_TO_FORK, *_LOAD_PYPLOT} - {"sympy", "networkx"}
 # Well-known packages that are imported under another name.
 PACKAGE_OF = {
     "Bio": "biopython",
@@ -104,8 +90,8 @@ class Libraries:
             for name, required in usage["imports"].items():
                 # The notebook's worker stands in for Colab's own module.
                 is_colab = file.endswith(".ipynb") and name.startswith("google.colab")
-                if required and not is_colab and _top(name) not in self._own:
-                    needed.setdefault(_top(name), file)
+                if required and not is_colab and top(name) not in self._own:
+                    needed.setdefault(top(name), file)
         present = remote.call(python, modules.existing, list(needed))
         problems = [
             f"{self._source.config_file}: {file.partition('/')[2]} imports {module}; "
@@ -119,17 +105,11 @@ class Libraries:
     def preload(self, python: Path) -> list[str]:
         """The modules to import once for all workers, out of those that the environment has."""
         imported = self._imported(folders := ("solution/", "supplied/"))
-        tops = set(map(_top, imported))
-        names = {name for name in imported if _top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
-        names |= {"numpy"} if tops & _LOAD_NUMPY else set()
-        # pandas imports matplotlib only once it plots, which is too late for recording figures.
+        imported |= preloading.brought_in_by(python, imported)
+        standard = {top(name) for usage in self._in(folders) for name in usage["standard"]}
         declared = {canonicalize_name(each.name) for each in self._declared}
-        plots = tops & _LOAD_PYPLOT or ("pandas" in tops and declared & _LOAD_PYPLOT)
-        names |= {"matplotlib.pyplot"} if plots else set()
-        names |= {name for name in imported if _top(name) == "seaborn"}
-        ordered = _in_order(names)
-        standard = {_top(name) for usage in self._in(folders) for name in usage["standard"]}
-        ordered += [name for name in _SAFE_AT_THE_TOP if name in (tops | standard) - self._own]
+        imported = {name for name in imported | standard if top(name) not in self._own}
+        ordered = preloading.for_workers(imported, bool(declared & preloading.LOAD_PYPLOT))
         ordered += ["IPython"] if self._config.notebooks else []
         ordered += ["pypdfium2"] if self._submits_pdf else []
         return remote.call(python, modules.existing, ordered)
@@ -139,11 +119,7 @@ class Libraries:
         imported, of_solution = self._imported(("assignment/",)), self._imported(("solution/",))
         if self._names(("assignment/",)) & {"expect", "solution"}:  # These run the solution.
             imported |= of_solution
-        names = {name for name in imported if _top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
-        # An array or a table that student code returns needs its library here too.
-        tops = set(map(_top, imported | of_solution))
-        names |= {"numpy.random"} if tops & _LOAD_NUMPY else set()
-        return remote.call(python, modules.existing, _in_order(names | (tops & {"pandas"})))
+        return remote.call(python, modules.existing, preloading.for_runners(imported, of_solution))
 
     @property
     def _submits_pdf(self) -> bool:
@@ -154,7 +130,7 @@ class Libraries:
         # The first optimizer imports torch's compiler, which takes as long as torch itself.
         if "torch.optim" in names or ("torch" in names and "optim" in self._names(folders)):
             names.add(preload.TORCH_COMPILER)
-        return {name for name in names if _top(name) not in self._own}
+        return {name for name in names if top(name) not in self._own}
 
     def _names(self, folders: tuple[str, ...]) -> set[str]:
         return {name for usage in self._in(folders) for name in usage["names"]}
@@ -164,7 +140,7 @@ class Libraries:
 
     def _undeclared(self) -> set[str]:
         """The packages that are installed without being listed in `requirements`."""
-        tops = set(map(_top, self._imported()))
+        tops = set(map(top, self._imported()))
         packages = {_NEED_NO_DECLARATION[top] for top in tops if top in _NEED_NO_DECLARATION}
         # torch does not depend on numpy, but warns on import without it.
         has_torch = any(canonicalize_name(each.name) == "torch" for each in self._declared)
@@ -201,11 +177,3 @@ def _module_names(files: Iterable[str]) -> set[str]:
     """The names under which the assignment's own files and folders could be imported."""
     paths = [Path(name) for name in files if name.endswith((".py", ".pyc", ".so"))]
     return {part.partition(".")[0] for path in paths for part in path.parts[1:]}
-
-
-def _in_order(modules: Iterable[str]) -> list[str]:
-    return sorted(modules, key=lambda name: (_SAFE_TO_FORK.index(_top(name)), name))
-
-
-def _top(module: str) -> str:
-    return module.partition(".")[0]

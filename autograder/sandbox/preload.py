@@ -18,13 +18,14 @@ from autograder.worker.notebooks import paths
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
 TORCH_COMPILER = "torch._dynamo"
-_PYPLOT, _TERMINAL = "matplotlib.pyplot", "IPython.terminal.embed"
+PYPLOT, IMAGES = "matplotlib.pyplot", "PIL.Image"
+_TERMINAL = "IPython.terminal.embed"
 _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 
 
 def load(libraries: Sequence[str]) -> None:
     _adapt(libraries)
-    loaders = {"IPython": _load_ipython, _PYPLOT: _load_pyplot}
+    loaders = {"IPython": _load_ipython, PYPLOT: _load_pyplot, IMAGES: _load_images}
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
@@ -35,9 +36,11 @@ def load(libraries: Sequence[str]) -> None:
         importlib.import_module("numpy.random")
     if {"pandas", "sklearn.preprocessing"} <= sys.modules.keys():
         _fit_a_table()
-    if _PYPLOT in sys.modules:
+    if PYPLOT in sys.modules:
         _record_figures()
-        sys.meta_path.insert(0, _Hidden(_PYPLOT))
+        sys.meta_path.insert(0, _Hidden(PYPLOT))
+        if "seaborn" in sys.modules:
+            sys.meta_path.insert(0, _Hidden("seaborn", imports=[PYPLOT]))
     if "IPython" in sys.modules:
         importlib.import_module("autograder.worker.notebooks.operations")
 
@@ -45,7 +48,7 @@ def load(libraries: Sequence[str]) -> None:
 def prepare(libraries: Sequence[str]) -> None:
     """Load only what any system can fork, and leave each worker to load what else it needs."""
     load([name for name in libraries if _is_always_safe(name)])
-    if _PYPLOT in libraries:
+    if PYPLOT in libraries:
         figures_on_demand.install(_record_figures)
 
 
@@ -78,9 +81,17 @@ def _load_pyplot() -> None:
     artist = vars(importlib.import_module("matplotlib.artist"))
     write_table, artist["kwdoc"] = artist["kwdoc"], lambda _: ""
     try:
-        importlib.import_module(_PYPLOT)
+        importlib.import_module(PYPLOT)
     finally:
         artist["kwdoc"] = write_table
+
+
+def _load_images() -> None:
+    """`import PIL` alone gives no `Image`, unless another library has imported that."""
+    is_new = IMAGES not in sys.modules
+    importlib.import_module(IMAGES)
+    if is_new:
+        sys.meta_path.insert(0, _Hidden(IMAGES))
 
 
 def _load_ipython() -> None:
@@ -116,12 +127,14 @@ def _load_on_first_use(name: str) -> None:
 
 
 class _Hidden:
-    """Keeps a loaded submodule out of sight until it is imported, so a missing import shows."""
+    """Keeps a loaded module out of sight until it is imported, so a missing import shows."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.module = name, sys.modules.pop(name)
+    def __init__(self, name: str, imports: Sequence[str] = ()) -> None:
+        """`imports` has the other hidden modules that importing this one would have loaded."""
+        self.name, self.module, self.imports = name, sys.modules.pop(name), imports
         package, _, attribute = name.rpartition(".")
-        delattr(sys.modules[package], attribute)
+        if package:
+            delattr(sys.modules[package], attribute)
 
     def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return ModuleSpec(name, self) if name == self.name else None  # type: ignore[arg-type]
@@ -132,3 +145,5 @@ class _Hidden:
     def exec_module(self, blank: ModuleType) -> None:
         sys.modules[self.name] = self.module
         sys.meta_path.remove(self)
+        for name in self.imports:
+            importlib.import_module(name)
