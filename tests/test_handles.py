@@ -1,8 +1,11 @@
 """A handle does what its object does, or else refuses. It never gives another answer."""
 
 import random
+import sys
 
 import pytest
+
+from autograder.proxy.recent import RecentAttributes
 
 METHODS = {
     "__len__": ["return 0", "return 2"],
@@ -343,3 +346,20 @@ def test_a_missing_name_is_missing_for_the_tests_that_use_it(course):
     results = course.grade("g = spelled_another = lambda: 1")
     assert [test["score"] for test in results["tests"]] == [0, 0, 0, 4, 8]
     assert results.text.count("student.py does not define f") == 1
+
+
+def test_an_attribute_is_held_only_until_the_test_is_due_to_read_it_again():
+    recent, rows = RecentAttributes(), []
+    unheld = sys.getrefcount(rows)
+
+    def is_held_after(requests):
+        for _ in range(requests):
+            recent.note_other_request()
+        return sys.getrefcount(rows) > unheld
+
+    recent.note_read("rows", rows)
+    assert (is_held_after(0), is_held_after(1), is_held_after(1)) == (True, False, False)
+    recent.note_read("rows", rows)
+    assert (is_held_after(2), is_held_after(1), is_held_after(50)) == (True, False, False)
+    recent.note_read("rows", rows)
+    assert (is_held_after(0), is_held_after(1)) == (True, False)

@@ -28,7 +28,9 @@ from autograder.sandbox import preload
 _AS_WRITTEN, _LENIENT = "visible", "hidden"
 _IMPORTS = GradedTest("test_gradepack_imports.py::test_imports", "imports", in_worker=True)
 # A handle says one of these when its object would have decided the verdict.
-_REFUSED_OBJECT = re.compile(r"where this check needs a plain value|\.__exit__ swallowed")
+_REFUSED_OBJECT = re.compile(
+    r"where this check needs a plain value|cannot go by (your|`in`)|\.__exit__ swallowed"
+)
 _RESEED = """\
 from autograder.worker.adapters import chance
 chance.install({seed})
@@ -67,7 +69,8 @@ def rows_of(grader: Grader, upload: Path, tests: Sequence[GradedTest]) -> list[R
 
 def why(row: Row) -> str:
     """A row's failure in one line."""
-    lines = [text.strip().partition("\n")[0][:200] for text in (row.message, row.trace)]
+    firsts = [text.strip().partition("\n")[0] for text in (row.message, row.trace)]
+    lines = [line if len(line) <= 300 else f"{line[:300]}..." for line in firsts]
     return " At ".join(filter(None, lines))
 
 

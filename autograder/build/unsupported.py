@@ -14,7 +14,7 @@ from autograder.build.origins import ARRAY_LIBRARIES, File, Function, Values
 
 Problem = tuple[ast.AST, str]
 
-_TIME = "Use autograder.checks.limits, or time the call by the wall clock."
+_TIME = "Use autograder.checks.limits, or time a single call by the wall clock."
 _MEMORY = "Use autograder.checks.limits."
 _VIEWS = "Arrays cross as copies, so check with autograder.checks.syntax_tree."
 _SOURCE = "Use autograder.checks.syntax_tree or spy."
@@ -24,12 +24,23 @@ _LOOKS_AT_THE_GRADER = {
     **dict.fromkeys(("time.process_time", "time.process_time_ns"), _TIME),
     **dict.fromkeys(("time.thread_time", "time.thread_time_ns"), _TIME),
     **dict.fromkeys(("resource.getrusage", "tracemalloc.get_traced_memory"), _MEMORY),
-    **dict.fromkeys(("sys.settrace", "sys.setprofile", "sys.setrecursionlimit"), _SOURCE),
+    **dict.fromkeys(("sys.settrace", "sys.setprofile"), _SOURCE),
+    "sys.setrecursionlimit": "Set the limit in the student's file, or in one that is supplied.",
     **dict.fromkeys(("sys.getrefcount", "threading.settrace", "threading.setprofile"), _SOURCE),
     **dict.fromkeys(("threading.active_count", "threading.enumerate"), _SOURCE),
     **dict.fromkeys(("gc.get_objects", "gc.get_referrers"), _SOURCE),
     **dict.fromkeys(("numpy.shares_memory", "numpy.may_share_memory"), _VIEWS),
 }
+_CLOCKS = {
+    f"time.{name}{ns}" for name in ("time", "monotonic", "perf_counter") for ns in ("", "_ns")
+}
+_CLOCKS |= {"timeit.default_timer"}
+_TIMERS = {"timeit.timeit", "timeit.repeat", "timeit.Timer"}
+_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_STOPWATCH = (
+    "this would mostly time the passing of calls to the student's worker, and not their code. "
+    "Use autograder.checks.limits."
+)
 _IDENTITY = ("assertIs", "assertIsNot", "assertIsNone", "assertIsNotNone")
 _EQUALITY = ("assertEqual", "assertNotEqual")
 _OWN_MEMORY = re.compile(r".*\.flags(\.owndata|\['OWNDATA'\])|.*\.ctypes\.data")
@@ -43,7 +54,7 @@ def problems(tree: ast.Module, modules: Collection[str]) -> list[Problem]:
     for scope in [tree, *(node for node in ast.walk(tree) if isinstance(node, Function))]:
         values = Values(file, scope)
         for node in values.nodes:
-            reasons = (rule(node, values) for rule in (_wrong_process, _identity, _type, _view))
+            reasons = (rule(node, values) for rule in _RULES)
             found += [(node, reason) for reason in reasons if reason]
     return sorted(found, key=lambda problem: line_of(problem[0]))
 
@@ -78,6 +89,37 @@ def _wrong_process(node: ast.AST, values: Values) -> str:
     ):
         name, advice = "sys.modules", _SOURCE
     return f"{name} cannot see into the student's worker. {advice}" if advice else ""
+
+
+def _stopwatch(node: ast.AST, values: Values) -> str:
+    """One call can be timed against a generous limit, but not many, and not one against another."""
+    if not (isinstance(node, ast.Call) and (names := set(values.full_names(node.func)))):
+        return ""
+    if names & _CLOCKS:
+        readings = [each for each in values.nodes if _reads_a_clock(each, values)]
+        start, end = min(map(_position, readings)), _position(node)
+        loops = (each for each in values.nodes if _may_repeat_calls(each, values))
+        results = [each for each in values.nodes if isinstance(each, ast.Return)]
+        times_a_loop = any(start < _position(each) < end for each in loops)
+        gives_the_time = start < end and any(_has_time(each, values) for each in results)
+        return _STOPWATCH if times_a_loop or gives_the_time else ""
+    return _STOPWATCH if names & _TIMERS else ""
+
+
+def _may_repeat_calls(node: ast.AST, values: Values) -> bool:
+    """A comprehension more often makes the input for a single call."""
+    if isinstance(node, _COMPREHENSIONS):
+        return any(map(values.is_students, ast.walk(node)))
+    return isinstance(node, ast.For)
+
+
+def _reads_a_clock(node: ast.AST, values: Values) -> bool:
+    return isinstance(node, ast.Call) and not _CLOCKS.isdisjoint(values.full_names(node.func))
+
+
+def _has_time(node: ast.AST, values: Values) -> bool:
+    parts = (part for each in ast.walk(node) for part in ast.walk(values.resolve(each)))
+    return any(_reads_a_clock(part, values) for part in parts)
 
 
 def _identity(node: ast.AST, values: Values) -> str:
@@ -190,3 +232,6 @@ def _names(node: ast.AST) -> set[str]:
 
 def _position(node: ast.AST) -> tuple[int, int]:
     return line_of(node), getattr(node, "col_offset", 0)
+
+
+_RULES = (_wrong_process, _stopwatch, _identity, _type, _view)

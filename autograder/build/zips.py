@@ -17,6 +17,7 @@ from autograder.model.progress import Say, Show, unseen
 from autograder.model.writing import write_json
 
 STAMP = ".built.json"
+_EMPTY_ZIP_BYTES = 22
 Stamp = dict[str, Any]  # This records what a build wrote, from which sources, and its summary.
 
 
@@ -92,6 +93,12 @@ def _zip(folder: Path, target: Path, leave_out: tuple[str, ...] = ()) -> None:
                 archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
+def _note_on_an_empty_starter(source: Source, folder: Path) -> list[str]:
+    if (folder / f"{source.name}-starter.zip").stat().st_size > _EMPTY_ZIP_BYTES:
+        return []
+    return ["The starter zip is empty. Mark the answers in the solution, or set `starter`."]
+
+
 def _environment(bundle: Bundle) -> str:
     wanted, version = bundle.config.wanted_python, tuple(map(int, bundle.python.split(".")))
     python = bundle.python if wanted.admits(version) else f"{bundle.python}, in place of {wanted}"
@@ -107,6 +114,7 @@ def _report(source: Source, folder: Path, stamp: Stamp, state: str) -> str:
             f"{source.name} {state}:",
             *(f"  for students  {shown / name}" for name in stamp["files"] if name not in staff),
             *(f"  for staff     {shown / name}" for name in staff),
+            *_note_on_an_empty_starter(source, folder),
             stamp["summary"],
         ]
     )

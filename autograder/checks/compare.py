@@ -13,7 +13,7 @@ from typing import Any
 
 from autograder.checks import compare_arrays, compare_tables
 from autograder.model.errors import StaffError
-from autograder.proxy import protocols
+from autograder.proxy import deciding
 from autograder.proxy.context import current
 from autograder.proxy.handles import Handle
 from autograder.proxy.values import describe, is_dict_values, library_kind, show
@@ -25,7 +25,7 @@ _ROWS = ("Series", "Index", "pandas array")
 
 def difference(actual: Any, expected: Any, tolerance: float = TOLERANCE) -> str | None:
     """A phrase such as "0.25; expected 0.75.", or None if the two agree."""
-    actual = protocols.plain(actual)
+    actual = deciding.plain(actual)
     if isinstance(actual, Handle):
         actual, expected = _plain_views(actual, expected)
     if "tensor" in (library_kind(actual), library_kind(expected)) and tolerance == TOLERANCE:

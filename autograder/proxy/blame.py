@@ -106,5 +106,7 @@ class Blame:
         cause = earlier or (f"time at {stack[0][:2]}" if stack else "")
         if isinstance(what, Call) and not allowance.cut_short:
             self._hung |= dict.fromkeys(functions, cause)
+        if allowance.went_on_messages and not (stack or isinstance(what, Call)):
+            return Fault(feedback.ENDLESS_LOOKING.format(allowance.seconds, what))
         asleep = allowance.asleep >= allowance.used()
         return Fault(feedback.timed_out(str(what), allowance.seconds, asleep, stack), cause)

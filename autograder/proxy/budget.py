@@ -59,9 +59,12 @@ class Allowance:
         return max(self.processor - self.refund(grace), self.asleep, overhead_share * self.seconds)
 
     @property
+    def went_on_messages(self) -> bool:
+        return self.used() > max(self.processor - self.refund(), self.asleep)
+
+    @property
     def described(self) -> object:
-        is_messages = self.used() > max(self.processor - self.refund(), self.asleep)
-        return f"{PASSING_VALUES} {self.what}" if is_messages else self.what
+        return f"{PASSING_VALUES} {self.what}" if self.went_on_messages else self.what
 
     @property
     def cut_short(self) -> bool:

@@ -42,7 +42,8 @@ def twin(lineage: Any) -> type[Exception] | None:
         case (str(module), str(name), list(parents)) if len(_twins) < 1000:
             bases = tuple(dict.fromkeys(filter(None, map(twin, parents))))
             if bases and (module, name, bases) not in _twins:
-                members = {"__module__": module, "__qualname__": name, "__str__": _text}
+                members: dict[str, Any] = {"__module__": module, "__qualname__": name}
+                members |= {"__str__": _text, "__getattr__": _other_attribute}
                 _twins[module, name, bases] = type(name.rpartition(".")[2], bases, members)
             return _twins.get((module, name, bases))
     raise WireError("not an exception class")
@@ -77,6 +78,15 @@ def _text(self: Exception) -> str:
     return str(vars(self).get("_gradepack_text", Exception.__str__(self)))
 
 
+def _other_attribute(self: Exception, name: str) -> Any:
+    """What did not come along with the exception is read from the one in the worker."""
+    original: Any = vars(self).get("_gradepack_object")
+    is_handle = hasattr(type(original), "_gradepack")
+    if name.startswith("_") or not is_handle or original._gradepack.host.closed:
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+    return getattr(original, name)
+
+
 def read(description: Any, folder: str) -> Raised:
     match description:
         case {"lineage": (_, str(kind), _), "message": str(message), "frames": list(frames)}:
@@ -103,6 +113,7 @@ def rebuild(description: Any, raised: Raised, fault: Fault, in_a_test: bool) -> 
         error = construct(kind, args)
     vars(error).update({name: value for name, value in state.items() if name[:1] != "_"})
     vars(error).update(_gradepack_text=raised.message, _gradepack_fault=fault)
+    vars(error)["_gradepack_object"] = description.get("object")
     return error
 
 

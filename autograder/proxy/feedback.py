@@ -22,7 +22,20 @@ ENDLESS_CALLS = (
     "Your code called input(), or a function that this check gave it, more than {:,} times. Look "
     "for a loop whose stopping condition is never met."
 )
+ENDLESS_LOOKING = (
+    "The check did not finish within the time limit of {:g} s. It kept looking at your objects, "
+    "last at {}. Look for objects that point to each other in a circle, or for a value that never "
+    "lets the check's loop end."
+)
 OBJECT_GONE = "This check needs an object that was lost when your code failed an earlier check."
+UNCONFIRMED_EQUALITY = (
+    "This check tells {0} objects apart by whether they are the very same object. It cannot go by "
+    "your {0}.__eq__, which did not say that two different ones are unequal."
+)
+UNCONFIRMED_ITEM = (
+    "Your {0} says that an item is `in` it, but looping over it does not give that item. This "
+    "check cannot go by `in` alone here, so make the loop work, or return a list, a set or a dict."
+)
 CHECK_WAS_AT = "The check was at: {:.300}"
 _GUARD = 'Put the code that runs your program under `if __name__ == "__main__":`.'
 _CONFINED = (

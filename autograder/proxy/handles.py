@@ -22,6 +22,7 @@ from autograder.wire import lineages
 
 # Through these, numpy and torch would take raw memory or the whole operation from an object.
 _LIBRARY_HOOKS = ("__array_", "__torch_", "__dlpack", "__cuda_", "__arrow_", "__tracebackhide__")
+_LONGEST_LABEL = 60
 
 
 class Host(Protocol):
@@ -50,6 +51,7 @@ class Target:
     kind: str = "module"
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
+    made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
     fault: Fault | None = None  # This says why a name could not be bound.
 
     @property
@@ -67,7 +69,9 @@ def _attribute(handle: Any, name: str) -> Any:
     if name.startswith(_LIBRARY_HOOKS) or (target.fault and name.startswith("_")):
         raise AttributeError(name)
     if target.owner or not target.session.turn.collecting:
-        return _labelled(target.host.attribute(handle, name), f"{target.label}.{name}")
+        # A test that follows `node.next` along a list must not make an ever longer label.
+        owner = target.kind if target.owner and len(target.label) > _LONGEST_LABEL else target.label
+        return _labelled(target.host.attribute(handle, name), f"{owner}.{name}")
     return _bind_name(handle, name)
 
 

@@ -1,21 +1,18 @@
-"""A class of handle for each class of the student's, with only the protocols that it has.
-
-Whatever could pass a test by agreeing with it, such as `==` or `in`, is decided in the runner.
-"""
+"""A class of handle for each class of the student's, with only the protocols that it has."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
 import types
 import typing
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from autograder.model.errors import Fault
-from autograder.proxy import exceptions, handles
+from autograder.proxy import deciding, exceptions, handles
+from autograder.proxy.deciding import Method, plain
 from autograder.proxy.handles import Handle, Target, ask, refuse
 from autograder.proxy.values import library_kind
 from autograder.wire import WireError, lineages
@@ -27,7 +24,6 @@ _INTERPRETERS_OWN = {
     (kind.__module__, kind.__qualname__): kind
     for kind in (FunctionType, MethodType, GeneratorType, CodeType, ModuleType, property)
 }
-Method = Callable[..., Any]
 
 
 # A class's module and name, its methods, those that it has turned off, and its known bases.
@@ -56,7 +52,7 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     built_in = bool(holds) or any(each in lineages.BUILT_IN for each in known)
     members: dict[str, Any] = {key: method for key, method in _FORWARDED.items() if key in has}
     members |= {key: None for key in ("__iter__", "__reversed__", "__contains__") if key in lacks}
-    members |= _BY_BUILT_IN_VALUE if built_in else _comparisons(has)
+    members |= _BY_BUILT_IN_VALUE if built_in else deciding.comparisons(has)
     members["__hash__"] = None if "__hash__" in lacks else (holds or object).__hash__
     if holds:
         replaced = [key for key in has if not key.startswith("_") and hasattr(holds, key)]
@@ -88,16 +84,6 @@ def _forward_attribute(name: str) -> Method:
     return lambda handle: Handle.__getattr__(handle, name)
 
 
-def plain(value: Any) -> Any:
-    """What an instance of a student's subclass of `int`, `list` and the like holds."""
-    if not (isinstance(value, Handle) and value._built_in):
-        return value
-    if issubclass(type(value), tuple(lineages.IMMUTABLE)):
-        return lineages.held_by(value)
-    held = ask(value, "built-in value", value)
-    return refuse(held) if isinstance(held, Handle) else held
-
-
 def _iterate(handle: Handle) -> Iterator[Any]:
     iterator = ask(handle, "apply", "iter", handle)
 
@@ -112,16 +98,6 @@ def _iterate(handle: Handle) -> Iterator[Any]:
     return items()
 
 
-def _contains(handle: Any, item: object) -> bool:
-    """If the object says that it holds an item, that item must also be found by iterating."""
-    if ask(handle, "operate", "contains", handle, item) is not True:
-        return False
-    with contextlib.suppress(Exception):
-        if item in (plain(handle) if handle._built_in else iter(handle)):
-            return True
-    refuse(handle)
-
-
 def _exit(handle: Handle, _: object, error: BaseException | None, __: object) -> None:
     """The object is told of an exception, but swallowing one would skip the test's assertions."""
     if error is not None and not isinstance(error, Exception):
@@ -129,33 +105,6 @@ def _exit(handle: Handle, _: object, error: BaseException | None, __: object) ->
     kind, args = exceptions.for_worker(error) if error else (None, ())
     if ask(handle, "leave", handle, kind, args) is True and error is not None:
         raise Fault(f"{handle._gradepack.kind}.__exit__ swallowed {type(error).__name__}: {error}")
-
-
-def _comparisons(has: tuple[str, ...]) -> dict[str, Method]:
-    def same_object(handle: Handle, other: object) -> bool:
-        # A name that a test file imported and a result can be two handles for one object.
-        both = isinstance(other, Handle) and not (
-            handle._gradepack.owner and other._gradepack.owner
-        )
-        return handle is other or (both and ask(handle, "operate", "is_", handle, other) is True)
-
-    def equal(handle: Handle, other: object) -> Any:
-        if same_object(handle, other):
-            return True
-        # This is for `type(x) == Box`.
-        if "class" in has and issubclass(type(other), type) and "_class_name" in vars(other):
-            names = (ask(handle, "get", handle, name) for name in ("__module__", "__qualname__"))
-            return tuple(names) == vars(other)["_class_name"]
-        decides = "__eq__" in has and other is not None
-        return refuse(handle) if decides else NotImplemented
-
-    def unequal(handle: Handle, other: object) -> Any:
-        answer = equal(handle, other)
-        return answer if answer is NotImplemented else not answer
-
-    orderings = [f"__{name}__" for name in _COMPARISONS[2:] if f"__{name}__" in has]
-    methods: dict[str, Method] = dict.fromkeys(orderings, refuse)
-    return methods | {"__eq__": equal, "__ne__": unequal}
 
 
 def _forward(operation: str, name: str) -> Method:
@@ -194,7 +143,7 @@ _FORWARDED: dict[str, Method] = {
     **{f"__{name}__": _arithmetic(name) for name in _ARITHMETIC},
     **{f"__r{name}__": _arithmetic(name, reflected=True) for name in _ARITHMETIC},
     "__iter__": _iterate,
-    "__contains__": _contains,
+    "__contains__": deciding.contains,
     "__enter__": lambda handle: ask(handle, "get", handle, "__enter__")(),
     "__exit__": _exit,
 }

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import inspect
 from collections.abc import Callable
+from types import FunctionType, MethodType
 from typing import Any
 
 from autograder import wire
@@ -13,6 +16,7 @@ from autograder.proxy.session import Session
 from autograder.wire import lineages
 
 _MAX_HANDLES = 2 * protocols.MAX_ITERATION
+_NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
 
 
 class References:
@@ -21,7 +25,7 @@ class References:
         self._handles: dict[Any, Handle] = {}
         # The worker knows the test's functions by their places in this list.
         self.callbacks: list[Callable[..., Any]] = []
-        self._callback_numbers: dict[int, int] = {}  # The keys are the functions' ids.
+        self._callback_references: dict[int, tuple[Any, ...]] = {}  # The keys are their ids.
 
     def refer(self, value: Any) -> Any:
         """The plain data that stands for one of the test's values."""
@@ -32,10 +36,11 @@ class References:
         if callable(value) and getattr(value, "__module__", None) == "builtins":
             return ("name", ("builtins", value.__name__))
         if callable(value) and not isinstance(value, type | Handle):
-            if id(value) not in self._callback_numbers:
-                self._callback_numbers[id(value)] = len(self.callbacks)
+            if id(value) not in self._callback_references:
+                reference = ("callback", len(self.callbacks), *_describe_callback(value))
+                self._callback_references[id(value)] = reference
                 self.callbacks.append(value)
-            return ("callback", self._callback_numbers[id(value)])
+            return self._callback_references[id(value)]
         raise StaffError(
             f"A {type(value).__name__} cannot reach this worker. Pass plain data, a function, or "
             "an object that student code made during this test. A table or tensor also has to fit "
@@ -67,6 +72,18 @@ class References:
                 defined_at = None
         host = self._host
         return Target(self._session, lambda: host, ("handle", key), kind, kind, host, defined_at)
+
+
+def _describe_callback(function: Callable[..., Any]) -> tuple[Any, ...]:
+    """The arguments for `make` in `worker/callbacks.py`."""
+    names = [(name, getattr(function, name, None)) for name in _NAMES]
+    names = names if hasattr(function, "__name__") else []
+    is_function, parameters = isinstance(function, FunctionType), None
+    if isinstance(function, FunctionType | MethodType):
+        with contextlib.suppress(ValueError):  # It wraps a built-in that has no signature.
+            found = inspect.signature(function).parameters.values()
+            parameters = tuple((p.name, int(p.kind), p.default is not p.empty) for p in found)
+    return tuple(each for each in names if type(each[1]) is str), parameters, is_function
 
 
 def _bounded(description: Any) -> protocols.Description:

@@ -82,6 +82,10 @@ class Reader:
             return session.blame.raised(_what_ran(own), own, session.turn.limits)
         if is_assertion:
             return AssertionError(_PYTESTS_HINT.sub("", raised.message))
+        if raised.kind == "MemoryError":  # A test may collect values for as long as it gets them.
+            return Fault(
+                feedback.ended("With your results, the check", "memory", session.turn.limits)
+            )
         return self._undefined(raised) or Unusable(f"{raised.kind}: {raised.message}")
 
     def _undefined(self, raised: feedback.Raised) -> Fault | None:

@@ -16,6 +16,7 @@ from autograder.proxy.calls import Call
 from autograder.proxy.conversation import Connect, Conversation, Reply, Terms
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.handles import Handle, Module
+from autograder.proxy.recent import RecentAttributes
 from autograder.proxy.references import References
 from autograder.proxy.session import Session
 from autograder.sandbox.connection import Connection
@@ -47,8 +48,7 @@ class Workspace:
         self._conversation = Conversation(session, self.folder, References(session, self), connect)
         self._owner: Workspace = (borrowed and borrowed.owner) or self
         self._setting_up = self._seeded = False
-        # While this is held, reading the attribute again, as `board.cells[row]` does, sends a key.
-        self._last_attribute: Any = None
+        self._recent = RecentAttributes()
         self.closed = False
         self.shared = False  # It holds something that several tests need.
         self.of_notebooks: dict[str, Workspace] = {}  # It owns these, by the notebook's name.
@@ -109,7 +109,8 @@ class Workspace:
                 "Make it in setUp, setUpClass or a fixture."
             )
         operation, turn = request[0], self._session.turn
-        self._last_attribute = self._last_attribute if operation == "get" else None
+        if operation != "get":
+            self._recent.note_other_request()
         self._session.before_request(self.folder, operation)
         if operation not in ("pdf", "read_notebook", "read_picture"):
             turn.record_code_run()
@@ -159,7 +160,7 @@ class Workspace:
         try:
             terms = Terms(f"{owner._gradepack.label}.{name}", self._session.turn.allowance)
             reply = self.ask(("get", owner, name), terms)
-            self._last_attribute = reply.value
+            self._recent.note_read(place, reply.value)
             if reply.is_watched and isinstance(reply.value, Handle):
                 known[place] = reply.value
             return reply.unwrap()
@@ -188,6 +189,8 @@ class Workspace:
             reply = Reply(error=fault)
         if isinstance(reply.value, Handle):
             reply.value._gradepack.label = reply.value._gradepack.kind
+            if function._seen_as is type:
+                reply.value._gradepack.made_by = target.label
         call.result, call.error = reply.value, reply.error
         if reply.changed_kind:
             turn.record_change(f"{call.name} changed the {reply.changed_kind} that it was given")

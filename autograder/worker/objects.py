@@ -8,7 +8,9 @@ import functools
 import inspect
 import operator
 import sys
+from collections import ChainMap, UserDict, UserList
 from collections.abc import Callable
+from types import MappingProxyType
 from typing import Any
 
 from autograder import wire
@@ -16,6 +18,13 @@ from autograder.wire import lineages
 
 _MAX_NESTING = 20  # An immutable value that is nested deeper is fetched only when it is needed.
 _IMMUTABLE_TYPE = 1 << 8  # This flag is set on a class that no code can change.
+# Each of these is equal to the plain collection that has its contents.
+_WRAPPERS: dict[type, type] = {
+    MappingProxyType: dict,
+    ChainMap: dict,
+    UserDict: dict,
+    UserList: list,
+}
 Names = tuple[str, ...]
 
 
@@ -35,7 +44,7 @@ def _describe(kind: type) -> tuple[str, str, Names, Names, Names]:
     """A class's module and name, its methods, those it has turned off, and its known bases.
 
     The methods are the special ones, and any that replace those of a built-in base. "class" among
-    them says that its instances are classes.
+    them says that its instances are classes, and "wrapper" that it is one of `_WRAPPERS`.
     """
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
@@ -43,6 +52,7 @@ def _describe(kind: type) -> tuple[str, str, Names, Names, Names]:
     special = [name for name in members if str(name).startswith("__")]
     has = [name for name in special if members[name] is not None]
     has += ["class"] if issubclass(kind, type) else []
+    has += ["wrapper"] if any(kind is each for each in _WRAPPERS) else []
     lacks = [name for name in special if members[name] is None]
     bases = [base for base in kind.__mro__[:-1] if lineages.is_known(base)]
     for base in bases:
@@ -56,6 +66,10 @@ def immutable_value(value: Any) -> tuple[Any, ...]:
     if issubclass(type(value), tuple(lineages.IMMUTABLE)) and _is_shallow(value, 0):
         return (lineages.held_by(value),)
     return ()
+
+
+def _contents(value: Any) -> Any:
+    return _WRAPPERS[type(value)](value) if type(value) in _WRAPPERS else lineages.held_by(value)
 
 
 def _is_shallow(value: Any, depth: int) -> bool:
@@ -115,6 +129,6 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "operate": lambda name, *args: getattr(operator, name)(*args),
     "copy": lambda name, value: getattr(copy, name)(value),
     "signature": _signature,
-    "built-in value": lineages.held_by,
+    "contents": _contents,
     "leave": _leave,
 }

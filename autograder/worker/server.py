@@ -12,7 +12,7 @@ from typing import Any
 
 from autograder import wire
 from autograder.wire import lineages
-from autograder.worker import channel, meter, modules, objects, surroundings, tracebacks
+from autograder.worker import callbacks, channel, meter, modules, objects, surroundings, tracebacks
 from autograder.worker.bindings import Bindings
 
 
@@ -26,6 +26,7 @@ class Server:
         self.keys: dict[int, tuple[int, int]] = {}
         self.shared = wire.Shared(self.refer, self.resolve)
         self.callbacks: dict[int, Callable[..., Any]] = {}  # These call the test's functions.
+        self.callback_numbers: dict[int, int] = {}  # The keys are their ids.
         self.operations = objects.OPERATIONS | operations
         self.bindings = Bindings()
         self.operations.update(get=self.bindings.get, call=self.call, within=self.within)
@@ -40,7 +41,7 @@ class Server:
             with meter.charged(to_student=True):
                 outcome = ("returned", self.operations[name](*operands))
         except BaseException as error:
-            outcome = ("raised", tracebacks.describe(error))
+            outcome = ("raised", tracebacks.describe(error) | tracebacks.kept_for_later(error))
         body = self.encode(outcome)
         self.bindings.report_changes()
         channel.send("done", body)
@@ -89,8 +90,8 @@ class Server:
             return ("exception", tracebacks.lineage(value))
         if lineages.is_known(value):
             return ("class", value.__name__)
-        if type(value) is functools.partial and value.func == self.ask:
-            return ("callback", value.args[0])
+        if id(value) in self.callback_numbers:
+            return ("callback", self.callback_numbers[id(value)])
         if id(value) not in self.keys:
             self.made += 1
             self.keys[id(value)] = (self.serial, self.made)
@@ -100,9 +101,12 @@ class Server:
         return ("handle", self.keys[id(value)], kind, modules.defined_at(value), held)
 
     def resolve(self, reference: Any) -> Any:
-        kind, key = reference
+        kind, key, *description = reference
         if kind == "callback":
-            return self.callbacks.setdefault(key, functools.partial(self.ask, key))
+            if key not in self.callbacks:
+                made = callbacks.make(functools.partial(self.ask, key), *description)
+                self.callbacks[key], self.callback_numbers[id(made)] = made, key
+            return self.callbacks[key]
         if kind == "name":
             module = sys.modules.get(key[0]) or importlib.import_module(key[0])
             return functools.reduce(getattr, key[1:], module)

@@ -48,3 +48,16 @@ def describe(error: BaseException) -> dict[str, Any]:
         "state": state,
         "from_callback": vars(error).get(CALLBACK_NUMBER),
     }
+
+
+def kept_for_later(error: BaseException) -> dict[str, BaseException]:
+    """An exception of a student's class is kept, since it may have properties, slots and methods.
+
+    Its frames are emptied, so that their files are closed as they would be anywhere.
+    """
+    if type(error).__module__ == "builtins" or isinstance(error, ObjectGone):
+        return {}
+    for each in (error, error.__cause__, error.__context__):
+        if each is not None:
+            traceback.clear_frames(each.__traceback__)
+    return {"object": error}

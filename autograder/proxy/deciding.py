@@ -1,0 +1,97 @@
+"""`==` and `in` on a handle, by which an object that agreed with everything would pass any test.
+
+So the object may always say no, but the runner believes its yes only where it can confirm it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy import feedback
+from autograder.proxy.handles import Handle, ask, refuse
+from autograder.proxy.stand_ins import solution_function
+from autograder.wire import lineages
+
+_ORDERINGS = ("__lt__", "__le__", "__gt__", "__ge__")
+Method = Callable[..., Any]
+
+
+def plain(value: Any) -> Any:
+    """What an instance of a student's subclass of `int`, `list` and the like holds."""
+    if not (isinstance(value, Handle) and value._built_in):
+        return value
+    if issubclass(type(value), tuple(lineages.IMMUTABLE)):
+        return lineages.held_by(value)
+    return _contents(value)
+
+
+def _contents(handle: Handle) -> Any:
+    held = ask(handle, "contents", handle)
+    return refuse(held) if isinstance(held, Handle) else held
+
+
+def contains(handle: Any, item: object) -> bool:
+    if ask(handle, "operate", "contains", handle, item) is not True:
+        return False
+    if _is_meant_as_a_container(handle):
+        return True
+    with contextlib.suppress(Exception):
+        if item in (plain(handle) if handle._built_in else iter(handle)):
+            return True
+    raise Fault(feedback.UNCONFIRMED_ITEM.format(handle._gradepack.kind))
+
+
+def _is_meant_as_a_container(handle: Handle) -> bool:
+    """Whether the test made it by calling a class that has its own `in` in the solution.
+
+    `in` is then one of the methods that are being tested, and is believed like any other.
+    """
+    target = handle._gradepack
+    if handle._built_in or not target.made_by:
+        return False
+    try:
+        kind = solution_function(target.session.bundle, target.made_by)
+    except (Exception, StaffError):
+        return False
+    return isinstance(kind, type) and hasattr(kind, "__contains__")
+
+
+def comparisons(has: tuple[str, ...]) -> dict[str, Method]:
+    """The methods for the handles of a class that has these methods."""
+
+    def equal(handle: Handle, other: object, operation: str = "eq") -> Any:
+        if _is_same_object(handle, other):
+            return True
+        # This is for `type(x) == Box`.
+        if "class" in has and issubclass(type(other), type) and "_class_name" in vars(other):
+            names = (ask(handle, "get", handle, name) for name in ("__module__", "__qualname__"))
+            return tuple(names) == vars(other)["_class_name"]
+        if "__eq__" not in has:
+            return NotImplemented
+        if other is None or isinstance(other, Handle):
+            return _deny(handle, other, operation)
+        # The object is not shown a plain value, which may be the expected answer.
+        return _contents(handle) == other if "wrapper" in has else refuse(handle)
+
+    def unequal(handle: Handle, other: object) -> Any:
+        answer = equal(handle, other, "ne")
+        return answer if answer is NotImplemented else not answer
+
+    orderings: dict[str, Method] = {name: refuse for name in _ORDERINGS if name in has}
+    return orderings | {"__eq__": equal, "__ne__": unequal}
+
+
+def _is_same_object(handle: Handle, other: object) -> bool:
+    # A name that a test file imported and a result can be two handles for one object.
+    both = isinstance(other, Handle) and not (handle._gradepack.owner and other._gradepack.owner)
+    return handle is other or (both and ask(handle, "operate", "is_", handle, other) is True)
+
+
+def _deny(handle: Handle, other: object, operation: str) -> bool:
+    """Have the object say that it is not equal to another, as one with no `__eq__` would."""
+    if ask(handle, "operate", operation, handle, other) is not (operation == "ne"):
+        raise Fault(feedback.UNCONFIRMED_EQUALITY.format(handle._gradepack.kind))
+    return False

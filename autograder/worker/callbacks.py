@@ -1,0 +1,43 @@
+"""What student code gets in place of a function that a test hands over."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+Parameter = tuple[str, int, bool]  # This has a name and a kind, and says whether it is optional.
+
+
+class _Object:
+    """Stands for any callable that is no function, such as a mock."""
+
+    def __init__(self, call: Callable[..., Any]) -> None:
+        self._gradepack_call = call
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._gradepack_call(*args, **kwargs)
+
+
+def make(
+    call: Callable[..., Any],
+    names: tuple[tuple[str, str], ...],
+    parameters: tuple[Parameter, ...] | None,
+    is_function: bool,
+) -> Callable[..., Any]:
+    """`names` has attributes such as `__name__`. Only a function becomes a method in a class."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return call(*args, **kwargs)
+
+    made: Callable[..., Any] = function if is_function else _Object(call)
+    for name, text in names:
+        setattr(made, name, text)
+    if parameters is not None:
+        vars(made)["__signature__"] = inspect.Signature([_parameter(*each) for each in parameters])
+    return made
+
+
+def _parameter(name: str, kind: Any, is_optional: bool) -> inspect.Parameter:
+    """A default stays with the test, since it may be an expected answer."""
+    return inspect.Parameter(name, kind, default=... if is_optional else inspect.Parameter.empty)
