@@ -23,8 +23,8 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Most tests in these files build an assignment, install packages or wait for a time limit.
 SLOW = (
     "accidents audit blame build check_cells comparison data documents environment hw03 import "
-    "import_masters in_worker install lab notebook_habits notebook_places ordinary_python pinning "
-    "progress suites time"
+    "import_masters in_worker install lab library_objects notebook_habits notebook_places "
+    "ordinary_python pinning progress suites time"
 )
 
 

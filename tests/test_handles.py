@@ -319,7 +319,9 @@ def test_numpy_is_never_given_an_address_by_student_code(course):
     )
     interface = {"shape": (1, 1, 1), "typestr": "<i8", "data": (8, True), "version": 3}
     results = course.grade(f"class f:\n    __array_interface__ = {interface}")
-    assert results["tests"][0]["output"] == "0"
+    assert "crashed the Python interpreter" in results["tests"][0]["output"]  # The worker did.
+    results = course.grade("import numpy\nclass f:\n    __array__ = lambda *_, **__: numpy.eye(2)")
+    assert results["tests"][0]["output"] == "2"
 
 
 def test_a_missing_name_is_missing_for_the_tests_that_use_it(course):

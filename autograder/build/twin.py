@@ -69,7 +69,9 @@ def rows_of(grader: Grader, upload: Path, tests: Sequence[GradedTest]) -> list[R
 
 def why(row: Row) -> str:
     """A row's failure in one line."""
-    firsts = [text.strip().partition("\n")[0] for text in (row.message, row.trace)]
+    # A line that ends in a colon says nothing without the next one.
+    joined = [re.sub(r":\n\s*", ": ", text.strip()) for text in (row.message, row.trace)]
+    firsts = [text.partition("\n")[0] for text in joined]
     lines = [line if len(line) <= 300 else f"{line[:300]}..." for line in firsts]
     return " At ".join(filter(None, lines))
 

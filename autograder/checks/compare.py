@@ -57,6 +57,8 @@ def _plain_views(handle: Any, expected: Any) -> tuple[Any, Any]:
             return compare_tables.fetch(handle, kind), expected
         if handle._gradepack.kind in ("Tensor", "Parameter"):
             return handle.detach(), expected
+        if handle._is_number or handle._is_wrapper:
+            return deciding.contents(handle), expected
         if view := _fields_view(expected):
             return view(handle), view(expected)
     return handle, expected

@@ -108,5 +108,6 @@ class Blame:
             self._hung |= dict.fromkeys(functions, cause)
         if allowance.went_on_messages and not (stack or isinstance(what, Call)):
             return Fault(feedback.ENDLESS_LOOKING.format(allowance.seconds, what))
-        asleep = allowance.asleep >= allowance.used()
-        return Fault(feedback.timed_out(str(what), allowance.seconds, asleep, stack), cause)
+        advice = feedback.MANY_CALLS if allowance.went_on_messages else feedback.ENDLESS_LOOP
+        advice = feedback.ASLEEP if allowance.asleep >= allowance.used() else advice
+        return Fault(feedback.timed_out(str(what), allowance.seconds, advice, stack), cause)

@@ -6,6 +6,7 @@ So the object may always say no, but the runner believes its yes only where it c
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -25,12 +26,24 @@ def plain(value: Any) -> Any:
         return value
     if issubclass(type(value), tuple(lineages.IMMUTABLE)):
         return lineages.held_by(value)
-    return _contents(value)
+    return contents(value)
 
 
-def _contents(handle: Handle) -> Any:
+def contents(handle: Handle) -> Any:
     held = ask(handle, "contents", handle)
     return refuse(held) if isinstance(held, Handle) else held
+
+
+def is_plain_number(value: object) -> bool:
+    kind = type(value)
+    return kind in (int, float, complex, bool) or kind.__module__ in ("fractions", "decimal")
+
+
+def beside_plain_number(handle: Handle, other: object) -> Any:
+    """A number of sympy's or mpmath's as a plain one, if that is what it is being set against."""
+    package = type(other).__module__.partition(".")[0]
+    is_plain = is_plain_number(other) or package in ("numpy", "_pytest")  # pytest has `approx`.
+    return contents(handle) if handle._is_number and is_plain else refuse(handle)
 
 
 def contains(handle: Any, item: object) -> bool:
@@ -74,14 +87,28 @@ def comparisons(has: tuple[str, ...]) -> dict[str, Method]:
         if other is None or isinstance(other, Handle):
             return _deny(handle, other, operation)
         # The object is not shown a plain value, which may be the expected answer.
-        return _contents(handle) == other if "wrapper" in has else refuse(handle)
+        if handle._is_wrapper:
+            return contents(handle) == other
+        agrees = beside_plain_number(handle, other) == other
+        # The library may still tell 1 from 1.0, and now learns nothing that it did not know.
+        is_exact = agrees is True and is_plain_number(other)
+        return ask(handle, "operate", "eq", handle, other) is True if is_exact else agrees
 
     def unequal(handle: Handle, other: object) -> Any:
         answer = equal(handle, other, "ne")
-        return answer if answer is NotImplemented else not answer
+        return answer if answer is NotImplemented else answer ^ True  # It may be an array.
 
-    orderings: dict[str, Method] = {name: refuse for name in _ORDERINGS if name in has}
+    orderings: dict[str, Method] = {name: _ordering(name) for name in _ORDERINGS if name in has}
     return orderings | {"__eq__": equal, "__ne__": unequal}
+
+
+def _ordering(name: str) -> Method:
+    def compare(handle: Handle, other: object) -> Any:
+        if isinstance(other, Handle) and other._is_number and handle._is_number:
+            other = contents(other)
+        return getattr(operator, name)(beside_plain_number(handle, other), other)
+
+    return compare
 
 
 def _is_same_object(handle: Handle, other: object) -> bool:

@@ -22,6 +22,12 @@ ENDLESS_CALLS = (
     "Your code called input(), or a function that this check gave it, more than {:,} times. Look "
     "for a loop whose stopping condition is never met."
 )
+ASLEEP = "It was sleeping, or waiting for something that never came"
+ENDLESS_LOOP = "Look for a loop whose stopping condition is never met"
+MANY_CALLS = (
+    "Most of the time went on a great many calls between your code and the check, which are slow "
+    f"in the grader. {ENDLESS_LOOP}, or call the check's function less often"
+)
 ENDLESS_LOOKING = (
     "The check did not finish within the time limit of {:g} s. It kept looking at your objects, "
     "last at {}. Look for objects that point to each other in a circle, or for a value that never "
@@ -128,14 +134,7 @@ def ended(
     return f"{what} {reason}.{_where(stack)}"
 
 
-def timed_out(
-    what: str, seconds: float, asleep: bool, stack: Sequence[tuple[str, int, str]]
-) -> str:
-    advice = (
-        "It was sleeping, or waiting for something that never came"
-        if asleep
-        else "Look for a loop whose stopping condition is never met"
-    )
+def timed_out(what: str, seconds: float, advice: str, stack: Sequence[tuple[str, int, str]]) -> str:
     return f"{what} did not finish within the time limit of {seconds:g} s. {advice}.{_where(stack)}"
 
 

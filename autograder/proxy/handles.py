@@ -14,7 +14,7 @@ from typing import Any, NoReturn, Protocol
 
 from autograder.model.bundle import Bundle
 from autograder.model.errors import Fault, StaffError
-from autograder.proxy import exceptions, missing
+from autograder.proxy import exceptions, library_classes, missing
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
 from autograder.sandbox.folders import Folder
@@ -51,6 +51,7 @@ class Target:
     kind: str = "module"
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
+    hash: int | None = None  # If it is a library's number, this is the plain number's hash.
     made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
     fault: Fault | None = None  # This says why a name could not be bound.
 
@@ -120,6 +121,9 @@ class Handle:
 
     _gradepack: Target = typing.cast(Target, None)
     _built_in = False  # The object's class extends a type such as `int` or `list`.
+    _is_number = False  # The object is one of sympy's or mpmath's, and may amount to a number.
+    _is_wrapper = False  # It is equal to its contents, as a `ChainMap` is.
+    _library_bases: tuple[str, ...] = ()
     _seen_as: type | None = None  # `isinstance` and `inspect` take it for this, such as a function.
     __array_priority__ = 1000  # With this, numpy leaves `array == handle` to the handle.
 
@@ -131,7 +135,7 @@ class Handle:
     __getattr__ = _attribute
     __doc__ = property(lambda self: _attribute(self, "__doc__"))
     __dict__ = property(lambda self: _attribute(self, "__dict__"))
-    __class__ = property(lambda self: self._seen_as or type(self))
+    __class__ = property(lambda self: library_classes.seen_as(self) or self._seen_as or type(self))
 
     def __copy__(self) -> Any:
         return ask(self, "copy", "copy", self)

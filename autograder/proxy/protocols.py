@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import functools
+import numbers
 import operator
-import types
-import typing
 from collections.abc import Iterator
 from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from autograder.model.errors import Fault
-from autograder.proxy import deciding, exceptions, handles
+from autograder.proxy import deciding, exceptions, handles, library_classes
 from autograder.proxy.deciding import Method, plain
 from autograder.proxy.handles import Handle, Target, ask, refuse
 from autograder.proxy.values import library_kind
@@ -26,8 +25,9 @@ _INTERPRETERS_OWN = {
 }
 
 
-# A class's module and name, its methods, those that it has turned off, and its known bases.
-Description = tuple[str, str, tuple[str, ...], tuple[str, ...], tuple[str, ...]]
+Names = tuple[str, ...]
+# This is what `_describe` in `worker/objects.py` gives for a class.
+Description = tuple[str, str, Names, Names, Names, Names]
 
 
 def make_handle(description: Description, target: Target, held: tuple[Any, ...]) -> Handle:
@@ -46,7 +46,7 @@ def make_handle(description: Description, target: Target, held: tuple[Any, ...])
 @functools.lru_cache(1000)
 def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     """Equal descriptions give the same class. With `holds`, it really extends that type."""
-    module, name, has, lacks, base_names = description
+    module, name, has, lacks, base_names, library_bases = description
     short_name = name.rpartition(".")[2].replace("\0", "")
     known = [lineages.CLASSES[each] for each in base_names]
     built_in = bool(holds) or any(each in lineages.BUILT_IN for each in known)
@@ -54,6 +54,10 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     members |= {key: None for key in ("__iter__", "__reversed__", "__contains__") if key in lacks}
     members |= _BY_BUILT_IN_VALUE if built_in else deciding.comparisons(has)
     members["__hash__"] = None if "__hash__" in lacks else (holds or object).__hash__
+    if "number" in has and not built_in:
+        members |= {"_is_number": True, "__hash__": _hash_of_number}
+    if not holds and ("__array__" in has or "__array_interface__" in has):
+        members["__array__"] = _as_array
     if holds:
         replaced = [key for key in has if not key.startswith("_") and hasattr(holds, key)]
         members |= {key: property(_forward_attribute(key)) for key in replaced}
@@ -62,22 +66,27 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     # Without its own entries, a new class would hide these two, which its base forwards.
     members |= {key: vars(Handle)[key] for key in ("__doc__", "__dict__")}
     members |= {"_built_in": built_in, "_class_name": (module, name)}
+    members["_is_wrapper"] = "wrapper" in has
+    members |= {"_library_bases": library_bases, "_known_bases": known}
     if "class" in has:
         members["_seen_as"] = type
     elif known and known != [holds]:
-        members["_seen_as"] = _look_alike(short_name, (module, name), known)
+        members["_seen_as"] = library_classes.look_alike((module, name), known)
     else:
         members["_seen_as"] = _INTERPRETERS_OWN.get((module, name))
     base = handles.Callable if "__call__" in has else Handle
-    return type(short_name, (base, holds) if holds else (base,), members)
+    kind = type(short_name, (base, holds) if holds else (base,), members)
+    return numbers.Real.register(kind) if "real" in has else kind
 
 
-def _look_alike(name: str, class_name: tuple[str, str], known: list[type]) -> type:
-    """An empty class with the same standard bases, by which `isinstance` judges a handle."""
-    nearest = [each for each in known if not any(each in other.__mro__[1:] for other in known)]
-    kind: Any = types.new_class(name, tuple(nearest))
-    kind._class_name = class_name
-    return typing.cast(type, kind)
+def _hash_of_number(handle: Handle) -> int:
+    return object.__hash__(handle) if handle._gradepack.hash is None else handle._gradepack.hash
+
+
+def _as_array(handle: Handle, dtype: Any = None, copy: object = None) -> Any:
+    """For `np.asarray`. The worker makes the array, which crosses as a copy like any other."""
+    array = ask(handle, "array", handle)
+    return array.astype(dtype or array.dtype) if library_kind(array) == "array" else refuse(handle)
 
 
 def _forward_attribute(name: str) -> Method:
@@ -125,7 +134,7 @@ def _arithmetic(name: str, reflected: bool = False) -> Method:
         if _belongs_in_worker(handle, other):
             return ask(handle, "operate", f"__{name}__", *in_order(handle, other))
         # Against a plain value, `abs(result - expected) < 0.1` would let the object decide.
-        held = plain(handle) if handle._built_in else refuse(handle)
+        held = plain(handle) if handle._built_in else deciding.beside_plain_number(handle, other)
         return getattr(operator, f"__{name}__")(*in_order(held, other))
 
     return apply

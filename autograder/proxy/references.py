@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Callable
-from types import FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from autograder import wire
 from autograder.model.errors import StaffError
-from autograder.proxy import exceptions, protocols
+from autograder.proxy import deciding, exceptions, protocols
 from autograder.proxy.handles import Handle, Host, Module, Target
 from autograder.proxy.session import Session
+from autograder.proxy.values import library_kind
 from autograder.wire import lineages
 
 _MAX_HANDLES = 2 * protocols.MAX_ITERATION
+_PURE_MODULES = ("math", "cmath", "operator", "numpy", "scipy.special")
 _NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
+_LIBRARY_DATA = " A table or tensor has to fit in one message, and be outside any autograd graph."
 
 
 class References:
@@ -35,6 +39,8 @@ class References:
             return ("name", (value.__module__, *value.__qualname__.split(".")))
         if callable(value) and getattr(value, "__module__", None) == "builtins":
             return ("name", ("builtins", value.__name__))
+        if module := _home_of_pure_function(value):
+            return ("name", (module, value.__name__))
         if callable(value) and not isinstance(value, type | Handle):
             if id(value) not in self._callback_references:
                 reference = ("callback", len(self.callbacks), *_describe_callback(value))
@@ -42,9 +48,9 @@ class References:
                 self.callbacks.append(value)
             return self._callback_references[id(value)]
         raise StaffError(
-            f"A {type(value).__name__} cannot reach this worker. Pass plain data, a function, or "
-            "an object that student code made during this test. A table or tensor also has to fit "
-            "in one message, and be outside any autograd graph."
+            f"An object of type {type(value).__name__} cannot reach this worker. Pass plain data, "
+            "a function, or an object that student code made during this test."
+            + (_LIBRARY_DATA if library_kind(value) else "")
         )
 
     def resolve(self, reference: Any) -> Any:
@@ -56,10 +62,11 @@ class References:
                 return self.callbacks[number]
             case ("class", str(name)):
                 return lineages.CLASSES[name]
-            case ("handle", (int(), int()) as key, bytes(kind), defined_at, held):
+            case ("handle", (int(), int()) as key, bytes(kind), defined_at, held, number):
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
                     description = _bounded(wire.loads(kind))
                     target = self._target(key, description[1].rpartition(".")[2][:100], defined_at)
+                    target.hash = hash(number) if deciding.is_plain_number(number) else None
                     self._handles[key] = protocols.make_handle(description, target, held)
                 return self._handles[key]
         raise wire.WireError("not a reference")
@@ -72,6 +79,14 @@ class References:
                 defined_at = None
         host = self._host
         return Target(self._session, lambda: host, ("handle", key), kind, kind, host, defined_at)
+
+
+def _home_of_pure_function(value: Any) -> str | None:
+    """The worker has its own `math.sin`, which it can call hundreds of times faster than ours."""
+    if not (type(value) is BuiltinFunctionType or type(value).__name__ == "ufunc"):
+        return None
+    loaded = (name for name in _PURE_MODULES if type(sys.modules.get(name)) is ModuleType)
+    return next((n for n in loaded if vars(sys.modules[n]).get(value.__name__) is value), None)
 
 
 def _describe_callback(function: Callable[..., Any]) -> tuple[Any, ...]:
@@ -88,6 +103,7 @@ def _describe_callback(function: Callable[..., Any]) -> tuple[Any, ...]:
 
 def _bounded(description: Any) -> protocols.Description:
     """A description of a class, cut to a size that is safe to keep."""
-    module, name, *lists = description
+    module, name, *lists, libraries = description
+    libraries = tuple(str.__str__(each)[:200] for each in libraries[:50])
     has, lacks, bases = (tuple(str.__str__(each)[:30] for each in names[:300]) for names in lists)
-    return str.__str__(module)[:200], str.__str__(name)[:200], has, lacks, bases
+    return str.__str__(module)[:200], str.__str__(name)[:200], has, lacks, bases, libraries

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import os
 import shutil
@@ -33,6 +34,7 @@ class Versions:
             for path, state in self._states().items()
             if os.path.isfile(path)
         }
+        self._set_aside: dict[str, Path] = {}  # These files are not part of the present version.
         self._fresh = self._save()
 
     def start_again(self) -> None:
@@ -40,6 +42,7 @@ class Versions:
         self.restore(self._fresh)
         for saved in self._store.iterdir():
             saved.unlink()
+        self._set_aside.clear()
         self._bytes_left = self._max_bytes
 
     def save(self) -> Version | None:
@@ -58,7 +61,7 @@ class Versions:
                 remove(top)
         for path in reversed(states):
             if path not in version or os.path.isdir(path) != (version[path] is None):
-                remove(Path(path)) if os.path.isdir(path) else Path(path).unlink(missing_ok=True)
+                self._take_away(path, states[path])
         missing = [path for path, saved in version.items() if not self._holds(path, saved, states)]
         for path in missing:
             self._put_back(path, version[path])
@@ -89,9 +92,23 @@ class Versions:
             version[path] = None if os.path.isdir(path) else self._known[path][1]
         return version
 
+    def _take_away(self, path: str, state: State) -> None:
+        """A later version's process may have a saved file open, as SQLite has its database."""
+        if os.path.isdir(path):
+            return remove(Path(path))
+        with contextlib.suppress(OSError):
+            if path in self._known and state[2] == self._known[path][0][2]:
+                if state[0] > (size := self._known[path][0][0]):
+                    os.truncate(path, size)  # What is set aside must not outgrow what is saved.
+                aside = self._set_aside.get(path) or self._store / str(next(self._numbers))
+                self._set_aside[path] = Path(path).replace(aside)
+        Path(path).unlink(missing_ok=True)
+
     def _put_back(self, path: str, saved: Path | None) -> None:
         if saved is None:
             return os.makedirs(path, exist_ok=True)
+        if path in self._set_aside and not os.path.exists(path):
+            self._set_aside.pop(path).replace(path)
         # Writing into the same file keeps it for whoever has it open, if it is ours alone.
         if os.path.exists(path) and (os.stat(path).st_nlink > 1 or not os.access(path, os.W_OK)):
             os.unlink(path)

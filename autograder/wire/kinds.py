@@ -96,7 +96,8 @@ def is_mutable(value: Any) -> bool:
     if type(value) in standard.MUTABLE:
         return True
     library = _LIBRARIES.get(_package(value))
-    return library is not None and library.is_mutable(value)
+    # A library's results are often named tuples.
+    return library is not None and not isinstance(value, tuple) and library.is_mutable(value)
 
 
 def shares_memory(value: Any) -> bool:

@@ -8,23 +8,17 @@ import functools
 import inspect
 import operator
 import sys
-from collections import ChainMap, UserDict, UserList
 from collections.abc import Callable
-from types import MappingProxyType
 from typing import Any
 
 from autograder import wire
 from autograder.wire import lineages
+from autograder.worker import equivalents
 
 _MAX_NESTING = 20  # An immutable value that is nested deeper is fetched only when it is needed.
 _IMMUTABLE_TYPE = 1 << 8  # This flag is set on a class that no code can change.
-# Each of these is equal to the plain collection that has its contents.
-_WRAPPERS: dict[type, type] = {
-    MappingProxyType: dict,
-    ChainMap: dict,
-    UserDict: dict,
-    UserList: list,
-}
+# The runner has no use for the names of other classes of the standard library.
+_STANDARD_CONTAINERS = ("queue", "array")
 Names = tuple[str, ...]
 
 
@@ -40,11 +34,12 @@ def _describe_fixed(kind: type) -> bytes:
     return wire.dumps(_describe(kind))
 
 
-def _describe(kind: type) -> tuple[str, str, Names, Names, Names]:
-    """A class's module and name, its methods, those it has turned off, and its known bases.
+def _describe(kind: type) -> tuple[str, str, Names, Names, Names, Names]:
+    """A class's module and name, its methods, those it has turned off, and its bases.
 
     The methods are the special ones, and any that replace those of a built-in base. "class" among
-    them says that its instances are classes, and "wrapper" that it is one of `_WRAPPERS`.
+    them says that its instances are classes, and `equivalents` adds further such words. The bases
+    that both sides know come first, and then those that may be a library's.
     """
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
@@ -52,13 +47,19 @@ def _describe(kind: type) -> tuple[str, str, Names, Names, Names]:
     special = [name for name in members if str(name).startswith("__")]
     has = [name for name in special if members[name] is not None]
     has += ["class"] if issubclass(kind, type) else []
-    has += ["wrapper"] if any(kind is each for each in _WRAPPERS) else []
+    has += equivalents.traits(kind)
     lacks = [name for name in special if members[name] is None]
     bases = [base for base in kind.__mro__[:-1] if lineages.is_known(base)]
     for base in bases:
         has += [n for n, own in vars(base).items() if n[0] != "_" and members[n] is not own]
     known = tuple(base.__name__ for base in bases)
-    return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks), known
+    others = tuple(f"{b.__module__}:{b.__name__}" for b in kind.__mro__ if _is_librarys(b))
+    return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks), known, others
+
+
+def _is_librarys(kind: type) -> bool:
+    package = str(kind.__module__).partition(".")[0]
+    return package in _STANDARD_CONTAINERS or package not in sys.stdlib_module_names
 
 
 def immutable_value(value: Any) -> tuple[Any, ...]:
@@ -66,10 +67,6 @@ def immutable_value(value: Any) -> tuple[Any, ...]:
     if issubclass(type(value), tuple(lineages.IMMUTABLE)) and _is_shallow(value, 0):
         return (lineages.held_by(value),)
     return ()
-
-
-def _contents(value: Any) -> Any:
-    return _WRAPPERS[type(value)](value) if type(value) in _WRAPPERS else lineages.held_by(value)
 
 
 def _is_shallow(value: Any, depth: int) -> bool:
@@ -129,6 +126,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "operate": lambda name, *args: getattr(operator, name)(*args),
     "copy": lambda name, value: getattr(copy, name)(value),
     "signature": _signature,
-    "contents": _contents,
+    "contents": equivalents.contents,
+    "array": equivalents.array,
     "leave": _leave,
 }

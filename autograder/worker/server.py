@@ -12,7 +12,16 @@ from typing import Any
 
 from autograder import wire
 from autograder.wire import lineages
-from autograder.worker import callbacks, channel, meter, modules, objects, surroundings, tracebacks
+from autograder.worker import (
+    callbacks,
+    channel,
+    equivalents,
+    meter,
+    modules,
+    objects,
+    surroundings,
+    tracebacks,
+)
 from autograder.worker.bindings import Bindings
 
 
@@ -97,8 +106,8 @@ class Server:
             self.keys[id(value)] = (self.serial, self.made)
             self.held[self.serial, self.made] = value
         kind = objects.describe_class(type(value))
-        held = objects.immutable_value(value)
-        return ("handle", self.keys[id(value)], kind, modules.defined_at(value), held)
+        held = objects.immutable_value(value), equivalents.number_for_hashing(value)
+        return ("handle", self.keys[id(value)], kind, modules.defined_at(value), *held)
 
     def resolve(self, reference: Any) -> Any:
         kind, key, *description = reference

@@ -32,7 +32,8 @@ _NAMED_AS_IMPORTED = (
     "openpyxl polars pyarrow pydantic pytz regex six sqlalchemy jinja2 joblib psutil plotly "
     "xgboost numba shapely colorama termcolor click rich mypy typing_extensions "
     "datascience ipywidgets altair bokeh folium geopandas xarray h5py astropy pint graphviz "
-    "pydot patsy lightgbm gensim spacy cvxpy tensorflow keras duckdb xlrd imageio nbformat"
+    "pydot patsy lightgbm gensim spacy cvxpy tensorflow keras duckdb xlrd imageio nbformat "
+    "mpmath gymnasium fastapi httpx simpy"
 )
 _KNOWN = PACKAGE_OF | {name: name.replace("_", "-") for name in _NAMED_AS_IMPORTED.split()}
 _KNOWN |= {"PIL": "pillow", "dateutil": "python-dateutil"}
@@ -73,7 +74,8 @@ def behind(modules: set[str], already: list[str]) -> list[str]:
     """The packages that are known to provide some modules, other than those `already` listed."""
     at_hand = metadata.packages_distributions() if modules - _KNOWN.keys() else {}
     known = {module: names[0] for module, names in at_hand.items()} | _KNOWN
-    listed = {*map(name_of, already), *_PROVIDED, "gradepack"}
+    listed = {name_of(each).removesuffix("-headless") for each in already}
+    listed |= {*_PROVIDED, "gradepack"}
     packages = [known[module] for module in sorted(modules) if module in known]
     # One module can come from several packages, as cv2 from opencv-python and its headless build.
     return [name for name in packages if name_of(name).removesuffix("-headless") not in listed]

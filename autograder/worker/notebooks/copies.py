@@ -10,12 +10,12 @@ import contextlib
 import os
 import stat
 import sys
-import threading
 from collections.abc import Callable
 from typing import NoReturn
 
 from autograder.worker import channel
 from autograder.worker.adapters import chance
+from autograder.worker.notebooks import threads
 
 _MAX_DESCRIPTOR = 256
 # For each position, this has the kept process, the pipe on which it takes an order, and the pipe on
@@ -50,6 +50,7 @@ class _Surroundings:
 def keep(position: int, serve: Callable[[], NoReturn]) -> bool:
     """Keep the present state. Says whether it has threads or children, which a copy will lack."""
     channel.flush()
+    threads.end_idle_pools()
     _surroundings[:] = [surroundings := _Surroundings()]
     (orders, to_order), (endings, to_report) = os.pipe(), os.pipe()
     if (pid := os.fork()) == 0:
@@ -64,7 +65,7 @@ def keep(position: int, serve: Callable[[], NoReturn]) -> bool:
     _kept[position] = pid, to_order, endings
     surroundings.restore()
     processes = sys.modules.get("multiprocessing.process")
-    return threading.active_count() > 1 or bool(processes and processes.active_children())
+    return threads.are_running() or bool(processes and processes.active_children())
 
 
 def forget() -> None:

@@ -1,0 +1,102 @@
+"""Objects of libraries that do not cross as data: graphs, images, formulas and their numbers."""
+
+import ctypes.util
+
+import pytest
+
+from notebook_support import Built, answer, failed
+from support import linux_only
+
+CODE = """
+import collections, math, queue
+import mpmath, networkx, numpy, scipy.stats, sympy
+from PIL import Image
+
+x = sympy.Symbol("x")
+class Roads(networkx.DiGraph): pass
+def roots(): return sympy.Matrix([[2, 0], [0, 3]]).eigenvals()
+def result(): return scipy.stats.f_oneway([1, 2, 4], [2, 3, 9])
+def picture(): return Image.new("L", (2, 1), 7)
+def is_own(f): return f is math.sin or f is numpy.sin
+"""
+CASES = [
+    *("isinstance(m.Roads(), nx.DiGraph)", "isinstance(m.Roads(), nx.MultiGraph)"),
+    *("isinstance(m.networkx.Graph(), nx.DiGraph)", "m.Roads().__class__.__name__"),
+    *("isinstance(m.sympy.Float(1), sp.Float)", "isinstance(m.sympy.Integral(m.x), sp.Integral)"),
+    *("isinstance(m.queue.Queue(), queue.Queue)", "isinstance(m.picture(), np.ndarray)"),
+    *("np.asarray(m.picture()).tolist()", "np.asarray(m.picture(), float).dtype"),
+    *("len(m.result())", "m.result().statistic > 0", "m.roots() == {2: 1, 3: 1}"),
+    *("bool(sorted(m.roots())[0] == 2)", "m.sympy.Float(1) == 1", "m.sympy.Float(0.5) != 0.5"),
+    *("m.sympy.Rational(1, 3) == Fraction(1, 3)", "m.sympy.Rational(1, 3) == 1 / 3"),
+    *("bool(abs(m.sympy.sqrt(2) - 1.41421) < 1e-4)", "bool(round(m.sympy.pi, 2) > 3.13)"),
+    *("m.mpmath.zeta(2) == pytest.approx(1.644934)", "pytest.approx(2) == m.mpmath.mpf(2)"),
+    *("m.mpmath.mpf(3) == pytest.approx(2)", "float(2 * m.mpmath.mpf(2))"),
+    *("m.is_own(math.sin)", "m.is_own(np.sin)", "m.is_own(math.cos)"),
+]
+TESTS = f"""
+import math, queue
+from fractions import Fraction
+import networkx as nx, numpy as np, sympy as sp
+CASES = {{{", ".join(f"{text!r}: lambda m: {text}" for text in CASES)}}}
+
+@pytest.mark.parametrize("case", CASES)
+def test_alike(case):
+    assert CASES[case](student) == CASES[case](checks.solution("student"))
+
+def test_expect_takes_a_librarys_number():
+    checks.expect(student.sympy.sqrt, 2, equals=math.sqrt(2))
+
+def test_a_formula_does_not_decide():
+    with pytest.raises(checks.Fault):
+        student.x == 1
+"""
+
+
+def test_they_behave_as_they_do_directly(course):
+    course.add(CODE, TESTS, 'requirements = ["networkx", "scipy", "sympy", "mpmath"]')
+    results = course.grade(CODE)
+    assert [(test["name"], test["output"]) for test in results.failed] == []
+    assert len(results["tests"]) == len(CASES) + 2
+
+
+def test_a_check_sees_a_database_file_as_it_was_at_its_place(tmp_path):
+    count = "# CHECK: {}\n# points: 1\nassert db.execute('select count(*) from t').fetchone() == {}"
+    load = "db = sqlite3.connect({!r})\ndb.executescript('create table t as select 1')"
+    cells = [
+        *("import sqlite3", answer("first = 1"), "# CHECK: first\n# points: 1\nfirst"),
+        *(answer(load.format(":memory:")), count.format("loaded", (1,))),
+        *(answer("db.executescript('delete from t')"), count.format("emptied", (0,))),
+    ]
+    work = Built(tmp_path, cells).work()
+    assert work.put("connect", load.format("t.db")).grade().full_marks
+    assert failed(work.put("delete", "db.commit()").grade()) == ["emptied"]
+
+
+THREADS = {
+    "OpenMP": """
+        gomp = ctypes.CDLL("libgomp.so.1")
+        def f():
+            task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+            gomp.GOMP_parallel(task, None, 2, 0)
+            return 1
+        f()
+    """,
+    "any other": """
+        import _thread, queue
+        asked, answered = queue.Queue(), queue.Queue()
+        _thread.start_new_thread(lambda: [answered.put(n) for n in iter(asked.get, None)], ())
+        def f():
+            asked.put(1)
+            return answered.get()
+    """,
+}
+
+
+@linux_only
+@pytest.mark.parametrize("kind", THREADS)
+def test_threads_that_python_does_not_count_cost_a_notebook_nothing(tmp_path, kind):
+    if kind == "OpenMP" and not ctypes.util.find_library("gomp"):
+        pytest.skip("libgomp is not installed")
+    cells = ["import ctypes", answer("def f(): return 1"), "# CHECK: f\n# points: 1\nf()"]
+    work = Built(tmp_path, cells, "[limits]\nseconds = 2").work()
+    assert work.put("def f", THREADS[kind]).grade().full_marks
