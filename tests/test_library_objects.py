@@ -69,6 +69,8 @@ def test_a_check_sees_a_database_file_as_it_was_at_its_place(tmp_path):
     ]
     work = Built(tmp_path, cells).work()
     assert work.put("connect", load.format("t.db")).grade().full_marks
+    logged = load.format("t.db").replace("create", "pragma journal_mode=wal; create")
+    assert work.put("connect", logged).grade().full_marks
     assert failed(work.put("delete", "db.commit()").grade()) == ["emptied"]
 
 

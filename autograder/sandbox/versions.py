@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import itertools
 import os
 import shutil
@@ -76,14 +77,22 @@ class Versions:
     def _holds(self, path: str, saved: Path | None, states: dict[str, State]) -> bool:
         if saved is None:
             return os.path.isdir(path)
-        return self._known.get(path) == (states.get(path), saved)
+        return self._is_as_last_seen(path, states.get(path)) and self._known[path][1] == saved
+
+    def _is_as_last_seen(self, path: str, state: State | None) -> bool:
+        if path not in self._known or self._known[path][0] != state:
+            return False
+        # Only the first write to a file that is mapped into memory changes the file's time.
+        filecmp.clear_cache()
+        saved = self._known[path][1]
+        return saved.parent != self._store or filecmp.cmp(path, saved, shallow=False)
 
     def _save(self) -> Version:
         if not (states := self._states()):
             raise PermissionError
         version: Version = {}
         for path, state in states.items():
-            if not os.path.isdir(path) and self._known.get(path, (None,))[0] != state:
+            if not os.path.isdir(path) and not self._is_as_last_seen(path, state):
                 self._bytes_left -= state[0]
                 if self._bytes_left < 0:
                     raise OverflowError

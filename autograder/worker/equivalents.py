@@ -50,8 +50,9 @@ def array(value: Any) -> Any:
 
 def _is_library_number(kind: type) -> bool:
     package = str(kind.__module__).partition(".")[0]
-    is_matrix = hasattr(kind, "rows")
-    return package in _NUMBER_LIBRARIES and hasattr(kind, "__complex__") and not is_matrix
+    if package not in _NUMBER_LIBRARIES or hasattr(kind, "rows"):  # A matrix has those.
+        return False
+    return hasattr(kind, "__float__") or hasattr(kind, "__complex__")
 
 
 def _number(value: Any) -> Any:
