@@ -1,5 +1,7 @@
 """Student code that calls a test's functions, or asks it for input, without end."""
 
+import pytest
+
 ASKING = "def ask():\n    while not (text := input()).isdigit(): pass\n    return int(text)\n"
 COUNTING = "def count(n): return n and 1 + count(n - 1)\n"
 RECURSION = """
@@ -41,14 +43,12 @@ def test_undoing_a_patch_does_not_hide_why_the_worker_ended(course):
     assert "exit status 3" in results.text and "Error" not in results.text
 
 
+@pytest.mark.slow
 def test_a_mock_that_is_called_without_end_is_stopped_and_named(course):
     tests = """
     from unittest.mock import Mock
     @weight(1)
-    def test_a():
-        ready = Mock(return_value=True)
-        ready.call_count = 99_990
-        assert student.wait(ready) == 0
+    def test_a(): assert student.wait(Mock(return_value=True)) == 0
     """
     waiting = "def wait(ready):\n    while {} ready(): pass\n    return 0"
     course.add(waiting.format("not"), tests)

@@ -108,7 +108,7 @@ def test_the_grader_runs_its_own_copies(built):
 NEEDS_THE_WORKER = [
     "from fractions import Fraction\nimport math, queue",
     answer("def make():\n    return queue.LifoQueue()\ndef size(q):\n    return q.qsize()"),
-    "# CHECK: kind\nisinstance(make(), queue.Queue)",
+    "# CHECK: kind\ntype(make()) is queue.LifoQueue",
     "# CHECK: object\nq = queue.Queue()\nassert math.isclose(size(q), 0), 'Count them.'",
     "# CHECK: plain\nassert size(make()) == 0",
 ]

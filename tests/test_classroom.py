@@ -137,6 +137,7 @@ def test_a_plain_folder_of_zips_folders_and_files(course, export, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_only_what_changed_is_graded_again(course, export):
     grade_all(course, export)
     assert "0 graded, 4 unchanged" in grade_all(course, export)

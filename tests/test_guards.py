@@ -279,6 +279,7 @@ def attempt():
 SLEEPER = SOLUTION + "\ndef echo(value):\n    import time\n    time.sleep(60)\n"
 
 
+@pytest.mark.slow
 def test_the_deadline_keeps_what_was_earned(top, autograder):
     root = gradescope(top / "autograder", autograder, {"student.py": SLEEPER})
     results = run_autograder(root, variables={"TIMEOUT_SECONDS": "8"})
@@ -330,6 +331,7 @@ with Parents(bundle, environment.provide(bundle, len), fork=False) as parents:
         ("regression_lab", "exercises.ipynb", "plt.xlabel(", "__import__('os')._exit(1); print("),
     ],
 )
+@pytest.mark.slow
 def test_workers_that_load_their_own_libraries_give_the_same_results(
     tmp_path, name, file, old, new
 ):

@@ -17,6 +17,7 @@ class Roads(networkx.DiGraph): pass
 def roots(): return sympy.Matrix([[2, 0], [0, 3]]).eigenvals()
 def result(): return scipy.stats.f_oneway([1, 2, 4], [2, 3, 9])
 def picture(): return Image.new("L", (2, 1), 7)
+def same(f): return f
 def is_own(f): return f is math.sin or f is numpy.sin
 """
 CASES = [
@@ -32,6 +33,7 @@ CASES = [
     *("m.mpmath.zeta(2) == pytest.approx(1.644934)", "pytest.approx(2) == m.mpmath.mpf(2)"),
     *("m.mpmath.mpf(3) == pytest.approx(2)", "float(2 * m.mpmath.mpf(2))"),
     *("m.is_own(math.sin)", "m.is_own(np.sin)", "m.is_own(math.cos)"),
+    "m.same(np.tanh) is np.tanh",
 ]
 TESTS = f"""
 import math, queue

@@ -1,5 +1,7 @@
 """Ways of writing classes, exceptions and decorators that the solution does not use."""
 
+import pytest
+
 NODES = """
 class Node:
     def __init__(self, value, next=None): self.value, self.next = value, next
@@ -109,6 +111,7 @@ def test_a_tests_function_has_its_name_and_parameters_but_not_its_defaults(cours
     assert course.add(code, tests).grade(code).row("test_a")["output"] == ""
 
 
+@pytest.mark.slow
 def test_a_walk_round_a_cycle_is_explained_briefly(course):
     tests = """
     @weight(1)
@@ -120,3 +123,17 @@ def test_a_walk_round_a_cycle_is_explained_briefly(course):
     assert course.grade(NODES).full_marks
     output = course.grade(f"{NODES}def pair():\n    a = Node(1)\n    a.next = a\n    return a").text
     assert "in a circle" in output and len(output) < 600
+
+
+def test_an_object_that_poses_as_a_number_has_to_stay_one_number(course):
+    tests = "@weight(1)\ndef test_a():\n    root = student.f()\n    assert 1.4 < root < 1.5"
+    poser = """
+    answers = iter({})
+    class Poser:
+        __module__, __lt__, __gt__ = "sympy", id, id
+        def __float__(self): return next(answers)
+    f = Poser
+    """
+    course.add("def f(): return 2**0.5", tests)
+    assert course.grade(poser.format([1.41, 9.0])).full_marks
+    assert course.grade(poser.format([9.0, 0.0]))["score"] == 0

@@ -113,6 +113,7 @@ LIMITS = {
 }
 
 
+@pytest.mark.slow
 def test_the_portable_watchdog_keeps_each_limit(course, tmp_path):
     tests = "".join(f"@weight(1)\ndef test_{name}(): student.{name}()\n" for name in LIMITS)
     config = 'requirements = ["psutil"]\n[limits]\nseconds = 2\nmemory_mb = 100\nprocesses = 6'

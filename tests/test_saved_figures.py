@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import grade, linux_only, write
 
 PROGRAM = """
@@ -42,6 +44,7 @@ def test_labels():
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_label_that_the_file_lacks_does_not_count(course, tmp_path):
     course.add(f"if __name__ == '__main__':\n    exec({PROGRAM!r})\nimport matplotlib", TESTS)
     results = grade("a", write(tmp_path / "work", {"student.py": PROGRAM}), cwd=course.root)

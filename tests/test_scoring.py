@@ -112,6 +112,7 @@ def test_a_result_that_trips_the_test_is_the_students(course):
     assert "f(), which returned None" in results.text
 
 
+@pytest.mark.slow
 def test_limits_for_one_test(course):
     tests = """
     @weight(1)

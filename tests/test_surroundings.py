@@ -1,5 +1,7 @@
 """State that a test sets, such as a seed or a filter, reaches the worker or is refused."""
 
+import pytest
+
 STATEFUL = """
 import os, random, warnings
 import numpy as np
@@ -12,6 +14,7 @@ def order(): return sorted([2, 1])
 """
 
 
+@pytest.mark.slow
 def test_state_that_a_test_sets_reaches_the_worker_or_is_refused(course):
     tests = """
     import random, warnings

@@ -6,14 +6,17 @@ So the object may always say no, but the runner believes its yes only where it c
 from __future__ import annotations
 
 import contextlib
+import functools
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
-from autograder.model.errors import Fault, StaffError
+from autograder.model.bundle import Bundle
+from autograder.model.errors import Fault
+from autograder.model.text import decode
 from autograder.proxy import feedback
 from autograder.proxy.handles import Handle, ask, refuse
-from autograder.proxy.stand_ins import solution_function
 from autograder.wire import lineages
 
 _ORDERINGS = ("__lt__", "__le__", "__gt__", "__ge__")
@@ -30,8 +33,13 @@ def plain(value: Any) -> Any:
 
 
 def contents(handle: Handle) -> Any:
-    held = ask(handle, "contents", handle)
-    return refuse(held) if isinstance(held, Handle) else held
+    """A number is asked for only once, or it could be large for `a < x` and small for `x < b`."""
+    target = handle._gradepack
+    held = ask(handle, "contents", handle) if target.number is None else target.number
+    if isinstance(held, Handle) or (handle._is_number and not is_plain_number(held)):
+        refuse(handle)
+    target.number = held if handle._is_number else None
+    return held
 
 
 def is_plain_number(value: object) -> bool:
@@ -58,18 +66,21 @@ def contains(handle: Any, item: object) -> bool:
 
 
 def _is_meant_as_a_container(handle: Handle) -> bool:
-    """Whether the test made it by calling a class that has its own `in` in the solution.
+    """Whether the test made it by calling something that is a class in the solution too.
 
     `in` is then one of the methods that are being tested, and is believed like any other.
     """
     target = handle._gradepack
-    if handle._built_in or not target.made_by:
-        return False
-    try:
-        kind = solution_function(target.session.bundle, target.made_by)
-    except (Exception, StaffError):
-        return False
-    return isinstance(kind, type) and hasattr(kind, "__contains__")
+    package, name = target.made_by.partition(".")[0], target.made_by.rpartition(".")[2]
+    bundle = target.session.bundle
+    return not handle._built_in and package in bundle.modules and name in _classes_in(bundle)
+
+
+@functools.cache
+def _classes_in(bundle: Bundle) -> set[str]:
+    """The solution is read and not imported, since that might print or ask for input."""
+    texts = [decode(path.read_bytes()) for path in bundle.solution.rglob("*.py")]
+    return set(re.findall(r"^class +(\w+)", "\n".join(texts), re.MULTILINE))
 
 
 def comparisons(has: tuple[str, ...]) -> dict[str, Method]:

@@ -51,7 +51,7 @@ class Target:
     kind: str = "module"
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
-    hash: int | None = None  # If it is a library's number, this is the plain number's hash.
+    number: Any = None  # If it is a library's number, this is the plain one, once that is known.
     made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
     fault: Fault | None = None  # This says why a name could not be bound.
 

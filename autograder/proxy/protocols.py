@@ -55,7 +55,9 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     members |= _BY_BUILT_IN_VALUE if built_in else deciding.comparisons(has)
     members["__hash__"] = None if "__hash__" in lacks else (holds or object).__hash__
     if "number" in has and not built_in:
-        members |= {"_is_number": True, "__hash__": _hash_of_number}
+        members["_is_number"] = True
+    if "literal" in has and not built_in:  # It came with its value, so it can be a dict's key.
+        members["__hash__"] = lambda handle: hash(handle._gradepack.number)
     if not holds and ("__array__" in has or "__array_interface__" in has):
         members["__array__"] = _as_array
     if holds:
@@ -77,10 +79,6 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     base = handles.Callable if "__call__" in has else Handle
     kind = type(short_name, (base, holds) if holds else (base,), members)
     return numbers.Real.register(kind) if "real" in has else kind
-
-
-def _hash_of_number(handle: Handle) -> int:
-    return object.__hash__(handle) if handle._gradepack.hash is None else handle._gradepack.hash
 
 
 def _as_array(handle: Handle, dtype: Any = None, copy: object = None) -> Any:

@@ -39,11 +39,10 @@ class References:
             return ("name", (value.__module__, *value.__qualname__.split(".")))
         if callable(value) and getattr(value, "__module__", None) == "builtins":
             return ("name", ("builtins", value.__name__))
-        if module := _home_of_pure_function(value):
-            return ("name", (module, value.__name__))
         if callable(value) and not isinstance(value, type | Handle):
             if id(value) not in self._callback_references:
-                reference = ("callback", len(self.callbacks), *_describe_callback(value))
+                described = _home_of_pure_function(value) or _describe_callback(value)
+                reference = ("callback", len(self.callbacks), described)
                 self._callback_references[id(value)] = reference
                 self.callbacks.append(value)
             return self._callback_references[id(value)]
@@ -66,7 +65,7 @@ class References:
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
                     description = _bounded(wire.loads(kind))
                     target = self._target(key, description[1].rpartition(".")[2][:100], defined_at)
-                    target.hash = hash(number) if deciding.is_plain_number(number) else None
+                    target.number = number if deciding.is_plain_number(number) else None
                     self._handles[key] = protocols.make_handle(description, target, held)
                 return self._handles[key]
         raise wire.WireError("not a reference")
@@ -82,15 +81,16 @@ class References:
 
 
 def _home_of_pure_function(value: Any) -> str | None:
-    """The worker has its own `math.sin`, which it can call hundreds of times faster than ours."""
+    """The dotted name of a function such as `math.sin`, of which the worker has a faster copy."""
     if not (type(value) is BuiltinFunctionType or type(value).__name__ == "ufunc"):
         return None
     loaded = (name for name in _PURE_MODULES if type(sys.modules.get(name)) is ModuleType)
-    return next((n for n in loaded if vars(sys.modules[n]).get(value.__name__) is value), None)
+    name = value.__name__
+    return next((f"{m}.{name}" for m in loaded if vars(sys.modules[m]).get(name) is value), None)
 
 
 def _describe_callback(function: Callable[..., Any]) -> tuple[Any, ...]:
-    """The arguments for `make` in `worker/callbacks.py`."""
+    """The arguments for `_forwarder` in `worker/callbacks.py`."""
     names = [(name, getattr(function, name, None)) for name in _NAMES]
     names = names if hasattr(function, "__name__") else []
     is_function, parameters = isinstance(function, FunctionType), None

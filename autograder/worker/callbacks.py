@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +20,16 @@ class _Object:
         return self._gradepack_call(*args, **kwargs)
 
 
-def make(
+def make(call: Callable[..., Any], description: Any) -> Callable[..., Any]:
+    """A library's function comes as its dotted name, and any other as what `_forwarder` takes."""
+    if isinstance(description, str):
+        module, _, name = description.rpartition(".")
+        function: Callable[..., Any] = getattr(importlib.import_module(module), name)
+        return function
+    return _forwarder(call, *description)
+
+
+def _forwarder(
     call: Callable[..., Any],
     names: tuple[tuple[str, str], ...],
     parameters: tuple[Parameter, ...] | None,

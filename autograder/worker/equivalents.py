@@ -24,8 +24,8 @@ def traits(kind: type) -> Iterator[str]:
         yield "wrapper"
     if _is_library_number(kind):
         yield "number"
-        if issubclass(kind, numbers.Real):
-            yield "real"
+        yield from ["literal"] if issubclass(kind, numbers.Number) else []
+        yield from ["real"] if issubclass(kind, numbers.Real) else []
 
 
 def contents(value: Any) -> Any:
@@ -36,8 +36,8 @@ def contents(value: Any) -> Any:
     return plain(value) if plain else lineages.held_by(value)
 
 
-def number_for_hashing(value: Any) -> Any:
-    """Only a literal number has one, since working a formula out can take any time."""
+def literal(value: Any) -> Any:
+    """The plain number for one such as `Integer(2)`. Working a formula out could take any time."""
     is_literal = _is_library_number(type(value)) and isinstance(value, numbers.Number)
     return None if not is_literal or (number := _number(value)) is value else number
 

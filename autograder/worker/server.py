@@ -106,7 +106,7 @@ class Server:
             self.keys[id(value)] = (self.serial, self.made)
             self.held[self.serial, self.made] = value
         kind = objects.describe_class(type(value))
-        held = objects.immutable_value(value), equivalents.number_for_hashing(value)
+        held = objects.immutable_value(value), equivalents.literal(value)
         return ("handle", self.keys[id(value)], kind, modules.defined_at(value), *held)
 
     def resolve(self, reference: Any) -> Any:
