@@ -54,3 +54,31 @@ def test_a_mock_that_is_called_without_end_is_stopped_and_named(course):
     course.add(waiting.format("not"), tests)
     assert course.grade(waiting.format("not")).full_marks
     assert "more than 100,000 times" in course.grade(waiting.format("")).text
+
+
+def test_each_thread_gets_the_answer_to_its_own_call(course):
+    code = """
+    from concurrent.futures import ThreadPoolExecutor
+    class Box:
+        def __init__(self, n): self.n = n
+    def each(f, ns): return list(ThreadPoolExecutor(8).map(f, map(Box, ns)))
+    """
+    tests = """
+    @weight(1)
+    def test_a(): assert student.each(lambda box: -box.n, range(300)) == list(range(0, -300, -1))
+    """
+    assert course.add(code, tests).grade(code).full_marks
+
+
+def test_two_threads_of_a_test_are_refused_only_while_they_overlap(course):
+    tests = """
+    from concurrent.futures import ThreadPoolExecutor
+    @weight(1)
+    def test_in_turn(): assert ThreadPoolExecutor().submit(student.call, int).result() == 0
+    @weight(2)
+    def test_at_once():
+        student.call(lambda: ThreadPoolExecutor().submit(student.call, int).result())
+    """
+    code = "def call(f): return f()"
+    results = course.add(code, tests).grade(code)
+    assert results.row("in_turn")["score"] == 1 and results.row("at_once")["score"] == 0

@@ -245,3 +245,16 @@ def test_a_plain_assert_is_told_without_addresses_paths_or_whole_tables(course):
     assert "f('a.txt')" in results.row("test_a")["output"]
     assert "The check was at: def test_a(): assert os.path" in results.row("test_a")["output"]
     assert not any(noise in results.text for noise in ("0x", "<module", "gradepack-run"))
+
+
+def test_the_last_call_is_the_tests_and_not_its_teardowns(course):
+    tests = """
+    @pytest.fixture
+    def opened():
+        yield
+        student.close()
+    @weight(1)
+    def test_a(opened): assert student.f() == 1
+    """
+    course.add("def f(): return 1\ndef close(): pass", tests)
+    assert "The last call was f()" in course.grade("def f(): return 2\ndef close(): pass").text

@@ -104,3 +104,29 @@ def test_threads_that_python_does_not_count_cost_a_notebook_nothing(tmp_path, ki
     cells = ["import ctypes", answer("def f(): return 1"), "# CHECK: f\n# points: 1\nf()"]
     work = Built(tmp_path, cells, "[limits]\nseconds = 2").work()
     assert work.put("def f", THREADS[kind]).grade().full_marks
+
+
+@pytest.mark.parametrize("where", ["", 'in_worker = ["*"]'])
+def test_hypothesis_has_no_deadline_and_shows_its_example(course, where):
+    tests = """
+    from hypothesis import given, settings, strategies
+    @weight(1)
+    @settings(max_examples=3)
+    @given(strategies.integers(7, 9))
+    def test_a(n): assert student.f(n) == n
+    """
+    course.add("def f(n): return n", tests, f'requirements = ["hypothesis"]\n{where}')
+    assert course.grade("import time\ndef f(n): return time.sleep(0.3) or n").full_marks
+    assert "assert -7 == 7" in course.grade("def f(n): return -n").text
+
+
+def test_an_exception_that_only_compiled_code_can_make_is_caught_by_its_base(course):
+    tests = """
+    import pydantic_core
+    @weight(1)
+    def test_a():
+        with pytest.raises(ValueError): student.f()
+    """
+    course.add("def f(): int('x')", tests, 'requirements = ["pydantic"]')
+    code = "import pydantic\ndef f(): pydantic.TypeAdapter(int).validate_python('x')"
+    assert course.grade(code).full_marks

@@ -34,6 +34,52 @@ def test_an_object_with_its_own_equality_may_say_no_but_not_yes(course):
     assert agreeable["score"] == 0 and "Node.__eq__" in agreeable.text
 
 
+def test_a_set_finds_objects_by_their_own_hash(course):
+    code = """
+    import dataclasses
+    @dataclasses.dataclass(frozen=True)
+    class State:
+        n: int
+    def moves(): return [State(n) for n in {}]
+    def costs(): return {{State(-1): 1, State(-2): 2}}  # These two have the same hash.
+    """
+    tests = """
+    @weight(1)
+    def test_no_repeats(): assert len(set(student.moves())) == 2
+    @weight(2)
+    def test_not_the_start(): assert student.State(0) not in set(student.moves()[:1])
+    @weight(4)
+    def test_keys(): assert sorted(student.costs().values()) == [1, 2]
+    """
+    course.add(code.format([1, 2]), tests)
+    assert [course.grade(code.format(ns))["score"] for ns in ([-1, -2], [1, 1], [0, 1])] == [
+        7,
+        6,
+        5,
+    ]
+
+
+def test_a_cause_and_a_path_arrive(course):
+    code = """
+    import os
+    def parse():
+        try: int("x")
+        except ValueError as error: raise KeyError from {}
+    def files(): return list(os.scandir())
+    """
+    tests = """
+    import pathlib
+    @weight(1)
+    def test_a():
+        with pytest.raises(KeyError) as caught: student.parse()
+        assert type(caught.value.__cause__) is ValueError
+    @weight(2)
+    def test_b(): assert [pathlib.Path(each).name for each in student.files()] == ["student.py"]
+    """
+    course.add(code.format("error"), tests)
+    assert [course.grade(code.format(cause))["score"] for cause in ("error", None)] == [3, 2]
+
+
 def test_a_standard_wrapper_is_compared_by_its_contents(course):
     course.add(
         "def f(): return {'a': 1}", "@weight(1)\ndef test_a(): assert student.f() == {'a': 1}"

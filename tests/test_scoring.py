@@ -180,3 +180,23 @@ def test_a_crash_in_a_fixture_costs_only_the_tests_that_it_was_for(course, scope
     )
     assert scores(results) == [(0, 1), (1, 1), (1, 1)]
     assert "exit status 3" in results.text
+
+
+def test_a_teardown_that_needs_an_ended_worker_leaves_nothing_for_later_tests(course):
+    tests = """
+    import os
+    @pytest.fixture
+    def rows(): return [1]
+    @weight(1)
+    def test_a(rows, monkeypatch):
+        monkeypatch.setenv("LEFT", "over")
+        monkeypatch.setattr(student, "other", 5)
+        rows.append(student.f(1))
+        student.f(2)
+    @weight(2)
+    def test_b(rows): assert rows == [1] and "LEFT" not in os.environ
+    """
+    course.add(f"{SOLUTION}other = f", tests)
+    assert course.grade(f"{SOLUTION}other = f").full_marks
+    results = course.grade("import os\ndef f(x): return x < 2 or os._exit(3)\nother = f")
+    assert scores(results) == [(0, 1), (2, 2)] and "exit status 3" in results.text

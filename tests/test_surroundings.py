@@ -90,3 +90,15 @@ def test_a_seed_for_a_whole_file_or_class_reaches_each_tests_worker(course):
     def test_it(): assert student.draw() != SECRET
     """
     assert course.add(code, own_data).grade(code).failed == []
+
+
+def test_capsys_does_not_see_what_is_logged(course):
+    tests = """
+    @weight(1)
+    def test_a(capsys):
+        student.f()
+        assert capsys.readouterr().err == ""
+    """
+    course.add("def f(): pass", tests)
+    assert course.grade("import logging\ndef f(): logging.warning('careful')").full_marks
+    assert course.grade("import sys\ndef f(): print('careful', file=sys.stderr)")["score"] == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -68,7 +69,8 @@ class Conversation:
         self._session, self._folder = session, folder
         self._shared = wire.Shared(references.refer, references.resolve)
         self._serial = 0
-        self._reading = False
+        self.is_reading = False
+        self._asker: int | None = None  # This thread has a request under way.
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
         self._callbacks = Callbacks(self._shared, references)
         # This says why the last worker ended, and in which test's turn.
@@ -92,8 +94,18 @@ class Conversation:
 
     def ask(self, request: tuple[Any, ...], terms: Terms, limits: Limits, set_up: bool) -> Reply:
         """Have the worker do one thing. `limits` are for the worker, if one has to be started."""
-        if self._reading:  # A handle is posing as a part of the answer, such as a list of frames.
+        asker, thread = self._asker, threading.get_ident()
+        if asker not in (None, thread):
+            raise StaffError("Two threads of a test cannot use student code at the same time.")
+        if self.is_reading:  # A handle is posing as a part of the answer, such as a list of frames.
             raise wire.WireError("not an answer")
+        self._asker = thread
+        try:
+            return self._ask(request, terms, limits, set_up)
+        finally:
+            self._asker = asker
+
+    def _ask(self, request: tuple[Any, ...], terms: Terms, limits: Limits, set_up: bool) -> Reply:
         with self._session.reporter.watching_the_machine():
             if not self.worker and (failure := self._start(limits, terms)):
                 return failure
@@ -181,11 +193,11 @@ class Conversation:
                     terms.on_note(note)
 
     def _only_read(self, body: bytes, what: object, limits: Limits) -> Outcome:
-        self._reading = True
+        self.is_reading = True
         try:
             return self._read_answer(body, what, limits)
         finally:
-            self._reading = False
+            self.is_reading = False
 
     def _read_answer(self, body: bytes, what: object, limits: Limits) -> Outcome:
         try:

@@ -95,6 +95,9 @@ def comparisons(has: tuple[str, ...]) -> dict[str, Method]:
             return tuple(names) == vars(other)["_class_name"]
         if "__eq__" not in has:
             return NotImplemented
+        # The keys of a dict that is arriving are known to differ, even where their hashes do not.
+        if (owner := handle._gradepack.owner) and owner.is_reading:
+            return False
         if other is None or isinstance(other, Handle):
             return _deny(handle, other, operation)
         # The object is not shown a plain value, which may be the expected answer.

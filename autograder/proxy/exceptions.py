@@ -87,14 +87,17 @@ def _other_attribute(self: Exception, name: str) -> Any:
     return getattr(original, name)
 
 
-def read(description: Any, folder: str) -> Raised:
+def read(description: Any, folder: str = "") -> Raised:
     match description:
         case {"lineage": (_, str(kind), _), "message": str(message), "frames": list(frames)}:
             if all(tuple(map(type, frame)) == (str, int, str, str) for frame in frames):
                 frames = [
                     (f[:200], n % 10**9, name[:200], s[:200]) for f, n, name, s in frames[-8:]
                 ]
-                return Raised(kind[:200], message[:2000].replace(f"{folder}/", ""), frames)
+                text = message[:2000]
+                return Raised(
+                    kind[:200], text.replace(f"{folder}/", "") if folder else text, frames
+                )
     raise WireError("not an exception")
 
 
@@ -114,13 +117,18 @@ def rebuild(description: Any, raised: Raised, fault: Fault, in_a_test: bool) -> 
     vars(error).update({name: value for name, value in state.items() if name[:1] != "_"})
     vars(error).update(_gradepack_text=raised.message, _gradepack_fault=fault)
     vars(error)["_gradepack_object"] = description.get("object")
+    if cause := description.get("cause"):
+        error.__cause__ = rebuild(cause, read(cause), Fault(str(fault)), in_a_test)
     return error
 
 
 def construct(kind: type[Exception], args: tuple[Any, ...]) -> Exception:
     """Only a built-in constructor is run, since the worker chooses the class and the arguments."""
     built_in: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
-    error: Exception = built_in.__new__(kind, *args)
+    try:
+        error: Exception = built_in.__new__(kind, *args)
+    except TypeError:  # Only compiled code can make one, as with pydantic's ValidationError.
+        error = built_in.__new__(built_in, *args)
     with contextlib.suppress(TypeError, ValueError):
         built_in.__init__(error, *args)
     return error

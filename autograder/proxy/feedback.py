@@ -39,7 +39,7 @@ UNCONFIRMED_EQUALITY = (
     "your {0}.__eq__, which did not say that two different ones are unequal."
 )
 UNCONFIRMED_ITEM = (
-    "Your {0} says that an item is `in` it, but looping over it does not give that item. This "
+    "This {0} says that an item is `in` it, but looping over it does not give that item. The "
     "check cannot go by `in` alone here, so make the loop work, or return a list, a set or a dict."
 )
 CHECK_WAS_AT = "The check was at: {:.300}"

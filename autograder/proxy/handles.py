@@ -33,6 +33,8 @@ class Host(Protocol):
 
     @property
     def has_worker(self) -> bool: ...
+    @property
+    def is_reading(self) -> bool: ...
     def request(self, operation: str, *operands: Any, what: object) -> Any: ...
     def attribute(self, owner: Any, name: str) -> Any: ...
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
@@ -51,6 +53,7 @@ class Target:
     kind: str = "module"
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
+    hash: int | None = None  # If it has a hash of its own, this was that when it last crossed.
     number: Any = None  # If it is a library's number, this is the plain one, once that is known.
     made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
     fault: Fault | None = None  # This says why a name could not be bound.
@@ -99,7 +102,9 @@ def _bind_name(handle: Any, name: str) -> Any:
         return value
     reference, found = ("name", (*target.reference[1], name)), value._gradepack
     named = replace(target, reference=reference, label=label)
-    return _with_target(value, replace(named, kind=found.kind, defined_at=found.defined_at))
+    return _with_target(
+        value, replace(named, kind=found.kind, defined_at=found.defined_at, hash=found.hash)
+    )
 
 
 def _with_target(handle: Handle, target: Target) -> Handle:

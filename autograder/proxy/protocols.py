@@ -53,11 +53,9 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     members: dict[str, Any] = {key: method for key, method in _FORWARDED.items() if key in has}
     members |= {key: None for key in ("__iter__", "__reversed__", "__contains__") if key in lacks}
     members |= _BY_BUILT_IN_VALUE if built_in else deciding.comparisons(has)
-    members["__hash__"] = None if "__hash__" in lacks else (holds or object).__hash__
+    members["__hash__"] = None if "__hash__" in lacks else holds.__hash__ if holds else _hash
     if "number" in has and not built_in:
         members["_is_number"] = True
-    if "literal" in has and not built_in:  # It came with its value, so it can be a dict's key.
-        members["__hash__"] = lambda handle: hash(handle._gradepack.number)
     if not holds and ("__array__" in has or "__array_interface__" in has):
         members["__array__"] = _as_array
     if holds:
@@ -79,6 +77,10 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     base = handles.Callable if "__call__" in has else Handle
     kind = type(short_name, (base, holds) if holds else (base,), members)
     return numbers.Real.register(kind) if "real" in has else kind
+
+
+def _hash(handle: Handle) -> int:
+    return object.__hash__(handle) if handle._gradepack.hash is None else handle._gradepack.hash
 
 
 def _as_array(handle: Handle, dtype: Any = None, copy: object = None) -> Any:
@@ -149,6 +151,7 @@ _FORWARDED: dict[str, Method] = {
     **{f"__{name}__": _forward("operate", name) for name in _OPERATED},
     **{f"__{name}__": _arithmetic(name) for name in _ARITHMETIC},
     **{f"__r{name}__": _arithmetic(name, reflected=True) for name in _ARITHMETIC},
+    "__fspath__": lambda handle: ask(handle, "path", handle),
     "__iter__": _iterate,
     "__contains__": deciding.contains,
     "__enter__": lambda handle: ask(handle, "get", handle, "__enter__")(),

@@ -11,7 +11,7 @@ from typing import Any
 
 from autograder import wire
 from autograder.model.errors import StaffError
-from autograder.proxy import deciding, exceptions, protocols
+from autograder.proxy import exceptions, protocols
 from autograder.proxy.handles import Handle, Host, Module, Target
 from autograder.proxy.session import Session
 from autograder.proxy.values import library_kind
@@ -61,12 +61,12 @@ class References:
                 return self.callbacks[number]
             case ("class", str(name)):
                 return lineages.CLASSES[name]
-            case ("handle", (int(), int()) as key, bytes(kind), defined_at, held, number):
+            case ("handle", (int(), int()) as key, bytes(kind), defined_at, held, hashed):
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
                     description = _bounded(wire.loads(kind))
                     target = self._target(key, description[1].rpartition(".")[2][:100], defined_at)
-                    target.number = number if deciding.is_plain_number(number) else None
                     self._handles[key] = protocols.make_handle(description, target, held)
+                self._handles[key]._gradepack.hash = hashed if type(hashed) is int else None
                 return self._handles[key]
         raise wire.WireError("not a reference")
 

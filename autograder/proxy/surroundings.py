@@ -62,6 +62,8 @@ class Surroundings:
             "folder": _changed_folder(folder, home),
             "errstate": _changed_errstate(),
             "filters": self._changed_filters(),
+            # pytest takes logged records for itself, so `capsys` does not see them.
+            "absorb_logs": type(sys.stderr).__module__ == "_pytest.capture",
         }
         return {name: value for name, value in found.items() if value}
 

@@ -31,6 +31,7 @@ class Turn:
         self._budget, self._trial_seconds = budget, trial_seconds
         self._allowances: list[Allowance] = []
         self._calls: deque[Call] = deque(maxlen=kept_calls)
+        self._is_recording = True
         self.expectations = itertools.count(1)  # This numbers the calls that the master answers.
         self.call_numbers = itertools.count()
         self.ran_code = self.ran_program = False
@@ -77,11 +78,16 @@ class Turn:
         return allowance
 
     def record_call(self, call: Call) -> None:
-        self._calls.append(call)
-        self.used_object_last = False
+        if self._is_recording:
+            self._calls.append(call)
+            self.used_object_last = False
 
     def record_use_of_object(self) -> None:
-        self.used_object_last = True
+        self.used_object_last |= self._is_recording
+
+    def stop_recording(self) -> None:
+        """The test has failed, and the calls that its teardown makes are not the reason."""
+        self._is_recording = False
 
     def record_change(self, text: str) -> None:
         """An argument that was changed in place may be why the test later goes wrong."""

@@ -62,6 +62,10 @@ class Workspace:
     def has_worker(self) -> bool:
         return self._conversation.worker is not None
 
+    @property
+    def is_reading(self) -> bool:
+        return self._conversation.is_reading
+
     @contextlib.contextmanager
     def setting_up(self) -> Iterator[None]:
         """What is asked meanwhile is for several tests, and a replacement worker repeats it."""

@@ -10,8 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import pytest
-from _pytest.runner import runtestprotocol
+from _pytest import runner
 
+from autograder.model.errors import Fault, StaffError
+from autograder.proxy.handles import Handle, Module
 from autograder.worker.testing.patches import prepare_to_run
 
 OnPatch = Callable[[object, Any, str], None]  # It is given the patcher, its target and the name.
@@ -56,6 +58,25 @@ def _monkeypatch_target(_: object, target: Any, name: Any, *rest: Any) -> tuple[
 # pytest
 
 
+def finish_every_teardown() -> None:
+    """Once a test's worker has ended, undoing anything there raises. The rest must be undone."""
+    vars(runner)["TEST_OUTCOME"] += (Fault, StaffError)
+    original = pytest.MonkeyPatch.undo
+
+    def undo(patcher: Any) -> None:
+        theirs: Any = pytest.MonkeyPatch()
+        for name in ("_setattr", "_setitem"):
+            ours, entries = getattr(patcher, name), list(getattr(patcher, name))
+            ours.clear()
+            for entry in entries:
+                is_theirs = isinstance(entry[0], Handle | Module)
+                (getattr(theirs, name) if is_theirs else ours).append(entry)
+        original(patcher)
+        original(theirs)
+
+    pytest.MonkeyPatch.undo = undo  # type: ignore[method-assign,assignment]
+
+
 def remember_failure(fixture: Any, request: pytest.FixtureRequest, error: BaseException) -> None:
     """pytest does this only for an `Exception`, and after a `Fault` it cannot use the fixture."""
     fixture.cached_result = None, fixture.cache_key(request), (error, error.__traceback__)
@@ -64,4 +85,4 @@ def remember_failure(fixture: Any, request: pytest.FixtureRequest, error: BaseEx
 def run_item(item: Any, following: pytest.Item | None) -> None:
     """Set up, run and tear down one test, keeping the fixtures that the following one shares."""
     prepare_to_run(item)
-    runtestprotocol(item, log=False, nextitem=following)
+    runner.runtestprotocol(item, log=False, nextitem=following)

@@ -54,6 +54,8 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     sys.path[:] = [str(folder), *filter(None, sys.path), str(bundle.supplied)]
     common.put_on_path(folder, bundle.config.import_path)
     warnings.simplefilter("ignore")  # The runner's own would show among the student's output.
+    patches.finish_every_teardown()
+    common.steady_hypothesis(folder.rglob("*.py"))
     common.remember_score_wrappers()
     common.redirect_submitted_files(context.session.submission.folder)
     if tests is None:
@@ -135,6 +137,8 @@ class Plugin:
         """Note every failure: of a set-up, the test, a subtest or a teardown."""
         report = yield
         self.errors += common.take_errors(item, call)
+        if self.errors:
+            self.session.turn.stop_recording()
         return report
 
     def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[Any]) -> bool:

@@ -24,8 +24,8 @@ def traits(kind: type) -> Iterator[str]:
         yield "wrapper"
     if _is_library_number(kind):
         yield "number"
-        yield from ["literal"] if issubclass(kind, numbers.Number) else []
-        yield from ["real"] if issubclass(kind, numbers.Real) else []
+        if issubclass(kind, numbers.Real):
+            yield "real"
 
 
 def contents(value: Any) -> Any:
@@ -34,12 +34,6 @@ def contents(value: Any) -> Any:
         return _number(value)
     plain = next((plain for wrapper, plain in _WRAPPERS if type(value) is wrapper), None)
     return plain(value) if plain else lineages.held_by(value)
-
-
-def literal(value: Any) -> Any:
-    """The plain number for one such as `Integer(2)`. Working a formula out could take any time."""
-    is_literal = _is_library_number(type(value)) and isinstance(value, numbers.Number)
-    return None if not is_literal or (number := _number(value)) is value else number
 
 
 def array(value: Any) -> Any:

@@ -7,6 +7,7 @@ import copy
 import functools
 import inspect
 import operator
+import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -69,6 +70,17 @@ def immutable_value(value: Any) -> tuple[Any, ...]:
     return ()
 
 
+def own_hash(value: Any) -> int | None:
+    """An object that is compared by its value has to be found by that in the test's sets too."""
+    kind: Any = type(value)
+    if kind.__eq__ is object.__eq__ or kind.__hash__ in (None, object.__hash__):
+        return None
+    try:
+        return hash(value)
+    except Exception:
+        return None
+
+
 def _is_shallow(value: Any, depth: int) -> bool:
     """A node that holds a list of its neighbours could not be written out, for example."""
     if type(value) not in lineages.MUTABLE and not issubclass(type(value), tuple | frozenset):
@@ -124,6 +136,7 @@ OPERATIONS: dict[str, Callable[..., Any]] = {
     "delete": delattr,
     "apply": lambda name, *args: getattr(builtins, name)(*args),
     "operate": lambda name, *args: getattr(operator, name)(*args),
+    "path": os.fspath,
     "copy": lambda name, value: getattr(copy, name)(value),
     "signature": _signature,
     "contents": equivalents.contents,

@@ -31,6 +31,9 @@ def in_force(state: dict[str, Any]) -> Iterator[None]:
             stack.enter_context(
                 importlib.import_module("numpy").errstate(**dict(state["errstate"]))
             )
+        if "absorb_logs" in state and (logging := sys.modules.get("logging")):
+            logging.root.addHandler(handler := logging.NullHandler())
+            stack.callback(logging.root.removeHandler, handler)
         if "filters" in state:
             stack.enter_context(warnings.catch_warnings())
             _filter_and_report(state["filters"])

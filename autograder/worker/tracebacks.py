@@ -12,6 +12,7 @@ from autograder.worker import modules
 
 # This attribute marks an exception that one of the test's own functions raised.
 CALLBACK_NUMBER = "_gradepack_callback"
+MAX_CAUSES = 3
 
 
 class ObjectGone(Exception):
@@ -50,14 +51,17 @@ def describe(error: BaseException) -> dict[str, Any]:
     }
 
 
-def kept_for_later(error: BaseException) -> dict[str, BaseException]:
-    """An exception of a student's class is kept, since it may have properties, slots and methods.
+def describe_for_a_test(error: BaseException, depth: int = 0) -> dict[str, Any]:
+    """This adds the exception's cause, and the exception itself if its class is not built in.
 
-    Its frames are emptied, so that their files are closed as they would be anywhere.
+    Such a class may have properties, slots and methods. The frames are emptied, so that their
+    files are closed as they would be anywhere.
     """
-    if type(error).__module__ == "builtins" or isinstance(error, ObjectGone):
-        return {}
-    for each in (error, error.__cause__, error.__context__):
-        if each is not None:
-            traceback.clear_frames(each.__traceback__)
-    return {"object": error}
+    description = describe(error)
+    if error.__cause__ is not None and depth < MAX_CAUSES:
+        description["cause"] = describe_for_a_test(error.__cause__, depth + 1)
+    if type(error).__module__ != "builtins" and not isinstance(error, ObjectGone):
+        description["object"] = error
+        for each in (error, error.__cause__, error.__context__):
+            traceback.clear_frames(getattr(each, "__traceback__", None))
+    return description

@@ -1,6 +1,6 @@
-"""The changes to pytest and gradescope-utils, and the uses of their private parts, that a worker
-needs. The runner shares some of them, and has the rest in `runner/patches.py`. When one of those
-libraries gets a new version, these are the two files to check.
+"""The changes to pytest, gradescope-utils and hypothesis, and the uses of their private parts, that
+a worker needs. The runner shares some of them, and has the rest in `runner/patches.py`. When one of
+those libraries gets a new version, these are the two files to check.
 """
 
 from __future__ import annotations
@@ -8,12 +8,13 @@ from __future__ import annotations
 import ast
 import functools
 import importlib
+import importlib.util
 import math
 import numbers
 import os
 import sys
 import unittest
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -77,6 +78,27 @@ def finite_number(value: Any) -> float | None:
         return float(value) if isinstance(value, numbers.Real) and math.isfinite(value) else None
     except OverflowError:
         return None
+
+
+# hypothesis
+
+
+def steady_hypothesis(tests: Iterable[Path]) -> None:
+    """Its time limits would let the machine's load decide, and its explanations start git."""
+    if not any(b"hypothesis" in path.read_bytes() for path in tests):
+        return
+    spec = importlib.util.find_spec("hypothesis")
+    if not spec or "-packages" not in (spec.origin or ""):
+        return  # It is a word in a comment, or a module of the assignment's.
+    hypothesis = importlib.import_module("hypothesis")
+    hypothesis.settings.register_profile(
+        "gradepack",
+        deadline=None,
+        suppress_health_check=[hypothesis.HealthCheck.too_slow],
+        database=None,
+        phases=[phase for phase in hypothesis.Phase if phase.name != "explain"],
+    )
+    hypothesis.settings.load_profile("gradepack")
 
 
 # pytest

@@ -114,6 +114,7 @@ def _prepare(folder: Path, code_files: tuple[str, ...]) -> None:
     builtins.input = _INPUT  # Only the real one reads from a `sys.stdin` that a test has set.
     helpers.install(folder)
     patches.remember_score_wrappers()
+    patches.steady_hypothesis(folder / name for name in code_files)
     patches.redirect_submitted_files(folder)
 
 
