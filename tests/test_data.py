@@ -55,6 +55,7 @@ COLUMNS = [
     pd.Series([[1], {"a": 2}, pd.Timestamp(0)]),
     pd.Series([datetime.datetime(2024, 1, 1)] * 3, dtype=object),
     pd.Series(pd.cut([1, 5, 9], 2)),
+    *(pd.Series(pd.arrays.SparseArray(each)) for each in ([0, 2, 0], [np.nan, 1, 2], [False] * 3)),
     *(pd.Series(index) for index in INDEXES[7:]),
 ]
 WIDE = pd.concat(COLUMNS, axis=1).set_axis(INDEXES[6])
@@ -230,7 +231,7 @@ def subclass(base):
         lambda: subclass(sparse.csr_matrix)(DENSE),
         lambda: np.ma.array([1]).view(subclass(np.ma.MaskedArray)),
         lambda: pd.Series([1], [Sides()]),
-        lambda: pd.Series(pd.arrays.SparseArray([1, 0])),
+        lambda: pd.Series(pd.arrays.SparseArray([1, 0], kind="block")),
         lambda: pd.bdate_range("2024-01-01", periods=2, freq="C", holidays=["2024-01-02"]),
         lambda: pd.DataFrame(np.zeros((5_000_000, 1))),
         lambda: pd.DataFrame(dict.fromkeys("ab", np.full(600_000, None))),
@@ -279,7 +280,9 @@ def test_a_change_in_place_comes_back(value, statement):
 
 def test_a_change_that_cannot_come_back_is_an_error():
     with pytest.raises(wire.WireError, match="DataFrame changed"):
-        Sides().call(in_place("x['b'] = pd.arrays.SparseArray([1])"), pd.DataFrame({"a": [1]}))
+        Sides().call(
+            in_place("x['b'] = pd.arrays.SparseArray([1], kind='block')"), pd.DataFrame({"a": [1]})
+        )
 
 
 def test_indices_cannot_be_changed_once_they_have_been_checked():

@@ -1,6 +1,7 @@
 """Objects of libraries that do not cross as data: graphs, images, formulas and their numbers."""
 
 import ctypes.util
+import importlib.util
 
 import pytest
 
@@ -104,6 +105,39 @@ def test_threads_that_python_does_not_count_cost_a_notebook_nothing(tmp_path, ki
     cells = ["import ctypes", answer("def f(): return 1"), "# CHECK: f\n# points: 1\nf()"]
     work = Built(tmp_path, cells, "[limits]\nseconds = 2").work()
     assert work.put("def f", THREADS[kind]).grade().full_marks
+
+
+GRAPHS = """
+import torch
+layer = torch.nn.Linear(2, 1, bias=False)
+torch.nn.init.ones_(layer.weight)
+def predict(): return layer(torch.ones(2))
+def is_recording(): return torch.is_grad_enabled()
+"""
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
+def test_a_tensor_in_a_graph_is_judged_by_its_numbers(course):
+    tests = """
+    import torch
+    from autograder.model.errors import StaffError
+    def test_compared():
+        out = student.predict()
+        assert isinstance(out, torch.Tensor) and 1.5 < out < 2.5 and abs(out - 2) < 1e-6
+        assert torch.allclose(out, torch.tensor([2.0])) and not torch.equal(out, torch.ones(1))
+        assert (student.layer.weight == 1).all() and torch.relu(out).requires_grad
+        torch.testing.assert_close(out, torch.tensor([2.0]))
+    def test_the_copy_leads_nowhere():
+        with pytest.raises(StaffError): torch.relu(student.predict()).backward()
+        with pytest.raises(StaffError), torch.no_grad(): torch.zero_(student.layer.weight)
+        student.predict().backward()
+        assert student.layer.weight.grad.tolist() == [[1, 1]]
+    def test_no_grad():
+        with torch.no_grad(): assert not student.is_recording()
+        assert student.is_recording()
+    """
+    results = course.add(GRAPHS, tests, 'requirements = ["torch"]').grade(GRAPHS)
+    assert [test["output"] for test in results["tests"]] == [""] * 3
 
 
 @pytest.mark.parametrize("where", ["", 'in_worker = ["*"]'])

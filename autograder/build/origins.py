@@ -109,5 +109,8 @@ def _assignments(nodes: Iterable[ast.AST]) -> dict[str, list[ast.AST]]:
         match node:
             case ast.Assign(targets=[target], value=value) | ast.NamedExpr(target, value):
                 if not isinstance(target, ast.Subscript):
-                    assigned.setdefault(ast.unparse(target), []).append(value)
+                    # Each part of a call's result comes from that call.
+                    is_unpacked = isinstance(target, ast.Tuple) and isinstance(value, ast.Call)
+                    for each in getattr(target, "elts", ()) if is_unpacked else [target]:
+                        assigned.setdefault(ast.unparse(each), []).append(value)
     return assigned

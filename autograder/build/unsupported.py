@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import re
+import sys
 from collections.abc import Collection
 
 from autograder.build.origins import ARRAY_LIBRARIES, File, Function, Values
@@ -43,6 +44,10 @@ _STOPWATCH = (
 )
 _IDENTITY = ("assertIs", "assertIsNot", "assertIsNone", "assertIsNotNone")
 _EQUALITY = ("assertEqual", "assertNotEqual")
+_COMPARING_CALLS = (*_IDENTITY, *_EQUALITY, "assertIn", "assertNotIn", "issubclass")
+_CROSSES_OR_IS_RAISED = re.compile(
+    r"^(numpy|pandas)\.|^torch\.(Tensor|Size)$|Error|Exception|Warning"
+)
 _OWN_MEMORY = re.compile(r".*\.flags(\.owndata|\['OWNDATA'\])|.*\.ctypes\.data")
 _EXCEPTION = re.compile(r"Error|Exception|Warning|\.(value|exception)\)")
 
@@ -145,6 +150,44 @@ def _type(node: ast.AST, values: Values) -> str:
     return ""
 
 
+def _library_type(node: ast.AST, values: Values) -> str:
+    """A test that forbids a class, as `type(layer) is not nn.Softmax` does, would always pass."""
+    if not (isinstance(node, ast.Compare) or called(node) in _COMPARING_CALLS):
+        return ""
+    operands = node.args[:2] if isinstance(node, ast.Call) else _operands(node)
+    parts = [part for each in operands for part in _alternatives(each, values)]
+    if any(map(_is_type_call, parts)) and any(_is_library_class(each, values) for each in parts):
+        return "type() of a library's object is the type of its handle. Use isinstance."
+    return ""
+
+
+def _alternatives(node: ast.AST, values: Values, depth: int = 3) -> list[ast.AST]:
+    """What an operand is, or else what the collection that it names holds."""
+    match values.resolve(node):
+        case ast.Tuple(elts=inner) | ast.List(elts=inner) | ast.Set(elts=inner) if depth:
+            pass
+        case ast.ListComp(elt=one) | ast.SetComp(elt=one) | ast.GeneratorExp(elt=one) if depth:
+            inner = [one]
+        case ast.Call(func=ast.Name(id="set" | "list" | "tuple"), args=inner) if depth:
+            pass
+        case ast.Call(func=ast.Name(id="map"), args=[ast.Name(id="type") as function, items]):
+            return [ast.Call(function, [items], [])]
+        case other:
+            return [other]
+    return [part for each in inner for part in _alternatives(each, values, depth - 1)]
+
+
+def _is_library_class(node: ast.AST, values: Values) -> bool:
+    """Whether it names a class of a library whose objects do not cross as data."""
+    names = values.full_names(node) if isinstance(node, ast.Name | ast.Attribute) else []
+    return any(
+        name.rpartition(".")[2][:1].isupper()
+        and name.partition(".")[0] not in (*sys.stdlib_module_names, *values.file.modules)
+        and not _CROSSES_OR_IS_RAISED.search(name)
+        for name in names
+    )
+
+
 def _is_type_call(node: ast.AST) -> bool:
     return isinstance(node, ast.Call) and ast.unparse(node.func) == "type"
 
@@ -234,4 +277,4 @@ def _position(node: ast.AST) -> tuple[int, int]:
     return line_of(node), getattr(node, "col_offset", 0)
 
 
-_RULES = (_wrong_process, _stopwatch, _identity, _type, _view)
+_RULES = (_wrong_process, _stopwatch, _identity, _type, _library_type, _view)

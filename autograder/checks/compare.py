@@ -55,7 +55,7 @@ def _plain_views(handle: Any, expected: Any) -> tuple[Any, Any]:
     with contextlib.suppress(AttributeError, LookupError, TypeError, ValueError):
         if kind in ("DataFrame", "Series"):
             return compare_tables.fetch(handle, kind), expected
-        if handle._gradepack.kind in ("Tensor", "Parameter"):
+        if handle._in_graph:
             return handle.detach(), expected
         if handle._is_number or handle._is_wrapper:
             return deciding.contents(handle), expected

@@ -68,7 +68,7 @@ class Conversation:
         self._connect = connect
         self._session, self._folder = session, folder
         self._shared = wire.Shared(references.refer, references.resolve)
-        self._serial = 0
+        self.serial = 0
         self.is_reading = False
         self._asker: int | None = None  # This thread has a request under way.
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
@@ -110,8 +110,8 @@ class Conversation:
             if not self.worker and (failure := self._start(limits, terms)):
                 return failure
             self._account.resume(time.thread_time())
-            self._serial += 1
-            self._shared.begin(self._serial << 32)
+            self.serial += 1
+            self._shared.begin(self.serial << 32)
             if set_up:  # A new worker has to be able to read it with nothing that came between.
                 self._shared.lose_track()
             try:
@@ -120,7 +120,7 @@ class Conversation:
                 raise StaffError(f"These arguments cannot reach a worker: {error}.") from None
             if isinstance(terms.what, Call):
                 terms.what.given = sent
-            reply = self._exchange(message := (self._serial, sent.message), terms)
+            reply = self._exchange(message := (self.serial, sent.message), terms)
         if set_up and not reply.worker_ended:
             self._set_up.append(message)
         return reply

@@ -35,6 +35,8 @@ class Host(Protocol):
     def has_worker(self) -> bool: ...
     @property
     def is_reading(self) -> bool: ...
+    @property
+    def requests(self) -> int: ...
     def request(self, operation: str, *operands: Any, what: object) -> Any: ...
     def attribute(self, owner: Any, name: str) -> Any: ...
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
@@ -54,7 +56,9 @@ class Target:
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
     hash: int | None = None  # If it has a hash of its own, this was that when it last crossed.
-    number: Any = None  # If it is a library's number, this is the plain one, once that is known.
+    number: Any = (
+        None  # If it is a library's number or a tensor, this has what it was last seen to hold.
+    )
     made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
     fault: Fault | None = None  # This says why a name could not be bound.
 
@@ -127,6 +131,7 @@ class Handle:
     _gradepack: Target = typing.cast(Target, None)
     _built_in = False  # The object's class extends a type such as `int` or `list`.
     _is_number = False  # The object is one of sympy's or mpmath's, and may amount to a number.
+    _in_graph = False  # It is a tensor that does not cross as data.
     _is_wrapper = False  # It is equal to its contents, as a `ChainMap` is.
     _library_bases: tuple[str, ...] = ()
     _seen_as: type | None = None  # `isinstance` and `inspect` take it for this, such as a function.
@@ -176,9 +181,12 @@ class Handle:
 
 
 def refuse(handle: Any, *_: object) -> NoReturn:
+    target = handle._gradepack
+    calls = target.session.turn.recent_calls
     raise Fault(
-        f"Your code gave an object of type {handle._gradepack.kind} where this check needs a "
-        "plain value, such as a number, a string, a list or an array."
+        f"Your code gave an object of type {target.kind} where this check needs a plain value, "
+        "such as a number, a string, a list or an array."
+        + (f"\nThe last call was to {calls[-1].name}.{calls[-1].pointer}" if calls else "")
     )
 
 

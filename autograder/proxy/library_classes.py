@@ -11,7 +11,7 @@ from typing import Any
 
 # Code that finds one of these classes relies on having real data, or would steer the test run.
 _NEVER = {"numpy", "pandas", "_pytest", "pytest", "pluggy", "unittest", "autograder", "builtins"}
-_NEVER_BY_NAME = {"Tensor", "spmatrix", "sparray"}
+_NEVER_BY_NAME = {"spmatrix", "sparray"}
 
 
 def seen_as(handle: Any) -> type | None:

@@ -10,7 +10,7 @@ from types import CodeType, FunctionType, GeneratorType, MethodType, ModuleType
 from typing import Any
 
 from autograder.model.errors import Fault
-from autograder.proxy import deciding, exceptions, handles, library_classes
+from autograder.proxy import deciding, exceptions, graph_tensors, handles, library_classes
 from autograder.proxy.deciding import Method, plain
 from autograder.proxy.handles import Handle, Target, ask, refuse
 from autograder.proxy.values import library_kind
@@ -54,6 +54,8 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     members |= {key: None for key in ("__iter__", "__reversed__", "__contains__") if key in lacks}
     members |= _BY_BUILT_IN_VALUE if built_in else deciding.comparisons(has)
     members["__hash__"] = None if "__hash__" in lacks else holds.__hash__ if holds else _hash
+    if "tensor" in has and not built_in:
+        members |= graph_tensors.members()
     if "number" in has and not built_in:
         members["_is_number"] = True
     if not holds and ("__array__" in has or "__array_interface__" in has):
@@ -122,8 +124,7 @@ def _forward(operation: str, name: str) -> Method:
 
 def _belongs_in_worker(handle: Handle, other: object) -> bool:
     """Arithmetic with another handle is done in the worker. So is a step in an autograd graph."""
-    in_graph = handle._gradepack.kind in ("Tensor", "Parameter")
-    return isinstance(other, Handle) or (in_graph and library_kind(other) == "tensor")
+    return isinstance(other, Handle) or (handle._in_graph and library_kind(other) == "tensor")
 
 
 def _arithmetic(name: str, reflected: bool = False) -> Method:
@@ -133,6 +134,10 @@ def _arithmetic(name: str, reflected: bool = False) -> Method:
     def apply(handle: Handle, other: object) -> Any:
         if _belongs_in_worker(handle, other):
             return ask(handle, "operate", f"__{name}__", *in_order(handle, other))
+        if handle._in_graph:
+            return graph_tensors.on_copies(getattr(operator, f"__{name}__"))(
+                *in_order(handle, other)
+            )
         # Against a plain value, `abs(result - expected) < 0.1` would let the object decide.
         held = plain(handle) if handle._built_in else deciding.beside_plain_number(handle, other)
         return getattr(operator, f"__{name}__")(*in_order(held, other))

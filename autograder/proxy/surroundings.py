@@ -61,6 +61,7 @@ class Surroundings:
             "environment": self._changed_environment(),
             "folder": _changed_folder(folder, home),
             "errstate": _changed_errstate(),
+            "no_grad": "torch" in sys.modules and not sys.modules["torch"].is_grad_enabled(),
             "filters": self._changed_filters(),
             # pytest takes logged records for itself, so `capsys` does not see them.
             "absorb_logs": type(sys.stderr).__module__ == "_pytest.capture",

@@ -66,6 +66,11 @@ class Workspace:
     def is_reading(self) -> bool:
         return self._conversation.is_reading
 
+    @property
+    def requests(self) -> int:
+        """How many have been made so far."""
+        return self._conversation.serial
+
     @contextlib.contextmanager
     def setting_up(self) -> Iterator[None]:
         """What is asked meanwhile is for several tests, and a replacement worker repeats it."""

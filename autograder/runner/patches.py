@@ -1,4 +1,4 @@
-"""The changes to pytest and mock, and the uses of their private parts, that only the runner needs.
+"""The changes to pytest, mock and torch, and the uses of private parts, that only the runner needs.
 
 The rest are in `worker/testing/patches.py`.
 """
@@ -13,7 +13,9 @@ import pytest
 from _pytest import runner
 
 from autograder.model.errors import Fault, StaffError
+from autograder.proxy import graph_tensors
 from autograder.proxy.handles import Handle, Module
+from autograder.worker.adapters import imports
 from autograder.worker.testing.patches import prepare_to_run
 
 OnPatch = Callable[[object, Any, str], None]  # It is given the patcher, its target and the name.
@@ -53,6 +55,18 @@ def _monkeypatch_target(_: object, target: Any, name: Any, *rest: Any) -> tuple[
         return target, name
     owner, _, attribute = target.rpartition(".")
     return pkgutil.resolve_name(owner), attribute
+
+
+# torch
+
+
+def let_torch_assert_on_handles() -> None:
+    """`assert_close` takes its arguments apart by itself, where torch's other functions ask."""
+
+    def adapt(testing: Any) -> None:
+        testing.assert_close = graph_tensors.on_copies(testing.assert_close)
+
+    imports.after_import("torch.testing", adapt)
 
 
 # pytest

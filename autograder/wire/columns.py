@@ -74,6 +74,9 @@ def pack_array(array: Any) -> Packed:
         return packed(name, arrays.pack(array.to_numpy()))
     if name == "PeriodArray":
         return packed(name, arrays.pack(array.asi8), array.freqstr)
+    if name == "SparseArray" and array.kind == "integer" and len(array) <= MAX_ITEMS:
+        stored = map(arrays.pack, (array.sp_index.indices, array.sp_values))
+        return packed(name, len(array), *stored, array.fill_value)
     if name == "IntervalArray":
         return packed(
             name, pack_array(array.left.array), pack_array(array.right.array), array.closed
@@ -142,6 +145,13 @@ def _assemble_array(pandas: Any, parts: list[Any]) -> Any:
         case ["PeriodArray", ordinals, str(frequency)] if _FREQUENCY.fullmatch(frequency):
             require(is_array(ordinals, "i", 1), "a column")
             return pandas.arrays.PeriodArray(ordinals, dtype=pandas.PeriodDtype(frequency))
+        case ["SparseArray", int(length), places, values, fill] if 0 <= length <= MAX_ITEMS:
+            require(is_array(places, "i", 1) and is_array(values, "biufcO", 1), "a column")
+            # The index checks its places, and must have a copy that no later message can change.
+            index = pandas._libs.sparse.IntIndex(length, places.astype("int32"))
+            require(len(places) == len(values), "a column")
+            dtype = pandas.SparseDtype(values.dtype, fill)
+            return pandas.arrays.SparseArray(values, sparse_index=index, dtype=dtype)
         case ["IntervalArray", left, right, str(closed)] if is_column(left) and is_column(right):
             return pandas.arrays.IntervalArray.from_arrays(left, right, closed)
     raise WireError("the message holds a pandas value of no known kind")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import numbers
+import sys
 from collections import ChainMap, UserDict, UserList
 from collections.abc import Iterator
 from types import MappingProxyType
@@ -22,6 +23,8 @@ def traits(kind: type) -> Iterator[str]:
     """The words that tell the runner which of the functions here apply to a class's objects."""
     if any(kind is wrapper for wrapper, _ in _WRAPPERS):
         yield "wrapper"
+    if _is_tensor(kind):
+        yield "tensor"
     if _is_library_number(kind):
         yield "number"
         if issubclass(kind, numbers.Real):
@@ -32,6 +35,9 @@ def contents(value: Any) -> Any:
     """An object that amounts to no plain data, such as a formula with a variable, is returned."""
     if _is_library_number(type(value)):
         return _number(value)
+    if _is_tensor(type(value)):
+        copy = value.detach().clone().as_subclass(sys.modules["torch"].Tensor)
+        return copy.requires_grad_(value.requires_grad)
     plain = next((plain for wrapper, plain in _WRAPPERS if type(value) is wrapper), None)
     return plain(value) if plain else lineages.held_by(value)
 
@@ -40,6 +46,10 @@ def array(value: Any) -> Any:
     import numpy
 
     return numpy.asarray(value)
+
+
+def _is_tensor(kind: type) -> bool:
+    return issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def _is_library_number(kind: type) -> bool:

@@ -31,6 +31,8 @@ def in_force(state: dict[str, Any]) -> Iterator[None]:
             stack.enter_context(
                 importlib.import_module("numpy").errstate(**dict(state["errstate"]))
             )
+        if "no_grad" in state:
+            stack.enter_context(importlib.import_module("torch").no_grad())
         if "absorb_logs" in state and (logging := sys.modules.get("logging")):
             logging.root.addHandler(handler := logging.NullHandler())
             stack.callback(logging.root.removeHandler, handler)
