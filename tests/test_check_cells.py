@@ -128,6 +128,15 @@ def test_the_build_lists_the_checks_that_need_the_worker(course, tmp_path_factor
     assert "cannot pass was reported as passed" in cheat.row("object")["output"]
 
 
+def test_a_check_that_would_pass_anything_is_refused_by_reading_it(course):
+    cells = ["from PIL import Image", answer("x = [1]"), "# CHECK: kind\n# points: 1\nassert {}"]
+    forbids = [*cells[:2], cells[2].format("x and type(x) is not Image.Image")]
+    assert 'in_worker = ["n.ipynb::kind"]' in add_master(course, forbids).run("build", ok=False)
+    add_master(
+        course, [*cells[:2], cells[2].format("x and not isinstance(x, Image.Image)")]
+    ).build()
+
+
 def test_seeds_and_several_notebooks(course, tmp_path):
     draw = ["import random", answer("x = random.random()", "x = 0"), "# CHECK: draw\nx"]
     own = [answer("def f():\n    return 5"), "# CHECK: own\nassert f() == 5"]

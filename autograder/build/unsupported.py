@@ -64,6 +64,12 @@ def problems(tree: ast.Module, modules: Collection[str]) -> list[Problem]:
     return sorted(found, key=lambda problem: line_of(problem[0]))
 
 
+def in_cells(sources: dict[str, str]) -> dict[str, str]:
+    """The first reason for each of a notebook's checks that has one. Each has its imports."""
+    found = {name: problems(ast.parse(source), []) for name, source in sources.items()}
+    return {name: each[0][1] for name, each in found.items() if each}
+
+
 def called(node: ast.AST) -> str:
     """The last part of the name that a call calls."""
     return ast.unparse(node.func).rpartition(".")[2] if isinstance(node, ast.Call) else ""

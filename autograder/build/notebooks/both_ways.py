@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from autograder.build import twin
+from autograder.build import remote, twin, unsupported
 from autograder.build.course import Source
 from autograder.build.examples import Submission
 from autograder.build.in_worker import AllListed, advice_for
@@ -33,9 +33,12 @@ def find(
     tests = [
         test for test in tests if "autograder.checks" not in bundle.cell_checks[test.id].source
     ]
-    reasons: dict[str, str] = {}
     if not tests:
-        return reasons
+        return {}
+    cells = {test.id: bundle.cell_checks[test.id] for test in tests}
+    sources = {id: "\n".join([*cell.imports, cell.source]) for id, cell in cells.items()}
+    reasons = remote.call(python, unsupported.in_cells, sources)
+    tests = [test for test in tests if test.id not in reasons]
     with Parents(bundle, python) as parents:
         grader = Grader(parents, trusted=True)
         for each in submissions:
