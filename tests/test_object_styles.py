@@ -80,6 +80,25 @@ def test_a_cause_and_a_path_arrive(course):
     assert [course.grade(code.format(cause))["score"] for cause in ("error", None)] == [3, 2]
 
 
+def test_library_reaches_what_only_the_worker_can_do(course):
+    code = """
+    import dataclasses
+    @dataclasses.dataclass
+    class Box: pass
+    async def f(): return 1
+    def g(x): return -x
+    """
+    tests = """
+    @weight(1)
+    def test_a():
+        library, box = checks.library, student.Box()
+        assert library("asyncio").run(student.f()) == 1
+        assert library("dataclasses").is_dataclass(box) and library("weakref").ref(box)() is box
+        assert list(library("concurrent.futures").ThreadPoolExecutor().map(student.g, [-2])) == [2]
+    """
+    assert course.add(code, tests).grade(code).row("test_a")["output"] == ""
+
+
 def test_a_standard_wrapper_is_compared_by_its_contents(course):
     course.add(
         "def f(): return {'a': 1}", "@weight(1)\ndef test_a(): assert student.f() == {'a': 1}"

@@ -220,8 +220,15 @@ class Conversation:
             ending, turn = self._last_ending or (None, None)
             return (ending if turn is self._session.turn else None) or Fault(feedback.OBJECT_GONE)
         # The test gets its own exception back.
-        if (error := self._callbacks.errors.get(description["from_callback"])) is None:
-            return exceptions.rebuild(description, raised, fault, not self._session.turn.collecting)
+        error: BaseException | None = self._callbacks.errors.get(description["from_callback"])
+        if error is None:
+            error = exceptions.rebuild(
+                description, raised, fault, not self._session.turn.collecting
+            )
+            if cause := description.get("cause"):
+                raised = exceptions.read(cause, str(self._folder.path))
+                error.__cause__ = self._error_for(cause, raised, Fault(str(fault)))
+            return error
         vars(error).setdefault("_gradepack_fault", fault)
         return error
 

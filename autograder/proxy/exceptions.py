@@ -87,17 +87,14 @@ def _other_attribute(self: Exception, name: str) -> Any:
     return getattr(original, name)
 
 
-def read(description: Any, folder: str = "") -> Raised:
+def read(description: Any, folder: str) -> Raised:
     match description:
         case {"lineage": (_, str(kind), _), "message": str(message), "frames": list(frames)}:
             if all(tuple(map(type, frame)) == (str, int, str, str) for frame in frames):
                 frames = [
                     (f[:200], n % 10**9, name[:200], s[:200]) for f, n, name, s in frames[-8:]
                 ]
-                text = message[:2000]
-                return Raised(
-                    kind[:200], text.replace(f"{folder}/", "") if folder else text, frames
-                )
+                return Raised(kind[:200], message[:2000].replace(f"{folder}/", ""), frames)
     raise WireError("not an exception")
 
 
@@ -117,8 +114,6 @@ def rebuild(description: Any, raised: Raised, fault: Fault, in_a_test: bool) -> 
     vars(error).update({name: value for name, value in state.items() if name[:1] != "_"})
     vars(error).update(_gradepack_text=raised.message, _gradepack_fault=fault)
     vars(error)["_gradepack_object"] = description.get("object")
-    if cause := description.get("cause"):
-        error.__cause__ = rebuild(cause, read(cause), Fault(str(fault)), in_a_test)
     return error
 
 
