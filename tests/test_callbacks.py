@@ -66,6 +66,10 @@ def test_each_thread_gets_the_answer_to_its_own_call(course):
     tests = """
     @weight(1)
     def test_a(): assert student.each(lambda box: -box.n, range(300)) == list(range(0, -300, -1))
+    @weight(1)
+    def test_nested():
+        inner = lambda box: sum(student.each(lambda each: each.n, range(box.n)))
+        assert student.each(inner, range(12)) == [sum(range(n)) for n in range(12)]
     """
     assert course.add(code, tests).grade(code).full_marks
 

@@ -28,35 +28,34 @@ def test_an_object_with_its_own_equality_may_say_no_but_not_yes(course):
         return course.grade(f"{NODES}Node.__eq__ = lambda self, other: {equality}")
 
     assert grade("type(other) is Node and vars(self) == vars(other)").full_marks
+    assert grade("(self.value == other.value) if other else None").full_marks
     careless = grade("self.value == other.value")
     assert careless["score"] == 5 and "AttributeError" in careless.text
     agreeable = grade("True")
     assert agreeable["score"] == 0 and "Node.__eq__" in agreeable.text
 
 
-def test_a_set_finds_objects_by_their_own_hash(course):
+@pytest.mark.parametrize(
+    ("body", "method"),
+    [
+        ("len({student.State(1), student.State(2)}) == 2", "__hash__"),
+        ("student.State(1) != student.State(2)", "__eq__"),
+        ("0.5 in student.State(1)", "__contains__"),
+        ("student.State(1) != None and list(student.costs().values()) == [1, 2]", None),
+    ],
+)
+@pytest.mark.slow
+def test_the_build_moves_a_test_that_relies_on_the_solutions_operator(course, body, method):
     code = """
     import dataclasses
     @dataclasses.dataclass(frozen=True)
     class State:
         n: int
-    def moves(): return [State(n) for n in {}]
-    def costs(): return {{State(-1): 1, State(-2): 2}}  # These two have the same hash.
+        def __contains__(self, x): return x < self.n
+    def costs(): return {State(-1): 1, State(-2): 2}
     """
-    tests = """
-    @weight(1)
-    def test_no_repeats(): assert len(set(student.moves())) == 2
-    @weight(2)
-    def test_not_the_start(): assert student.State(0) not in set(student.moves()[:1])
-    @weight(4)
-    def test_keys(): assert sorted(student.costs().values()) == [1, 2]
-    """
-    course.add(code.format([1, 2]), tests)
-    assert [course.grade(code.format(ns))["score"] for ns in ([-1, -2], [1, 1], [0, 1])] == [
-        7,
-        6,
-        5,
-    ]
+    said = course.add(code, f"@weight(1)\ndef test_a(): assert {body}").run("build", ok=not method)
+    assert (f"the solution's State.{method}" if method else "is built") in said
 
 
 def test_a_cause_and_a_path_arrive(course):
@@ -151,24 +150,30 @@ def test_an_exception_has_its_properties_slots_and_methods(course):
     assert course.grade(code.format("needed = 4"))["score"] == 0
 
 
-def test_a_tests_function_has_its_name_and_parameters_but_not_its_defaults(course):
+def test_a_tests_function_has_its_name_but_not_its_defaults(course):
     code = """
     import functools, inspect
     class Box: size = 2
     def describe(f): return f.__name__, f.__doc__, str(inspect.signature(f))
     def wrap(f): return functools.wraps(f)(lambda: f(1))
     def has_name(f): return hasattr(f, "__name__")
+    def first_name(items): return items[0].__name__
     def as_method(f):
         Box.method = f
         return Box().method()
     """
     tests = """
+    import functools
     from unittest.mock import Mock
     def secret(x, *, answer=42):
         "Notes."
         return answer
     def test_a():
-        assert student.describe(secret) == ("secret", "Notes.", "(x, *, answer=Ellipsis)")
+        name, notes, signature = student.describe(secret)
+        assert (name, notes) == ("secret", "Notes.") and "42" not in signature
+        assert student.describe(lambda x, *, y: 0) == ("<lambda>", None, "(x, *, y)")
+        wrapper = functools.wraps(student.has_name)(lambda x: x)
+        assert student.first_name([wrapper, [1]]) == "has_name"
         assert (student.wrap(secret).__name__, student.wrap(secret)()) == ("secret", 42)
         assert student.as_method(lambda box: box.size) == 2
         assert student.as_method(Mock(side_effect=lambda: 5)) == 5 and not student.has_name(Mock())

@@ -72,7 +72,11 @@ class _Comparison:
         if case in self._compared:
             return
         self._compared.add(case)
+        is_solution = submission.folder == self._bundle.solution
         for ours, theirs in self._pairs(submission, rows):
+            if is_solution and ours.passed and (reason := twin.relies_on_an_operator(ours)):
+                same = [each for each in self._tests if each.function == ours.test.function]
+                self.reasons |= {each.id: reason for each in same}
             if ours.test.id in self.reasons or _verdict(ours) == _verdict(theirs):
                 continue
             if not self._is_allowed(submission, ours, theirs):

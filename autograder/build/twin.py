@@ -76,6 +76,12 @@ def why(row: Row) -> str:
     return " At ".join(filter(None, lines))
 
 
+def relies_on_an_operator(solutions_row: Row) -> str:
+    """Why a test needs a worker although the solution may pass it isolated, if it does."""
+    name = solutions_row.operator
+    return name and f"it relies on the solution's {name}, which a handle follows only in part"
+
+
 def refuses_its_object(submission: Submission, isolated: Row) -> bool:
     """Whether a test failed because a handle may not decide a verdict, as its example expects."""
     # `hide_errors` leaves no sign of why a test failed, so there the example is believed.

@@ -11,7 +11,8 @@ import re
 import sys
 from collections.abc import Collection
 
-from autograder.build.origins import ARRAY_LIBRARIES, File, Function, Values
+from autograder.build import stopwatches
+from autograder.build.origins import ARRAY_LIBRARIES, File, Function, Values, position
 
 Problem = tuple[ast.AST, str]
 
@@ -32,16 +33,6 @@ _LOOKS_AT_THE_GRADER = {
     **dict.fromkeys(("gc.get_objects", "gc.get_referrers"), _SOURCE),
     **dict.fromkeys(("numpy.shares_memory", "numpy.may_share_memory"), _VIEWS),
 }
-_CLOCKS = {
-    f"time.{name}{ns}" for name in ("time", "monotonic", "perf_counter") for ns in ("", "_ns")
-}
-_CLOCKS |= {"timeit.default_timer"}
-_TIMERS = {"timeit.timeit", "timeit.repeat", "timeit.Timer"}
-_COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
-_STOPWATCH = (
-    "this would mostly time the passing of calls to the student's worker, and not their code. "
-    "Use autograder.checks.limits."
-)
 _IDENTITY = ("assertIs", "assertIsNot", "assertIsNone", "assertIsNotNone")
 _EQUALITY = ("assertEqual", "assertNotEqual")
 _COMPARING_CALLS = (*_IDENTITY, *_EQUALITY, "assertIn", "assertNotIn", "issubclass")
@@ -102,37 +93,6 @@ def _wrong_process(node: ast.AST, values: Values) -> str:
     return f"{name} cannot see into the student's worker. {advice}" if advice else ""
 
 
-def _stopwatch(node: ast.AST, values: Values) -> str:
-    """One call can be timed against a generous limit, but not many, and not one against another."""
-    if not (isinstance(node, ast.Call) and (names := set(values.full_names(node.func)))):
-        return ""
-    if names & _CLOCKS:
-        readings = [each for each in values.nodes if _reads_a_clock(each, values)]
-        start, end = min(map(_position, readings)), _position(node)
-        loops = (each for each in values.nodes if _may_repeat_calls(each, values))
-        results = [each for each in values.nodes if isinstance(each, ast.Return)]
-        times_a_loop = any(start < _position(each) < end for each in loops)
-        gives_the_time = start < end and any(_has_time(each, values) for each in results)
-        return _STOPWATCH if times_a_loop or gives_the_time else ""
-    return _STOPWATCH if names & _TIMERS else ""
-
-
-def _may_repeat_calls(node: ast.AST, values: Values) -> bool:
-    """A comprehension more often makes the input for a single call."""
-    if isinstance(node, _COMPREHENSIONS):
-        return any(map(values.is_students, ast.walk(node)))
-    return isinstance(node, ast.For)
-
-
-def _reads_a_clock(node: ast.AST, values: Values) -> bool:
-    return isinstance(node, ast.Call) and not _CLOCKS.isdisjoint(values.full_names(node.func))
-
-
-def _has_time(node: ast.AST, values: Values) -> bool:
-    parts = (part for each in ast.walk(node) for part in ast.walk(values.resolve(each)))
-    return any(_reads_a_clock(part, values) for part in parts)
-
-
 def _identity(node: ast.AST, values: Values) -> str:
     pair = _identical(node)
     if len(pair) == 2 and any(
@@ -162,7 +122,8 @@ def _library_type(node: ast.AST, values: Values) -> str:
         return ""
     operands = node.args[:2] if isinstance(node, ast.Call) else _operands(node)
     parts = [part for each in operands for part in _alternatives(each, values)]
-    if any(map(_is_type_call, parts)) and any(_is_library_class(each, values) for each in parts):
+    kinds = [each for each in parts if not _EXCEPTION.search(ast.unparse(each))]
+    if any(map(_is_type_call, kinds)) and any(_is_library_class(each, values) for each in parts):
         return "type() of a library's object is the type of its handle. Use isinstance."
     return ""
 
@@ -187,7 +148,7 @@ def _is_library_class(node: ast.AST, values: Values) -> bool:
     """Whether it names a class of a library whose objects do not cross as data."""
     names = values.full_names(node) if isinstance(node, ast.Name | ast.Attribute) else []
     return any(
-        name.rpartition(".")[2][:1].isupper()
+        re.fullmatch("[A-Z][A-Za-z0-9]*", name.rpartition(".")[2])
         and name.partition(".")[0] not in (*sys.stdlib_module_names, *values.file.modules)
         and not _CROSSES_OR_IS_RAISED.search(name)
         for name in names
@@ -218,8 +179,10 @@ def _probes(node: ast.AST, values: Values) -> bool:
     """Whether this writes to an array or to its result, only to see if the other one changes."""
     if not (isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Store)):
         return False
+    if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
+        return False  # Setting a table's column replaces it, and writes through no view.
     written = ast.unparse(node.value).partition(".")[0]
-    later = [each for each in values.nodes if _position(each) > _position(node)]
+    later = [each for each in values.nodes if position(each) > position(node)]
     asserted = [_names(each) for each in later if _is_assertion(each)]
     read = {
         name
@@ -238,7 +201,7 @@ def _made_from(first: str, second: str, before: ast.AST, values: Values) -> bool
         call = values.resolve(ast.Name(result))
         if (
             isinstance(call, ast.Call)
-            and _position(call) < _position(before)
+            and position(call) < position(before)
             and values.is_students(call)
             and not called(call)[:1].isupper()  # An instance stays in the worker, with its views.
             and array in map(ast.unparse, call.args)
@@ -279,8 +242,4 @@ def _names(node: ast.AST) -> set[str]:
     return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
 
 
-def _position(node: ast.AST) -> tuple[int, int]:
-    return line_of(node), getattr(node, "col_offset", 0)
-
-
-_RULES = (_wrong_process, _stopwatch, _identity, _type, _library_type, _view)
+_RULES = (_wrong_process, stopwatches.problem, _identity, _type, _library_type, _view)

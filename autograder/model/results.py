@@ -95,6 +95,7 @@ class Row:
     image: str = ""  # A PNG in base64.
     value: float | str | None = None  # For the leaderboard.
     ran_code: bool = False
+    operator: str = ""  # An object's own method, such as `Box.__eq__`, that mattered to the test.
     skipped: bool = False
     fell_short: bool = False  # It raised nothing, but set a score below its weight.
     doubtful: bool = False  # The test itself raised, so it may be the one at fault.

@@ -57,12 +57,36 @@ def beside_plain_number(handle: Handle, other: object) -> Any:
 def contains(handle: Any, item: object) -> bool:
     if ask(handle, "operate", "contains", handle, item) is not True:
         return False
-    if _is_meant_as_a_container(handle):
-        return True
     with contextlib.suppress(Exception):
         if item in (plain(handle) if handle._built_in else iter(handle)):
             return True
-    raise Fault(feedback.UNCONFIRMED_ITEM.format(handle._gradepack.kind))
+    if not _is_meant_as_a_container(handle):
+        raise Fault(feedback.UNCONFIRMED_ITEM.format(handle._gradepack.kind))
+    _note_reliance(handle, "__contains__")
+    return True
+
+
+def hashing(has: tuple[str, ...]) -> Method:
+    """A set goes by which object a handle stands for, since it would need the object's yes."""
+
+    def hash_of(handle: Handle) -> int:
+        target = handle._gradepack
+        if target.hash is not None:
+            return target.hash
+        if "value" in has and not (target.owner and target.owner.is_reading):
+            _note_reliance(handle, "__hash__")
+        return object.__hash__(handle)
+
+    return hash_of
+
+
+def _note_reliance(handle: Handle, method: str) -> None:
+    """The build sends a test to a worker if even the solution's operator matters to it.
+
+    Only a part of what that operator could rightly answer is accepted here.
+    """
+    target = handle._gradepack
+    target.session.turn.record_operator(f"{target.kind}.{method}")
 
 
 def _is_meant_as_a_container(handle: Handle) -> bool:
@@ -73,7 +97,7 @@ def _is_meant_as_a_container(handle: Handle) -> bool:
     target = handle._gradepack
     package, name = target.made_by.partition(".")[0], target.made_by.rpartition(".")[2]
     bundle = target.session.bundle
-    return not handle._built_in and package in bundle.modules and name in _classes_in(bundle)
+    return package in bundle.modules and name in _classes_in(bundle)
 
 
 @functools.cache
@@ -133,6 +157,8 @@ def _is_same_object(handle: Handle, other: object) -> bool:
 
 def _deny(handle: Handle, other: object, operation: str) -> bool:
     """Have the object say that it is not equal to another, as one with no `__eq__` would."""
-    if ask(handle, "operate", operation, handle, other) is not (operation == "ne"):
+    if other is not None:
+        _note_reliance(handle, "__eq__")
+    if bool(ask(handle, "operate", operation, handle, other)) is not (operation == "ne"):
         raise Fault(feedback.UNCONFIRMED_EQUALITY.format(handle._gradepack.kind))
     return False

@@ -55,7 +55,7 @@ class Target:
     kind: str = "module"
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
-    hash: int | None = None  # If it has a hash of its own, this was that when it last crossed.
+    hash: int | None = None  # A library's number has the hash of the plain one.
     number: Any = (
         None  # If it is a library's number or a tensor, this has what it was last seen to hold.
     )

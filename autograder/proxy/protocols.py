@@ -53,7 +53,9 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     members: dict[str, Any] = {key: method for key, method in _FORWARDED.items() if key in has}
     members |= {key: None for key in ("__iter__", "__reversed__", "__contains__") if key in lacks}
     members |= _BY_BUILT_IN_VALUE if built_in else deciding.comparisons(has)
-    members["__hash__"] = None if "__hash__" in lacks else holds.__hash__ if holds else _hash
+    members["__hash__"] = (
+        None if "__hash__" in lacks else holds.__hash__ if holds else deciding.hashing(has)
+    )
     if "tensor" in has and not built_in:
         members |= graph_tensors.members()
     if "number" in has and not built_in:
@@ -79,10 +81,6 @@ def _handle_class(description: Description, holds: type | None) -> type[Handle]:
     base = handles.Callable if "__call__" in has else Handle
     kind = type(short_name, (base, holds) if holds else (base,), members)
     return numbers.Real.register(kind) if "real" in has else kind
-
-
-def _hash(handle: Handle) -> int:
-    return object.__hash__(handle) if handle._gradepack.hash is None else handle._gradepack.hash
 
 
 def _as_array(handle: Handle, dtype: Any = None, copy: object = None) -> Any:

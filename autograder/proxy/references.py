@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 import sys
 from collections.abc import Callable
@@ -65,8 +64,8 @@ class References:
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
                     description = _bounded(wire.loads(kind))
                     target = self._target(key, description[1].rpartition(".")[2][:100], defined_at)
+                    target.hash = hashed if type(hashed) is int else None
                     self._handles[key] = protocols.make_handle(description, target, held)
-                self._handles[key]._gradepack.hash = hashed if type(hashed) is int else None
                 return self._handles[key]
         raise wire.WireError("not a reference")
 
@@ -89,16 +88,27 @@ def _home_of_pure_function(value: Any) -> str | None:
     return next((f"{m}.{name}" for m in loaded if vars(sys.modules[m]).get(name) is value), None)
 
 
-def _describe_callback(function: Callable[..., Any]) -> tuple[Any, ...]:
-    """The arguments for `_forwarder` in `worker/callbacks.py`."""
-    names = [(name, getattr(function, name, None)) for name in _NAMES]
-    names = names if hasattr(function, "__name__") else []
-    is_function, parameters = isinstance(function, FunctionType), None
-    if isinstance(function, FunctionType | MethodType):
-        with contextlib.suppress(ValueError):  # It wraps a built-in that has no signature.
-            found = inspect.signature(function).parameters.values()
-            parameters = tuple((p.name, int(p.kind), p.default is not p.empty) for p in found)
-    return tuple(each for each in names if type(each[1]) is str), parameters, is_function
+def _describe_callback(function: Any) -> tuple[Any, ...]:
+    """The arguments for `_forwarder` in `worker/callbacks.py`.
+
+    A message is being written, so this must not touch a handle that the function wraps.
+    """
+    kind, parameters = type(function), None
+    if kind in (FunctionType, MethodType, BuiltinFunctionType):
+        names = [(name, getattr(function, name, None)) for name in _NAMES]
+        parameters = None if kind is BuiltinFunctionType else _parameters(function)
+    else:
+        names = [(name, getattr(function, "__dict__", {}).get(name)) for name in _NAMES]
+    return tuple(each for each in names if type(each[1]) is str), parameters, kind is FunctionType
+
+
+def _parameters(function: Any) -> tuple[tuple[str, int], ...] | None:
+    """None if it has defaults, which stay with the test since one may be an expected answer."""
+    if hasattr(function, "__wrapped__") or hasattr(function, "__signature__"):
+        return None
+    found = inspect.signature(function).parameters.values()
+    has_defaults = any(each.default is not each.empty for each in found)
+    return None if has_defaults else tuple((each.name, int(each.kind)) for each in found)
 
 
 def _bounded(description: Any) -> protocols.Description:

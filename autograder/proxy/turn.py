@@ -36,7 +36,7 @@ class Turn:
         self.call_numbers = itertools.count()
         self.ran_code = self.ran_program = False
         self.used_object_last = False  # Since its last call, it has read an attribute, for example.
-        self.hint = self.remark = self.image = self.change = ""
+        self.hint = self.remark = self.image = self.change = self.operator = ""
         # For each run of a program, this has the student's functions that it called, by file and
         # line.
         self.called_by_runs: list[frozenset[tuple[str, int]]] = []
@@ -92,6 +92,9 @@ class Turn:
     def record_change(self, text: str) -> None:
         """An argument that was changed in place may be why the test later goes wrong."""
         self.change = self.change or text
+
+    def record_operator(self, name: str) -> None:
+        self.operator = name
 
     def record_code_run(self, as_program: bool = False) -> None:
         self.ran_code = True

@@ -58,6 +58,7 @@ def score(
     """
     turn, weight = session.turn, test.weight or 0
     row = Row(test, 0 if errors else weight, image=turn.image, ran_code=turn.ran_code)
+    row.operator = turn.operator
     row.skipped = any(isinstance(error, SKIPS) for error in errors)
     if set_score is not None and not row.skipped:
         points = finite_number(set_score) or 0

@@ -17,6 +17,7 @@ from autograder.wire.parts import MAX_ITEMS, NotPlain, Packed, WireError, requir
 TAG = b"P"
 
 _NULLABLE = {"IntegerArray": "iu", "FloatingArray": "f", "BooleanArray": "b"}
+_SPARSE_KINDS = "biufcO"
 _FREQUENCY = re.compile(r"-?\d{0,12}[A-Za-z]{1,5}(-[A-Z0-9]{1,5}){0,3}")
 _STEPS = ("years", "months", "weeks", "days", "hours", "minutes", "seconds")
 # For each living column of text, by its id, this has its storage and its parts as they last were.
@@ -75,6 +76,8 @@ def pack_array(array: Any) -> Packed:
     if name == "PeriodArray":
         return packed(name, arrays.pack(array.asi8), array.freqstr)
     if name == "SparseArray" and array.kind == "integer" and len(array) <= MAX_ITEMS:
+        if array.sp_values.dtype.kind not in _SPARSE_KINDS:
+            raise NotPlain
         stored = map(arrays.pack, (array.sp_index.indices, array.sp_values))
         return packed(name, len(array), *stored, array.fill_value)
     if name == "IntervalArray":
@@ -146,7 +149,7 @@ def _assemble_array(pandas: Any, parts: list[Any]) -> Any:
             require(is_array(ordinals, "i", 1), "a column")
             return pandas.arrays.PeriodArray(ordinals, dtype=pandas.PeriodDtype(frequency))
         case ["SparseArray", int(length), places, values, fill] if 0 <= length <= MAX_ITEMS:
-            require(is_array(places, "i", 1) and is_array(values, "biufcO", 1), "a column")
+            require(is_array(places, "i", 1) and is_array(values, _SPARSE_KINDS, 1), "a column")
             # The index checks its places, and must have a copy that no later message can change.
             index = pandas._libs.sparse.IntIndex(length, places.astype("int32"))
             require(len(places) == len(values), "a column")

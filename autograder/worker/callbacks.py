@@ -7,8 +7,6 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-Parameter = tuple[str, int, bool]  # This has a name and a kind, and says whether it is optional.
-
 
 class _Object:
     """Stands for any callable that is no function, such as a mock."""
@@ -32,7 +30,7 @@ def make(call: Callable[..., Any], description: Any) -> Callable[..., Any]:
 def _forwarder(
     call: Callable[..., Any],
     names: tuple[tuple[str, str], ...],
-    parameters: tuple[Parameter, ...] | None,
+    parameters: tuple[tuple[str, Any], ...] | None,
     is_function: bool,
 ) -> Callable[..., Any]:
     """`names` has attributes such as `__name__`. Only a function becomes a method in a class."""
@@ -44,10 +42,7 @@ def _forwarder(
     for name, text in names:
         setattr(made, name, text)
     if parameters is not None:
-        vars(made)["__signature__"] = inspect.Signature([_parameter(*each) for each in parameters])
+        vars(made)["__signature__"] = inspect.Signature(
+            [inspect.Parameter(*each) for each in parameters]
+        )
     return made
-
-
-def _parameter(name: str, kind: Any, is_optional: bool) -> inspect.Parameter:
-    """A default stays with the test, since it may be an expected answer."""
-    return inspect.Parameter(name, kind, default=... if is_optional else inspect.Parameter.empty)

@@ -42,6 +42,10 @@ def contents(value: Any) -> Any:
     return plain(value) if plain else lineages.held_by(value)
 
 
+def is_literal_number(value: Any) -> bool:
+    return _is_library_number(type(value)) and isinstance(value, numbers.Number)
+
+
 def array(value: Any) -> Any:
     import numpy
 

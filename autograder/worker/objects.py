@@ -39,8 +39,9 @@ def _describe(kind: type) -> tuple[str, str, Names, Names, Names, Names]:
     """A class's module and name, its methods, those it has turned off, and its bases.
 
     The methods are the special ones, and any that replace those of a built-in base. "class" among
-    them says that its instances are classes, and `equivalents` adds further such words. The bases
-    that both sides know come first, and then those that may be a library's.
+    them says that its instances are classes, "value" that a set compares them by their value, and
+    `equivalents` adds further such words. The bases that both sides know come first, and then those
+    that may be a library's.
     """
     members: dict[str, Any] = {}
     for base in reversed(kind.__mro__[:-1]):
@@ -48,6 +49,8 @@ def _describe(kind: type) -> tuple[str, str, Names, Names, Names, Names]:
     special = [name for name in members if str(name).startswith("__")]
     has = [name for name in special if members[name] is not None]
     has += ["class"] if issubclass(kind, type) else []
+    is_value = all(inspect.isfunction(members.get(name)) for name in ("__eq__", "__hash__"))
+    has += ["value"] if is_value else []
     has += equivalents.traits(kind)
     lacks = [name for name in special if members[name] is None]
     bases = [base for base in kind.__mro__[:-1] if lineages.is_known(base)]
@@ -70,15 +73,9 @@ def immutable_value(value: Any) -> tuple[Any, ...]:
     return ()
 
 
-def own_hash(value: Any) -> int | None:
-    """An object that is compared by its value has to be found by that in the test's sets too."""
-    kind: Any = type(value)
-    if kind.__eq__ is object.__eq__ or kind.__hash__ in (None, object.__hash__):
-        return None
-    try:
-        return hash(value)
-    except Exception:
-        return None
+def hash_of_number(value: Any) -> int | None:
+    """A library's `Integer(2)` has to be found in a dict by the plain 2."""
+    return hash(value) if equivalents.is_literal_number(value) else None
 
 
 def _is_shallow(value: Any, depth: int) -> bool:

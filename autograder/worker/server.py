@@ -7,7 +7,6 @@ import functools
 import importlib
 import io
 import sys
-import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +14,7 @@ from autograder import wire
 from autograder.wire import lineages
 from autograder.worker import callbacks, channel, meter, modules, objects, surroundings, tracebacks
 from autograder.worker.bindings import Bindings
+from autograder.worker.floor import Floor
 
 
 class Server:
@@ -30,35 +30,23 @@ class Server:
         self.callback_numbers: dict[int, int] = {}  # The keys are their ids.
         self.operations = objects.OPERATIONS | operations
         self.bindings = Bindings()
-        # A thread needs this to use the channel. It is free only while student code is running.
-        self.floor = threading.RLock()
-        self.floor.acquire()
+        self.floor = Floor()
         self.operations.update(get=self.bindings.get, call=self.call, within=self.within)
         builtins.input = lambda prompt="", /: self.ask("input", str(prompt))
         sys.stdin = _Input(self.ask)
 
-    def answer(self, serial: int, request: bytes, is_nested: bool = False) -> None:
+    def answer(self, serial: int, request: bytes) -> None:
         self.serial, self.made = serial, 0
         try:
             self.shared.begin(-(serial << 32))
             name, *operands = self.shared.loads(request)
             with meter.charged(to_student=True):
-                outcome = ("returned", self.perform(name, operands, is_nested))
+                outcome = ("returned", self.floor.run_open(self.operations[name], operands))
         except BaseException as error:
             outcome = ("raised", tracebacks.describe_for_a_test(error))
         body = self.encode(outcome)
         self.bindings.report_changes()
         channel.send("done", body)
-
-    def perform(self, operation: str, operands: list[Any], is_nested: bool) -> Any:
-        """The runner waits for the innermost answer, so no thread may cut into a nested request."""
-        if is_nested:
-            return self.operations[operation](*operands)
-        self.floor.release()
-        try:
-            return self.operations[operation](*operands)
-        finally:
-            self.floor.acquire()
 
     def encode(self, outcome: tuple[str, Any]) -> bytes:
         """The outcome, with the changes to shared values; or else why they cannot be sent."""
@@ -83,12 +71,12 @@ class Server:
 
     def ask(self, target: str | int, /, *args: Any, **kwargs: Any) -> Any:
         """Call one of the runner's functions: `input`, or one that a test handed over."""
-        with self.floor, meter.charged(to_student=False):
+        with self.floor.taken_for_a_callback(), meter.charged(to_student=False):
             channel.send("callback", target, self.shared.dumps((args, kwargs)))
             # A request in place of the answer means that the function is using a handle.
             while type((message := channel.receive())[0]) is int:
                 interrupted = self.serial, self.made, self.shared.next_key
-                self.answer(message[0], message[1], is_nested=True)
+                self.answer(*message)
                 self.serial, self.made, self.shared.next_key = interrupted
             value = self.shared.loads(message[1])
         if message[0] == "returned":
@@ -111,7 +99,7 @@ class Server:
             self.keys[id(value)] = (self.serial, self.made)
             self.held[self.serial, self.made] = value
         kind = objects.describe_class(type(value))
-        held = objects.immutable_value(value), objects.own_hash(value)
+        held = objects.immutable_value(value), objects.hash_of_number(value)
         return ("handle", self.keys[id(value)], kind, modules.defined_at(value), *held)
 
     def resolve(self, reference: Any) -> Any:

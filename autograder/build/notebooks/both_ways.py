@@ -51,7 +51,10 @@ def find(
                 is_staff_only = each.folder == bundle.solution and _STAFF_ONLY.search(
                     theirs.message
                 )
-                if not is_staff_only and (reason := _difference(each, ours[id], theirs)):
+                reason = _difference(each, ours[id], theirs)
+                if each.folder == bundle.solution:
+                    reason = reason or twin.relies_on_an_operator(ours[id])
+                if reason and not is_staff_only:
                     reasons[id] = reason
                 if is_staff_only or id in reasons:
                     tests = [test for test in tests if test.id != id]
