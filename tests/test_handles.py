@@ -214,6 +214,7 @@ ON_BUILT_INS = [
     *("isinstance(m.Stack(), list)", "isinstance(m.Stack(), dict)", "[0] + m.Stack([1])"),
     *("m.Stack([1]).top()", "m.Stack().__class__.__name__", "m.Stack().__class__ == m.Stack"),
     *("isinstance(m.Tally(), collections.Counter)", "dict(m.Tally('aa'))", "len(m.ring())"),
+    *("json.dumps({'a': m.Stack([m.Tally('aa')])})", "json.dumps(m.Colour.RED)"),
     *("hash(m.Stack())", "ORIGIN == (0, 0) and ORIGIN.norm()", "isinstance(m.ring(), tuple)"),
 ]
 

@@ -100,5 +100,6 @@ def test_capsys_does_not_see_what_is_logged(course):
         assert capsys.readouterr().err == ""
     """
     course.add("def f(): pass", tests)
-    assert course.grade("import logging\ndef f(): logging.warning('careful')").full_marks
+    logs = "import logging\nlogging.basicConfig()\ndef f(): logging.warning('careful')"
+    assert course.grade(logs).full_marks
     assert course.grade("import sys\ndef f(): print('careful', file=sys.stderr)")["score"] == 0

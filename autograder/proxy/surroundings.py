@@ -63,8 +63,6 @@ class Surroundings:
             "errstate": _changed_errstate(),
             "no_grad": "torch" in sys.modules and not sys.modules["torch"].is_grad_enabled(),
             "filters": self._changed_filters(),
-            # pytest takes logged records for itself, so `capsys` does not see them.
-            "absorb_logs": type(sys.stderr).__module__ == "_pytest.capture",
         }
         return {name: value for name, value in found.items() if value}
 
@@ -117,6 +115,11 @@ class Surroundings:
                     f"Replacing the built-in {name} changes only the grader's copy, and student "
                     "code runs in a worker. To see calls, use autograder.checks.spy."
                 )
+
+
+def hides_logs() -> bool:
+    """Whether the test has `capsys`, which does not see logged records, since pytest takes them."""
+    return type(sys.stderr).__module__ == "_pytest.capture"
 
 
 def warn_again(note: Any) -> None:

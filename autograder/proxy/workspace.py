@@ -23,6 +23,7 @@ from autograder.sandbox.connection import Connection
 from autograder.sandbox.folders import Folder
 
 _ON_OBJECTS = ("get", "set", "apply", "operate")
+_RUN_CODE = ("call", "import", *_ON_OBJECTS)
 _PROXIES = (Handle, Module)
 _ONLY_LOOK = ("import", "salvage", "get", "names")
 
@@ -130,6 +131,8 @@ class Workspace:
             self._record_use_of_object(request)
             # A property, an operator or a generator can call a broken helper, as a method can.
             swaps = turn.stand_ins.under("")
+        if operation in _RUN_CODE and surroundings.hides_logs():
+            request = ("within", (("absorb_logs", True),), *request)
         if swaps:
             request = ("within", (("swaps", tuple(swaps.items())),), *request)
         limits = self._limits or turn.limits

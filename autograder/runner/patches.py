@@ -1,10 +1,11 @@
-"""The changes to pytest, mock and torch, and the uses of private parts, that only the runner needs.
+"""The changes to libraries, and the uses of their private parts, that only the runner needs.
 
 The rest are in `worker/testing/patches.py`.
 """
 
 from __future__ import annotations
 
+import json
 import pkgutil
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,7 @@ import pytest
 from _pytest import runner
 
 from autograder.model.errors import Fault, StaffError
-from autograder.proxy import graph_tensors
+from autograder.proxy import deciding, graph_tensors
 from autograder.proxy.handles import Handle, Module
 from autograder.worker.adapters import imports
 from autograder.worker.testing.patches import prepare_to_run
@@ -55,6 +56,20 @@ def _monkeypatch_target(_: object, target: Any, name: Any, *rest: Any) -> tuple[
         return target, name
     owner, _, attribute = target.rpartition(".")
     return pkgutil.resolve_name(owner), attribute
+
+
+# json
+
+
+def let_json_read_handles() -> None:
+    """json's compiled encoder does not take a handle for the dict or list that its object is."""
+    original = json.JSONEncoder.default
+
+    def default(encoder: json.JSONEncoder, value: Any) -> Any:
+        held = deciding.plain(value)
+        return original(encoder, value) if held is value or type(held) is set else held
+
+    json.JSONEncoder.default = default  # type: ignore[method-assign,assignment]
 
 
 # torch

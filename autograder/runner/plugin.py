@@ -55,6 +55,7 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     common.put_on_path(folder, bundle.config.import_path)
     warnings.simplefilter("ignore")  # The runner's own would show among the student's output.
     patches.finish_every_teardown()
+    patches.let_json_read_handles()
     patches.let_torch_assert_on_handles()
     common.steady_hypothesis(folder.rglob("*.py"))
     common.remember_score_wrappers()

@@ -33,7 +33,9 @@ def in_force(state: dict[str, Any]) -> Iterator[None]:
             )
         if "no_grad" in state:
             stack.enter_context(importlib.import_module("torch").no_grad())
-        if "absorb_logs" in state and (logging := sys.modules.get("logging")):
+        if "absorb_logs" in state:
+            with meter.charged(to_student=False):
+                import logging
             logging.root.addHandler(handler := logging.NullHandler())
             stack.callback(logging.root.removeHandler, handler)
         if "filters" in state:
