@@ -117,7 +117,8 @@ def test_so_is_importing_one_in_the_processes_that_student_code_starts(course):
     tests = "@weight(1)\n@checks.limits(seconds=0.8)\ndef test_a(): assert student.f(1) == 1"
     course.add(SOLUTION, tests, 'requirements = ["matplotlib"]')
     start = "for _ in range(4): subprocess.check_call([sys.executable, '-c', {!r}])"
-    assert scores(course.grade(submission(start.format("import matplotlib.pyplot")))) == [1]
+    only_imports = "import os, matplotlib.pyplot; os._exit(0)"  # Clearing up is charged as usual.
+    assert scores(course.grade(submission(start.format(only_imports)))) == [1]
     assert scores(course.grade(submission(start.format("sum(range(10**8))")))) == [0]
 
 

@@ -12,7 +12,14 @@ from pathlib import Path
 
 _PREFIX = "gradepack-run-"
 _ADAPTERS = Path(__file__).parents[1] / "worker/adapters"
-_SITE_CUSTOMIZE = "import gradepack_adapters\n\ngradepack_adapters.start_new_interpreter()\n"
+_SITE_CUSTOMIZE = """\
+import time
+
+began = time.process_time()
+import gradepack_adapters
+
+gradepack_adapters.start_new_interpreter(began)
+"""
 
 
 class Scratch:

@@ -27,11 +27,13 @@ def start_worker(home: str, name: str = "worker") -> None:
     os.register_at_fork(after_in_child=_enter_further_process)
 
 
-def start_new_interpreter() -> None:
+def start_new_interpreter(began: float) -> None:
+    """`began` is the processor time before this package loaded, which is not the student's."""
     install()
     state.home = os.environ[state.HOME_VARIABLE]
     start_worker(state.home, state.claim_name("interpreter"))
     _enter_further_process()
+    tally.report_since(began)
 
 
 def _enter_further_process() -> None:

@@ -20,7 +20,7 @@ _since = _unreported = 0.0
 @contextlib.contextmanager
 def counting() -> Iterator[None]:
     """Count a module's loading. A report follows each inner module, so that none is far behind."""
-    global _depth, _since, _unreported
+    global _depth, _since
     if not _depth:
         _since = time.process_time()
     _depth += 1
@@ -28,12 +28,18 @@ def counting() -> Iterator[None]:
         yield
     finally:
         _depth -= 1
-        before, _since = _since, time.process_time()
-        count, rest = divmod((_unreported + _since - before) * _BYTES_PER_SECOND, 1)
-        _unreported = rest / _BYTES_PER_SECOND
-        if count > 0:
-            with contextlib.suppress(OSError), open(state.path(_FILE), "ab") as file:
-                file.write(bytes(int(count)))
+        report_since(_since)
+
+
+def report_since(moment: float) -> None:
+    """Report the processor time from this moment until now."""
+    global _since, _unreported
+    _since = time.process_time()
+    count, rest = divmod((_unreported + _since - moment) * _BYTES_PER_SECOND, 1)
+    _unreported = rest / _BYTES_PER_SECOND
+    if count > 0:
+        with contextlib.suppress(OSError), open(state.path(_FILE), "ab") as file:
+            file.write(bytes(int(count)))
 
 
 def seconds(home: str) -> float:
