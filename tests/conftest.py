@@ -24,7 +24,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 SLOW = (
     "accidents audit blame build check_cells comparison data documents environment hw03 import "
     "import_masters in_worker install lab library_objects notebook_habits notebook_places "
-    "ordinary_python pinning progress suites time"
+    "ordinary_python pandas_assignment pinning progress suites time"
 )
 
 

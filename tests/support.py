@@ -1,5 +1,6 @@
 """Driving gradepack as its users do: through the command line."""
 
+import importlib.util
 import json
 import os
 import re
@@ -19,6 +20,9 @@ from autograder.model.bundle import Bundle
 PROJECT = Path(__file__).parents[1]
 REAL_DATA = PROJECT.parent / "shared/data/hw03"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="../shared/data/hw03 is absent")
+needs_torch = pytest.mark.skipif(
+    not importlib.util.find_spec("torch"), reason="torch's CPU build is not installed"
+)
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it needs Linux")
 LOOSE = [] if sys.platform == "linux" else ["--no-sandbox"]
 

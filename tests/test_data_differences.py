@@ -1,6 +1,5 @@
 """How `expect` compares library data, and what it says of a difference."""
 
-import importlib.util
 from collections import OrderedDict
 
 import numpy as np
@@ -11,9 +10,7 @@ from scipy import sparse
 from autograder.checks.compare import difference
 from autograder.proxy.values import show
 
-needs_torch = pytest.mark.skipif(
-    not importlib.util.find_spec("torch"), reason="torch's CPU build is not installed"
-)
+from support import needs_torch
 
 DAYS = pd.date_range("2024-03-30", periods=3, tz="Europe/Paris", name="day")
 DENSE = np.array([[0, 1.5, 0, 0], [2, 0, 0, 3]])
@@ -99,3 +96,16 @@ def test_dates_that_were_left_as_text_are_called_that():
     assert "another order" in difference(dates[::-1], dates)
     assert "Yours is text" in difference(pd.Series(["1"]), pd.Series([1]))
     assert "text" not in difference(pd.Series(["a"]), pd.Series(["b"]))
+
+
+@needs_torch
+def test_tensors_are_compared_at_their_own_precision():
+    import torch
+
+    ones = torch.ones(2)
+    assert difference(ones + 2e-6, ones.double()) is None
+    assert difference(ones.sum() + 2e-6, 2.0) is None
+    assert difference(ones + 2e-6, ones, tolerance=1e-9)
+    assert difference(ones.double() + 2e-6, ones.double())
+    assert difference(ones + 0.5, ones) == "tensor([1.5, 1.5]); expected tensor([1., 1.])."
+    assert "a tensor of shape (1, 2)" in difference(ones[None], ones)

@@ -1,12 +1,8 @@
 """Objects of libraries that do not cross as data: graphs, images, formulas and their numbers."""
 
-import ctypes.util
-import importlib.util
-
 import pytest
 
-from notebook_support import Built, answer, failed
-from support import linux_only
+from support import needs_torch
 
 CODE = """
 import collections, math, queue
@@ -62,51 +58,6 @@ def test_they_behave_as_they_do_directly(course):
     assert len(results["tests"]) == len(CASES) + 2
 
 
-def test_a_check_sees_a_database_file_as_it_was_at_its_place(tmp_path):
-    count = "# CHECK: {}\n# points: 1\nassert db.execute('select count(*) from t').fetchone() == {}"
-    load = "db = sqlite3.connect({!r})\ndb.executescript('create table t as select 1')"
-    cells = [
-        *("import sqlite3", answer("first = 1"), "# CHECK: first\n# points: 1\nfirst"),
-        *(answer(load.format(":memory:")), count.format("loaded", (1,))),
-        *(answer("db.executescript('delete from t')"), count.format("emptied", (0,))),
-    ]
-    work = Built(tmp_path, cells).work()
-    assert work.put("connect", load.format("t.db")).grade().full_marks
-    logged = load.format("t.db").replace("create", "pragma journal_mode=wal; create")
-    assert work.put("connect", logged).grade().full_marks
-    assert failed(work.put("delete", "db.commit()").grade()) == ["emptied"]
-
-
-THREADS = {
-    "OpenMP": """
-        gomp = ctypes.CDLL("libgomp.so.1")
-        def f():
-            task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
-            gomp.GOMP_parallel(task, None, 2, 0)
-            return 1
-        f()
-    """,
-    "any other": """
-        import _thread, queue
-        asked, answered = queue.Queue(), queue.Queue()
-        _thread.start_new_thread(lambda: [answered.put(n) for n in iter(asked.get, None)], ())
-        def f():
-            asked.put(1)
-            return answered.get()
-    """,
-}
-
-
-@linux_only
-@pytest.mark.parametrize("kind", THREADS)
-def test_threads_that_python_does_not_count_cost_a_notebook_nothing(tmp_path, kind):
-    if kind == "OpenMP" and not ctypes.util.find_library("gomp"):
-        pytest.skip("libgomp is not installed")
-    cells = ["import ctypes", answer("def f(): return 1"), "# CHECK: f\n# points: 1\nf()"]
-    work = Built(tmp_path, cells, "[limits]\nseconds = 2").work()
-    assert work.put("def f", THREADS[kind]).grade().full_marks
-
-
 GRAPHS = """
 import torch
 layer = torch.nn.Linear(2, 1, bias=False)
@@ -116,7 +67,7 @@ def is_recording(): return torch.is_grad_enabled()
 """
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="torch is not installed")
+@needs_torch
 def test_a_tensor_in_a_graph_is_judged_by_its_numbers(course):
     tests = """
     import torch

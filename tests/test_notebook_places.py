@@ -1,5 +1,6 @@
 """Work is judged where it was done, and each check gets its own copy of the state."""
 
+import ctypes.util
 import json
 import random
 
@@ -224,3 +225,48 @@ def test_copies_work_under_each_kind_of_confinement(built, work, mode):
     root = mode.lay_out(built.zip, {"n.ipynb": notebook_bytes(work.cells)})
     results = mode.run(root)
     assert (failed(results), "in least" in results.text) == (["rows"], True)
+
+
+def test_a_check_sees_a_database_file_as_it_was_at_its_place(tmp_path):
+    count = "# CHECK: {}\n# points: 1\nassert db.execute('select count(*) from t').fetchone() == {}"
+    load = "db = sqlite3.connect({!r})\ndb.executescript('create table t as select 1')"
+    cells = [
+        *("import sqlite3", answer("first = 1"), "# CHECK: first\n# points: 1\nfirst"),
+        *(answer(load.format(":memory:")), count.format("loaded", (1,))),
+        *(answer("db.executescript('delete from t')"), count.format("emptied", (0,))),
+    ]
+    work = Built(tmp_path, cells).work()
+    assert work.put("connect", load.format("t.db")).grade().full_marks
+    logged = load.format("t.db").replace("create", "pragma journal_mode=wal; create")
+    assert work.put("connect", logged).grade().full_marks
+    assert failed(work.put("delete", "db.commit()").grade()) == ["emptied"]
+
+
+THREADS = {
+    "OpenMP": """
+        gomp = ctypes.CDLL("libgomp.so.1")
+        def f():
+            task = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(lambda _: None)
+            gomp.GOMP_parallel(task, None, 2, 0)
+            return 1
+        f()
+    """,
+    "any other": """
+        import _thread, queue
+        asked, answered = queue.Queue(), queue.Queue()
+        _thread.start_new_thread(lambda: [answered.put(n) for n in iter(asked.get, None)], ())
+        def f():
+            asked.put(1)
+            return answered.get()
+    """,
+}
+
+
+@linux_only
+@pytest.mark.parametrize("kind", THREADS)
+def test_threads_that_python_does_not_count_cost_a_notebook_nothing(tmp_path, kind):
+    if kind == "OpenMP" and not ctypes.util.find_library("gomp"):
+        pytest.skip("libgomp is not installed")
+    cells = ["import ctypes", answer("def f(): return 1"), "# CHECK: f\n# points: 1\nf()"]
+    work = Built(tmp_path, cells, "[limits]\nseconds = 2").work()
+    assert work.put("def f", THREADS[kind]).grade().full_marks

@@ -75,8 +75,7 @@ class _Comparison:
         is_solution = submission.folder == self._bundle.solution
         for ours, theirs in self._pairs(submission, rows):
             if is_solution and ours.passed and (reason := twin.relies_on_an_operator(ours)):
-                same = [each for each in self._tests if each.function == ours.test.function]
-                self.reasons |= {each.id: reason for each in same}
+                self._move_every_case(ours.test, reason)
             if ours.test.id in self.reasons or _verdict(ours) == _verdict(theirs):
                 continue
             if not self._is_allowed(submission, ours, theirs):
@@ -134,13 +133,16 @@ class _Comparison:
         others = (self._pytest.grade_alone(upload, ours.test, n + 1) for n in range(OTHER_SEEDS))
         return any(_verdict(row) != first for row in others)
 
+    def _move_every_case(self, test: GradedTest, reason: str) -> None:
+        self.reasons |= {each.id: reason for each in self._tests if each.function == test.function}
+
     def _record(self, submission: Submission, ours: Row, theirs: Row) -> None:
         test = ours.test
         reason = f"{submission.name} {_told(ours)} isolated, but {_told(theirs)} under pytest"
         reason += f": {twin.why(min(ours, theirs, key=_verdict))}"
         if submission.folder == self._bundle.solution and not theirs.passed:
             reason += ". The test or the solution has to change too"
-        self.reasons |= {each.id: reason for each in self._tests if each.function == test.function}
+        self._move_every_case(test, reason)
         if theirs.passed and not self._pytest.grade_alone(submission.folder, test).passed:
             for each in self._tests[: self._tests.index(test)]:
                 if each.file == test.file:

@@ -141,7 +141,7 @@ class Libraries:
     def _undeclared(self) -> set[str]:
         """The packages that are installed without being listed in `requirements`."""
         tops = set(map(top, self._imported()))
-        packages = {_NEED_NO_DECLARATION[top] for top in tops if top in _NEED_NO_DECLARATION}
+        packages = {_NEED_NO_DECLARATION[name] for name in tops if name in _NEED_NO_DECLARATION}
         # torch does not depend on numpy, but warns on import without it.
         has_torch = any(canonicalize_name(each.name) == "torch" for each in self._declared)
         return packages | ({"numpy"} if has_torch or "matplotlib" in packages else set())

@@ -220,16 +220,13 @@ class Conversation:
             ending, turn = self._last_ending or (None, None)
             return (ending if turn is self._session.turn else None) or Fault(feedback.OBJECT_GONE)
         # The test gets its own exception back.
-        error: BaseException | None = self._callbacks.errors.get(description["from_callback"])
-        if error is None:
-            error = exceptions.rebuild(
-                description, raised, fault, not self._session.turn.collecting
-            )
-            if cause := description.get("cause"):
-                raised = exceptions.read(cause, str(self._folder.path))
-                error.__cause__ = self._error_for(cause, raised, Fault(str(fault)))
-            return error
-        vars(error).setdefault("_gradepack_fault", fault)
+        if (own := self._callbacks.errors.get(description["from_callback"])) is not None:
+            vars(own).setdefault("_gradepack_fault", fault)
+            return own
+        error = exceptions.rebuild(description, raised, fault, not self._session.turn.collecting)
+        if cause := description.get("cause"):
+            raised = exceptions.read(cause, str(self._folder.path))
+            error.__cause__ = self._error_for(cause, raised, Fault(str(fault)))
         return error
 
     def _pass_on_output(self, worker: Connection, terms: Terms, reply: Reply) -> None:

@@ -20,6 +20,7 @@ from autograder.proxy.handles import Handle, ask, refuse
 from autograder.wire import lineages
 
 _ORDERINGS = ("__lt__", "__le__", "__gt__", "__ge__")
+COMPARISONS = ("__eq__", "__ne__", *_ORDERINGS)
 Method = Callable[..., Any]
 
 

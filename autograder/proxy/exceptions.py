@@ -19,7 +19,7 @@ _BUILTIN = {
     if isinstance(kind, type) and issubclass(kind, Exception) and "Group" not in name
 }
 # An exception of one of these would steer the test run itself.
-_NOT_FOR_STUDENTS = {"_pytest", "pytest", "pluggy", "unittest", "autograder", "bdb"}
+NOT_FOR_STUDENTS = {"_pytest", "pytest", "pluggy", "unittest", "autograder", "bdb"}
 
 
 class _Exit(Fault, SystemExit):
@@ -56,7 +56,7 @@ def _loaded_class(module: str, name: str) -> type[Exception] | None:
     if type in type(kind).__mro__ and issubclass(kind, Exception) and "Group" not in name:
         origins = {base.__module__.partition(".")[0] for base in kind.__mro__}
         found: type[Exception] = kind
-        return None if origins & _NOT_FOR_STUDENTS else found
+        return None if origins & NOT_FOR_STUDENTS else found
     return None
 
 

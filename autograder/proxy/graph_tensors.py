@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from autograder.model.errors import StaffError
+from autograder.proxy.deciding import COMPARISONS
 from autograder.proxy.handles import Handle, ask, refuse
 from autograder.proxy.values import library_kind
 
@@ -18,8 +19,7 @@ _NO_WAY_BACK = "The test's own torch has only a copy of this tensor, so it canno
 
 def members() -> dict[str, Any]:
     """What the class of such a tensor's handle has in place of the usual methods."""
-    names = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
-    compared = {name: on_copies(getattr(operator, name)) for name in names}
+    compared = {name: on_copies(getattr(operator, name)) for name in COMPARISONS}
     return compared | {"_in_graph": True, "__torch_function__": classmethod(_torch_function)}
 
 
@@ -56,12 +56,12 @@ def _copied(value: Any, copies: list[tuple[Any, int]]) -> Any:
 def _numbers(handle: Handle) -> Any:
     """They stand until student code has run again, so `a < x < b` sees one value."""
     target = handle._gradepack
-    if not target.number or target.number[0] != target.host.requests:
+    if not target.tensor or target.tensor[0] != target.host.requests:
         numbers = ask(handle, "contents", handle)
         if library_kind(numbers) != "tensor":
             refuse(handle)
-        target.number = target.host.requests, numbers
-    return target.number[1]
+        target.tensor = target.host.requests, numbers
+    return target.tensor[1]
 
 
 def _refuse_gradient(_: object) -> NoReturn:

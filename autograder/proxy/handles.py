@@ -56,9 +56,9 @@ class Target:
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
     hash: int | None = None  # A library's number has the hash of the plain one.
-    number: Any = (
-        None  # If it is a library's number or a tensor, this has what it was last seen to hold.
-    )
+    number: Any = None  # If it is a library's number, this is the plain one, once that is known.
+    # If it is a tensor, this has a count of requests, and its numbers after that many.
+    tensor: tuple[int, Any] | None = None
     made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
     fault: Fault | None = None  # This says why a name could not be bound.
 

@@ -9,8 +9,10 @@ import typing
 from types import ModuleType
 from typing import Any
 
+from autograder.proxy.exceptions import NOT_FOR_STUDENTS
+
 # Code that finds one of these classes relies on having real data, or would steer the test run.
-_NEVER = {"numpy", "pandas", "_pytest", "pytest", "pluggy", "unittest", "autograder", "builtins"}
+_NEVER = {"numpy", "pandas", "builtins", *NOT_FOR_STUDENTS}
 _NEVER_BY_NAME = {"spmatrix", "sparray"}
 
 

@@ -17,7 +17,6 @@ from autograder.proxy.values import library_kind
 from autograder.wire import WireError, lineages
 
 MAX_ITERATION = 100_000
-_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
 _INTERPRETERS_OWN = {
     (kind.__module__, kind.__qualname__): kind
@@ -160,4 +159,4 @@ _FORWARDED: dict[str, Method] = {
     "__enter__": lambda handle: ask(handle, "get", handle, "__enter__")(),
     "__exit__": _exit,
 }
-_BY_BUILT_IN_VALUE = {f"__{name}__": _compare_built_in(name) for name in _COMPARISONS}
+_BY_BUILT_IN_VALUE = {name: _compare_built_in(name) for name in deciding.COMPARISONS}

@@ -77,7 +77,8 @@ class Versions:
     def _holds(self, path: str, saved: Path | None, states: dict[str, State]) -> bool:
         if saved is None:
             return os.path.isdir(path)
-        return self._is_as_last_seen(path, states.get(path)) and self._known[path][1] == saved
+        was_that = path in self._known and self._known[path][1] == saved
+        return was_that and self._is_as_last_seen(path, states.get(path))
 
     def _is_as_last_seen(self, path: str, state: State | None) -> bool:
         if path not in self._known or self._known[path][0] != state:

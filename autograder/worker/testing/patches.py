@@ -85,11 +85,11 @@ def finite_number(value: Any) -> float | None:
 
 def steady_hypothesis(tests: Iterable[Path]) -> None:
     """Its time limits would let the machine's load decide, and its explanations start git."""
-    if not any(b"hypothesis" in path.read_bytes() for path in tests):
-        return
     spec = importlib.util.find_spec("hypothesis")
     if not spec or "-packages" not in (spec.origin or ""):
-        return  # It is a word in a comment, or a module of the assignment's.
+        return  # It is not installed, or the name is that of a module of the assignment's.
+    if not any(b"hypothesis" in path.read_bytes() for path in tests):
+        return
     hypothesis = importlib.import_module("hypothesis")
     hypothesis.settings.register_profile(
         "gradepack",
