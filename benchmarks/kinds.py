@@ -109,7 +109,7 @@ class Kinds:
         if not self.otter:
             return print("The pandas notebook is left out: give --otter")
         folder = Path(shutil.copytree(PROJECT / "benchmarks/peers/rentals", self.course / "otter"))
-        data = PROJECT / "autograder/build/scaffolds/data-science/assignment/data/rentals.csv"
+        data = PROJECT / "autograder/builder/scaffolds/data-science/assignment/data/rentals.csv"
         shutil.copy(data, folder)
         self.gradepack("import", folder / "rentals.ipynb", "rentals")
         otter = partial(

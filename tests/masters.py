@@ -3,7 +3,7 @@
 import json
 from textwrap import dedent
 
-from autograder.build.importers.masters import adopting
+from autograder.importers.masters import adopting
 
 from support import write
 

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograder.build import course as courses
-from autograder.build import staging
-from autograder.build.audit import records, search, variants
+from autograder.audit import records, search, variants
+from autograder.builder import course as courses
+from autograder.builder import staging
 from autograder.grading.attempt import NOT_REACHED
 from autograder.grading.environment import provide
 from autograder.grading.grader import Grader

@@ -6,7 +6,7 @@ import zipfile
 
 import pytest
 
-from autograder.build import advice
+from autograder.builder import advice
 from autograder.model.config import Limits
 
 from support import (

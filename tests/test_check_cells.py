@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build.notebooks import headers
-from autograder.build.notebooks.self_check import self_check
+from autograder.builder.notebooks import headers
+from autograder.builder.notebooks.self_check import self_check
 from autograder.model.errors import UserError
 
 from notebook_support import Built, add_master, answer, failed, notebook_bytes

@@ -6,10 +6,10 @@ import re
 
 import pytest
 
-from autograder.build import unsupported
-from autograder.build.comparison import needing_worker
-from autograder.build.course import Source
-from autograder.build.pruning import footprints
+from autograder.builder import unsupported
+from autograder.builder.comparison import needing_worker
+from autograder.builder.course import Source
+from autograder.builder.pruning import footprints
 
 from support import edit, write
 

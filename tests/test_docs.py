@@ -12,7 +12,7 @@ import tomli
 from PIL import Image
 
 from autograder import checks
-from autograder.build.examples import Example
+from autograder.builder.examples import Example
 from autograder.model import config, markers, toml_files
 
 from notebook_support import add_master, answer

@@ -14,7 +14,7 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import ExifTags, Image
 
-from autograder.build.typesetting import images, markdown, pdf, tex
+from autograder.builder.typesetting import images, markdown, pdf, tex
 from autograder.model.markers import PLACEHOLDER
 
 from support import PROJECT, contents, edit, grade, unzip, write

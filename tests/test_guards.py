@@ -301,7 +301,7 @@ def test_results_are_valid_throughout_and_after_a_kill(top, autograder):
 NOTHING_PRELOADED = """
 import json, sys
 from pathlib import Path
-from autograder.build import course, staging
+from autograder.builder import course, staging
 from autograder.grading import environment
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents

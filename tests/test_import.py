@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from autograder.build.importers import discovery, layout, packages, reading, suites
-from autograder.build.importers.folders import Folder
+from autograder.importers import discovery, layout, packages, reading, suites
+from autograder.importers.folders import Folder
 from autograder.model import config
 from autograder.model.errors import UserError
 

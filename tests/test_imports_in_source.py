@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build import syntax
+from autograder.builder import syntax
 
 
 @pytest.mark.parametrize(

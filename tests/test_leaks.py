@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build import leaks
-from autograder.build.course import Source
-from autograder.build.starter import split_solution
+from autograder.builder import leaks
+from autograder.builder.course import Source
+from autograder.builder.starter import split_solution
 from autograder.model import foreign_markers, markers
 from autograder.model.errors import UserError
 

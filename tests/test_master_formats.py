@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build.importers.masters import (
+from autograder.builder.notebooks.master import Master
+from autograder.importers.masters import (
     adopting,
     parts,
     writing,
 )
-from autograder.build.importers.masters.otter import answers, cases
-from autograder.build.notebooks.master import Master
+from autograder.importers.masters.otter import answers, cases
 from autograder.model import markers
 from autograder.model.errors import UserError
 

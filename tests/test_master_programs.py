@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build.importers.masters import (
+from autograder.builder.notebooks.self_check import self_check
+from autograder.importers.masters import (
     outputs,
     programs,
 )
-from autograder.build.notebooks.self_check import self_check
 from autograder.model import cell_checks
 from autograder.model.errors import UserError
 

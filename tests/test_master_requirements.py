@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autograder.build.importers.masters import (
+from autograder.importers.masters import (
     adopting,
     needs,
     older,

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build import lock, resolver
+from autograder.builder import lock, resolver
 from autograder.grading import environment
 from autograder.grading.installer import pythons
 from autograder.model.bundle import open_zip

@@ -10,8 +10,8 @@ import termios
 
 import pytest
 
-from autograder.build import zips
-from autograder.build.course import Source
+from autograder.builder import zips
+from autograder.builder.course import Source
 from autograder.model.errors import UserError
 
 from support import command, edit, environment, write

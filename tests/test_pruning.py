@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build.pruning import views
+from autograder.builder.pruning import views
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
 

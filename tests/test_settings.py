@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.build import csv_files
+from autograder.builder import csv_files
 from autograder.model import config, markers
 from autograder.model.errors import UserError
 

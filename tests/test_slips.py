@@ -9,7 +9,7 @@ from textwrap import dedent, indent
 import nbformat
 import pytest
 
-from autograder.build import set_ups, slips, unsupported
+from autograder.builder import set_ups, slips, unsupported
 from autograder.model import left_out
 from autograder.model.config import Config
 from autograder.model.errors import UserError

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 
-from autograder.build import in_worker
-from autograder.build.audit.auditor import Findings, Written
-from autograder.build.audit.changes import Change
-from autograder.build.course import Source
+from autograder.audit.auditor import Findings, Written
+from autograder.audit.changes import Change
+from autograder.builder import in_worker
+from autograder.builder.course import Source
 from autograder.model.text import printable
 
 MAX_DIFF_LINES = 12

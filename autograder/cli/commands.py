@@ -15,14 +15,14 @@ from autograder.model.errors import UserError
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from autograder.build.course import Source
+    from autograder.builder.course import Source
     from autograder.model.bundle import Bundle
     from autograder.model.results import Grade, GradedTest
     from autograder.model.work import Work
 
 
 def build(options: Namespace) -> None:
-    from autograder.build import course, zips
+    from autograder.builder import course, zips
 
     names = options.names or course.names(options.course)
     sources = [course.Source(options.course, name, options.data) for name in names]
@@ -89,7 +89,7 @@ def grade_all(options: Namespace) -> None:
 
 
 def new(options: Namespace) -> None:
-    from autograder.build import scaffold
+    from autograder.builder import scaffold
 
     for path in scaffold.new(options.course, options.name, options.kind):
         print(os.path.relpath(path))
@@ -97,8 +97,8 @@ def new(options: Namespace) -> None:
 
 
 def adopt(options: Namespace) -> None:
-    from autograder.build.importers import suites
-    from autograder.build.importers.masters import adopting
+    from autograder.importers import suites
+    from autograder.importers.masters import adopting
 
     course, name, source = options.course, options.name, options.source
     with Progress(f"Importing {name}") as progress:
@@ -114,8 +114,8 @@ def audit(options: Namespace) -> int:
     if bool(options.harmless) != (options.reason is not None):
         raise UserError("--harmless and --reason go together: the record says why")
 
-    from autograder.build import course
-    from autograder.build.audit.auditor import Auditor
+    from autograder.audit.auditor import Auditor
+    from autograder.builder import course
     from autograder.cli import audits
 
     source = course.Source(options.course, options.name, options.data)
@@ -190,7 +190,7 @@ def _target(options: Namespace) -> tuple[Bundle, Path]:
         if path := _target_zip(options):
             bundle = open_zip(path)
         else:
-            from autograder.build import course, staging
+            from autograder.builder import course, staging
 
             source = course.Source(options.course, options.target)
             bundle = staging.staged_bundle(source, progress.say)

@@ -1,0 +1,181 @@
+"""A master notebook, and the starter and the solution that are written from it."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from autograder.builder.notebooks import headers
+from autograder.model import foreign_markers, markers
+from autograder.model.cell_checks import MARK
+from autograder.model.errors import UserError
+from autograder.model.results import GradedTest
+
+_HELPER = Path(__file__).with_name("self_check.py")
+_HELPER_TITLE = "# @title Run this cell first. The CHECK cells below need it.\n"
+# Jupyter and Colab both fold the helper's cell away.
+_FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}
+
+
+@dataclass(frozen=True)
+class Check:
+    test: GradedTest
+    header: headers.Header
+    number: int
+    source: str
+    position: int  # This many of the starter's cells come before it.
+
+
+@dataclass(frozen=True)
+class _Cell:
+    kind: str
+    id: str
+    parts: markers.Split
+    attachments: dict[str, Any] = field(default_factory=dict)
+    metadata: dict[str, Any] = field(default_factory=dict)
+    check: str = ""  # The id of its test, if it is a check.
+
+
+class Master:
+    def __init__(self, name: str, path: Path, text: str) -> None:
+        """`name` is the file's path in the solution."""
+        self.name, self.path = name, path
+        self.checks: list[Check] = []
+        self._cells: list[_Cell] = []
+        raw = _read(path, text)
+        found = [
+            headers.read(cell.source, f"{path}, cell {number}")
+            if cell.cell_type == "code"
+            else None
+            for number, cell in enumerate(raw, 1)
+        ]
+        needs_helper = any(header and header.is_shown for header in found)
+        for number, (cell, header) in enumerate(zip(raw, found, strict=True), 1):
+            if needs_helper and cell.cell_type == "code":
+                needs_helper = False
+                helper = _HELPER_TITLE + _HELPER.read_text("utf-8").split('"""\n\n', 1)[1]
+                marks = {MARK: "helper", **_FOLDED}
+                self._cells.append(_Cell("code", "self-check", _same(helper), metadata=marks))
+            self._add(cell, number, header)
+
+    @property
+    def code(self) -> list[tuple[int, str]]:
+        """The solution's code cells, other than ours, each with its position in the starter."""
+        own = [(n, c) for n, c in enumerate(self._cells) if c.kind == "code" and not c.metadata]
+        return [(position, cell.parts.solution) for position, cell in own]
+
+    def split(self, shown_checks: Mapping[str, str] = {}) -> markers.Split:
+        """`shown_checks` has the student's copy of each visible check, once those are known."""
+
+        def write(version: str) -> str:
+            texts = [shown_checks.get(c.check) or getattr(c.parts, version) for c in self._cells]
+            return _write(self._cells, texts)
+
+        answers = [answer for cell in self._cells for answer in cell.parts.answers]
+        return markers.Split(write("starter"), write("solution"), answers)
+
+    def _add(self, cell: Any, number: int, header: headers.Header | None) -> None:
+        where = f"{self.path}, cell {number}"
+        parts = markers.split(cell.source, where)
+        _refuse_other_tools_markers(cell, parts, header, where)
+        id = self._new_id(cell.get("id") or _digest(header.title if header else parts.starter))
+        if not header:
+            self._cells.append(_Cell(cell.cell_type, id, parts, cell.get("attachments", {})))
+            return
+        if parts.answers:
+            raise UserError(f"{where}: a check cannot hold a solution block")
+        test = self._test(header, where)
+        self.checks.append(Check(test, header, number, cell.source, len(self._cells)))
+        if header.is_shown:
+            title = _same(f"# CHECK: {header.title}")
+            self._cells.append(_Cell("code", id, title, metadata={MARK: "check"}, check=test.id))
+
+    def _new_id(self, wanted: str) -> str:
+        """Cells keep their ids from one build to the next, which helps to find them again."""
+        wanted = wanted if re.fullmatch(r"[A-Za-z0-9_-]{1,58}", wanted) else _digest(wanted)
+        taken = {cell.id for cell in self._cells}
+        return next(each for each in _numbered(wanted) if each not in taken)
+
+    def _test(self, header: headers.Header, where: str) -> GradedTest:
+        taken = {check.test.id.partition("::")[2] for check in self.checks}
+        if header.name in taken:
+            raise UserError(f"{where}: another check is named {header.name} too")
+        plain = "_".join(re.findall(r"\w+", header.title.lower()))[:60] or "check"
+        name = header.name or next(each for each in _numbered(plain) if each not in taken)
+        return GradedTest(
+            id=f"{self.name}::{name}",
+            name=header.title,
+            weight=None if header.leaderboard else header.points,
+            tags=header.tags,
+            visibility=header.visibility,
+            leaderboard=header.leaderboard,
+            order=header.order,
+            limits={"seconds": header.seconds} if header.seconds else {},
+        )
+
+
+def _refuse_other_tools_markers(
+    cell: Any, parts: markers.Split, header: headers.Header | None, where: str
+) -> None:
+    """Only what students get matters. A cell that has been marked our way may keep old metadata."""
+    if not header:
+        foreign_markers.check_text(parts.unmarked, where)
+    elif header.is_shown:
+        foreign_markers.check_text("\n".join(line or "" for line in header.shared_lines), where)
+    if not (header or parts.answers):
+        foreign_markers.check_metadata(cell.get("metadata", {}), where)
+
+
+def _same(text: str) -> markers.Split:
+    return markers.Split(text, text)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
+
+
+def _numbered(name: str) -> Iterator[str]:
+    yield name
+    yield from (f"{name}_{number}" for number in range(2, 100_000))
+
+
+def _read(path: Path, text: str) -> list[Any]:
+    import nbformat
+
+    library: Any = nbformat
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            # `library.reads` would give a random id to each cell that has none.
+            notebook = library.reader.reads(text)
+            has_ids = notebook.nbformat == 4
+            cells = library.convert(notebook, 4).cells
+        for cell in cells:
+            cell.source = re.sub(r"\r\n?", "\n", cell.source)
+            cell["id"] = cell.get("id") if has_ids else None
+            getattr(library.v4, f"new_{cell.cell_type}_cell")
+    except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
+        raise UserError(f"{path}: not a valid notebook: {str(error)[:200]}") from None
+    return list(cells)
+
+
+def _write(cells: list[_Cell], texts: list[str]) -> str:
+    """Only the sources are carried over: outputs and metadata can hold the solution."""
+    import nbformat
+
+    library: Any = nbformat
+    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
+    notebook = library.v4.new_notebook(metadata={"kernelspec": kernel})
+    for cell, text in zip(cells, texts, strict=True):
+        make = getattr(library.v4, f"new_{cell.kind}_cell")
+        new = make(text.rstrip("\n"), id=cell.id, metadata=cell.metadata)
+        if used := {name: data for name, data in cell.attachments.items() if name in text}:
+            new.attachments = used
+        notebook.cells.append(new)
+    library.validate(notebook)
+    return f"{library.writes(notebook)}\n"

@@ -1,0 +1,66 @@
+"""The solution and the starter, both derived from the marked files."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from autograder.builder import remote, syntax
+from autograder.builder.course import EXAMPLES, Files
+from autograder.builder.notebooks.master import Master
+from autograder.model import markers
+from autograder.model.cache import files_in
+from autograder.model.errors import UserError
+from autograder.model.text import decode
+
+# These are always read as text, and so written with plain line ends. Other files are, if marked.
+_TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")
+_HOLD_PYTHON = (".py", ".pyi", ".pyw", ".pyx", ".md")
+
+
+def split_solution(folder: Path) -> tuple[Files, Files, dict[str, list[str]]]:
+    """By file: the solution without markers, the starter's version, and the marked blocks."""
+    solution, starter, answers = {}, {}, {}
+    for path in files_in(folder):
+        name = path.relative_to(folder).as_posix()
+        if name.startswith(f"{EXAMPLES}/"):
+            continue
+        if path.suffix == ".ipynb":
+            parts = Master(name, path, text_of(path)).split()
+        elif path.suffix in _TEXT or _is_marked_text(path.read_bytes()):
+            parts = markers.split(text_of(path), str(path), path.suffix in _HOLD_PYTHON)
+        else:
+            solution[name] = starter[name] = path.read_bytes()
+            continue
+        solution[name], starter[name] = parts.solution.encode(), parts.starter.encode()
+        answers[name] = parts.answers
+    return solution, starter, answers
+
+
+def _is_marked_text(data: bytes) -> bool:
+    text = decode(data)
+    return "\0" not in text and markers.seems_marked(text)
+
+
+def text_of(path: Path) -> str:
+    try:
+        return decode(path.read_bytes(), "strict")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}") from None
+
+
+def check_syntax(folder: Path, starter: Files, python: Path) -> None:
+    """The solution in `folder` must be valid on `python`, both with its blocks and without."""
+    scripts = [name for name in starter if name.endswith(".py")]
+    texts = {f"solution/{name}": text_of(folder / name) for name in scripts}
+    texts |= {f"starter/{name}": starter[name].decode() for name in scripts}
+    for label, (number, reason, line) in remote.call(python, syntax.errors, texts).items():
+        version, _, name = label.partition("/")
+        if version == "solution":
+            raise UserError(f"{folder / name}, line {number}: {reason}")
+        raise UserError(
+            f"{folder / name}: without its solution blocks it is not valid Python ({reason}, at "
+            f"{line!r}). Put markers around whole statements, at their indent"
+        )

@@ -1,0 +1,120 @@
+"""Making an assignment's zips, and putting them in place only once they are proved."""
+
+from __future__ import annotations
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+from autograder.builder import advice
+from autograder.builder.course import SCRIPTS, Source
+from autograder.builder.staging import staged
+from autograder.model.bundle import MADE_ON_FIRST_USE, Bundle, open_zip
+from autograder.model.cache import files_in, fingerprint
+from autograder.model.errors import UserError
+from autograder.model.progress import Say, Show, unseen
+from autograder.model.writing import write_json
+
+STAMP = ".built.json"
+_EMPTY_ZIP_BYTES = 22
+Stamp = dict[str, Any]  # This records what a build wrote, from which sources, and its summary.
+
+
+def build(source: Source, out: Path, say: Say, show: Show) -> str:
+    """Build into `out/<name>/` unless that is up to date, and say what to enter in Gradescope."""
+    folder, inputs = out / source.name, source.inputs_key() + source.examples_key()
+    if stamp := _current_stamp(folder, source.key(inputs)):
+        return _report(source, folder, stamp, "is up to date")
+    try:
+        bundle, names, proof = make_and_prove(source, folder, say, show)
+    except UserError as error:
+        from autograder.builder.comparison import with_every_test  # This is slow to import.
+
+        raise with_every_test(error, source, say) from None
+    stamp = {
+        "keys": [source.key(inputs), fingerprint(folder / name for name in names)],
+        "files": names,
+        "staff": [f"{source.name}-autograder.zip", *bundle.config.staff_documents],
+        "summary": f"{_environment(bundle)}\n{proof}\n\n{advice.instructions(bundle)}",
+    }
+    write_json(folder / STAMP, stamp)
+    return _report(source, folder, stamp, "is built")
+
+
+def _current_stamp(folder: Path, key: str) -> Stamp | None:
+    """The last build's stamp, if neither its sources nor its files have changed since."""
+    try:
+        stamp: Stamp = json.loads((folder / STAMP).read_bytes())
+        files = fingerprint(folder / name for name in stamp["files"])
+    except (OSError, ValueError):
+        return None
+    return stamp if stamp["keys"] == [key, files] else None
+
+
+def make_and_prove(
+    source: Source, folder: Path, say: Say, show: Show = unseen
+) -> tuple[Bundle, list[str], str]:
+    """The new autograder, the names of the files now in `folder`, and what was proved."""
+    # A build that is up to date does not wait for these imports.
+    import shutil
+    import tempfile
+
+    from autograder.builder.proof import verify
+    from autograder.grading.environment import provide
+
+    contents = staged(source, say)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
+        new = Path(shutil.copytree(contents / "documents", Path(scratch, "new")))
+        starter = new / f"{source.name}-starter.zip"
+        autograder = new / f"{source.name}-autograder.zip"
+        _zip(contents / "starter", starter)
+        _zip(contents / "autograder", autograder, leave_out=MADE_ON_FIRST_USE)
+        bundle = open_zip(autograder)
+        proof = verify(source, bundle, provide(bundle, say), starter, show)
+        names = [path.relative_to(new).as_posix() for path in files_in(new)]
+        for name in names:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(new / name, folder / name)
+    return bundle, names, proof
+
+
+def _zip(folder: Path, target: Path, leave_out: tuple[str, ...] = ()) -> None:
+    """The same files always give the same bytes."""
+    import zipfile
+
+    with zipfile.ZipFile(target, "w") as archive:
+        for path in files_in(folder):
+            name = path.relative_to(folder).as_posix()
+            if name.partition("/")[0] not in leave_out:
+                member = zipfile.ZipInfo(name, (2000, 1, 1, 0, 0, 0))
+                member.external_attr = (0o100755 if name in SCRIPTS else 0o100644) << 16
+                archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
+
+
+def _note_on_an_empty_starter(source: Source, folder: Path) -> list[str]:
+    if (folder / f"{source.name}-starter.zip").stat().st_size > _EMPTY_ZIP_BYTES:
+        return []
+    return ["The starter zip is empty. Mark the answers in the solution, or set `starter`."]
+
+
+def _environment(bundle: Bundle) -> str:
+    wanted, version = bundle.config.wanted_python, tuple(map(int, bundle.python.split(".")))
+    python = bundle.python if wanted.admits(version) else f"{bundle.python}, in place of {wanted}"
+    packages = ", ".join(bundle.packages) or "the standard library"
+    return f"It is graded on Python {python}. Students can use {packages}."
+
+
+def _report(source: Source, folder: Path, stamp: Stamp, state: str) -> str:
+    shown = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
+    staff = [name for name in stamp["files"] if name in stamp["staff"]]
+    return "\n".join(
+        [
+            f"{source.name} {state}:",
+            *(f"  for students  {shown / name}" for name in stamp["files"] if name not in staff),
+            *(f"  for staff     {shown / name}" for name in staff),
+            *_note_on_an_empty_starter(source, folder),
+            stamp["summary"],
+        ]
+    )

@@ -1,0 +1,186 @@
+"""An nbgrader source's cells, turned into marked cells and tests."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import NamedTuple
+
+from autograder.builder.course import Files
+from autograder.importers import reading
+from autograder.importers.masters import needs, parts, sources
+from autograder.importers.masters.nbgrader.settings import Settings
+from autograder.importers.masters.parts import Cell, Master, Test
+from autograder.importers.masters.programs import Case
+from autograder.model.errors import UserError
+
+_REGIONS = ("SOLUTION", "HIDDEN TESTS", "MARK SCHEME")
+_NEVER_COPIED = ("feedback", "*.pyc", "autotests.yml", "nbgrader_config.py", "gradebook.db")
+_TASK_PROMPT = "Do this task here, and add the cells that you need."
+_SUMMARY = re.compile(r"""\s*(?:"{3}|'{3}|#+(?!.*AUTOTEST))\s*(\w.*?)\s*(?:"{3}|'{3}|\n|$)""")
+_MADE_UP_ID = re.compile(r"cell-[0-9a-f]{16}")
+
+
+class Region(NamedTuple):
+    kind: str  # This is one of `_REGIONS`, or "" for the lines between regions.
+    indent: str
+    lines: list[str]
+
+
+def is_source(cells: Sequence[Cell]) -> bool:
+    return any("nbgrader" in cell.metadata for cell in cells)
+
+
+def read(source: Path, originals: sources.Originals) -> Master:
+    folder = source if source.is_dir() else source.parent
+    settings, master = Settings(folder), Master("nbgrader")
+    master.seconds = settings.seconds
+    master.requirements = [line for each in settings.folders for line in needs.declared_in(each)]
+    header, footer = (settings.notebook(part) for part in ("header", "footer"))
+    before, after = (sources.cells_of(path) if path else [] for path in (header, footer))
+    if not header and (unused := settings.find("header.ipynb")):
+        master.note(f"{unused} is not included, since no nbgrader_config.py makes it the header.")
+    for path, cells in originals.items():
+        if path.resolve() not in [each.resolve() for each in (header, footer) if each]:
+            reader = _Reader(master, settings, f"{path.stem} " if len(originals) > 1 else "")
+            converted = map(reader.convert, [*before, *cells, *after])
+            master.notebooks[path.name] = [part for each in converted for part in each]
+    texts = [cell.text for cells in originals.values() for cell in cells]
+    files = reading.read(folder) if source.is_dir() else sources.named_files(folder, texts)
+    _sort_files(
+        {n: data for n, data in files.items() if n not in master.notebooks}, settings, master
+    )
+    return master
+
+
+def _sort_files(files: Files, settings: Settings, master: Master) -> None:
+    patterns = [*_NEVER_COPIED, *settings.get("CourseDirectory.ignore", [])]
+    marks = [settings.delimiters(region)[0].encode() for region in _REGIONS]
+    for name, data in files.items():
+        if not any(fnmatch(part, pattern) for part in name.split("/") for pattern in patterns):
+            master.handed_out[name] = data
+            if any(mark in data for mark in marks):
+                master.withhold(name)
+
+
+def regions(cell: Cell, settings: Settings) -> list[Region]:
+    """A cell's lines in groups, without the lines that delimit them."""
+    delimiters = {kind: settings.delimiters(kind) for kind in _REGIONS}
+    found, opened = [Region("", "", [])], list[str]()
+    for line in cell.text.split("\n"):
+        begun = next((kind for kind, (begin, _) in delimiters.items() if _has(line, begin)), "")
+        ended = next((kind for kind, (_, end) in delimiters.items() if _has(line, end)), "")
+        if begun in opened:
+            raise UserError(f"{cell.where}: {delimiters[begun][0]} inside another such region")
+        if begun:
+            opened.append(begun)
+            if len(opened) == 1:
+                found.append(Region(begun, parts.indent_of(line), []))
+        elif not ended:
+            found[-1].lines.append(line)
+        elif not opened:
+            # The first delimiter is mistyped, so all since the last region may be secret.
+            found[-1:] = [Region(ended, parts.indent_of(line), found[-1].lines), Region("", "", [])]
+        elif ended in opened:
+            opened.remove(ended)
+            found += [] if opened else [Region("", "", [])]
+    # nbgrader sees no region in a mistyped delimiter, so such a one may run to the cell's end.
+    if opened and delimiters[opened[0]][0] in cell.text:
+        raise UserError("{}: {} has no {}".format(cell.where, *delimiters[opened[0]]))
+    return found
+
+
+def _has(line: str, delimiter: str) -> bool:
+    """nbgrader would release what a delimiter in small letters or in the singular was to hide."""
+    words = " ".join(line.strip("#= \t").upper().split())
+    is_alone = line.lstrip()[:1] in ("#", "=") and words.rstrip("S") == delimiter.rstrip("S")
+    return is_alone or delimiter in line
+
+
+def _text(found: Sequence[Region], *kinds: str) -> str:
+    return "\n".join(line for each in found if each.kind in kinds for line in each.lines)
+
+
+class _Reader:
+    def __init__(self, master: Master, settings: Settings, prefix: str) -> None:
+        self._master, self._settings, self._prefix = master, settings, prefix
+        self._heading = ""
+
+    def convert(self, cell: Cell) -> Iterator[Cell | Test]:
+        role = cell.metadata.get("nbgrader") or {}
+        name = str(role.get("grade_id") or "")
+        cell = replace(cell, id=cell.id or name)
+        found = regions(cell, self._settings)
+        is_answer, is_graded = role.get("solution"), role.get("grade") or role.get("task")
+        if is_graded and not name:
+            raise UserError(f"{cell.where}: this graded cell has no grade_id")
+        points = _points(role.get("points"), cell.where) if is_graded else 0
+        if cell.kind == "markdown" and not is_answer:
+            self._heading = ["", self._heading, *re.findall(r"(?m)^#+ +(.+)", _text(found, ""))][-1]
+        if role.get("grade") and cell.kind == "code" and not is_answer and not role.get("task"):
+            yield self._test(cell, found, name, points)
+            return
+        title = f"{self._prefix}{self._label(name)}"
+        if points:
+            self._master.manual[title] = self._master.manual.get(title, 0) + points
+        if is_answer and all(region.kind != "SOLUTION" for region in found):
+            found = [Region("SOLUTION", "", _text(found, "", *_REGIONS).split("\n"))]
+        if cell.kind == "code":
+            text = self._code(found)
+            text = parts.with_remark(text, f"# MANUAL: {title}") if is_graded else text
+            yield replace(cell, text=text, locked=bool(role.get("locked")) and not is_answer)
+        else:
+            yield from self._prose(cell, found, bool(role.get("task")))
+
+    def _label(self, name: str) -> str:
+        """An id that the toolbar made up says less than the heading above its cell."""
+        return self._heading.strip() if _MADE_UP_ID.fullmatch(name) and self._heading else name
+
+    def _test(self, cell: Cell, found: Sequence[Region], name: str, points: float) -> Test:
+        shown = _text(found, "").strip("\n")
+        summary = _SUMMARY.match(shown)
+        title = summary[1] if summary and _MADE_UP_ID.fullmatch(name) else self._label(name)
+        graded = _text(found, "", "HIDDEN TESTS", "SOLUTION").strip("\n")
+        return Test(name, title, points, "cell", [Case(graded=graded, shown=shown)], cell)
+
+    def _code(self, found: Sequence[Region]) -> str:
+        lines, stub = [], self._settings.code_stub
+        for kind, indent, inside in found:
+            if kind == "SOLUTION":
+                lines += parts.code_block(inside, stub and [indent + each for each in stub], indent)
+            else:
+                lines += parts.code_block(inside, [], indent) if kind else inside
+        return "\n".join(lines)
+
+    def _prose(self, cell: Cell, found: Sequence[Region], is_task: bool) -> Iterator[Cell]:
+        """A mark scheme joins the model answer, where staff keep it and students never see it."""
+        scheme = _text(found, "MARK SCHEME", "HIDDEN TESTS")
+        lines: list[str] = []
+        for region in found:
+            if region.kind == "SOLUTION":
+                answer = "\n".join(filter(None, [_text([region], "SOLUTION"), scheme]))
+                lines.append(parts.written_block(answer, self._settings.text_stub))
+                cell, scheme, is_task = replace(cell, kind="markdown"), "", False
+            elif not region.kind:
+                lines += region.lines
+        yield replace(cell, text="\n".join(lines))
+        if is_task:
+            yield replace(
+                cell, kind="markdown", id="", text=parts.written_block(scheme, _TASK_PROMPT)
+            )
+        elif scheme:
+            self._master.note(
+                f"{cell.where}: a mark scheme outside any task or answer was left out."
+            )
+
+
+def _points(value: object, where: str) -> float:
+    """The oldest notebooks have their points as text, or none at all."""
+    if isinstance(value, str) and value:
+        with contextlib.suppress(ValueError):
+            value = float(value)
+    return sources.points(value or 0, where)
