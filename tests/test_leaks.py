@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from autograder.builder import leaks
 from autograder.builder.course import Source
 from autograder.builder.starter import split_solution
-from autograder.model import foreign_markers, markers
+from autograder.model import markers
 from autograder.model.errors import UserError
 
 from support import make_zip, write
@@ -120,7 +120,7 @@ def test_files_of_any_suffix_are_split_and_unmarked_ones_are_left_alone(tmp_path
 )
 def test_another_tools_marker_points_to_import(line):
     with pytest.raises(UserError, match=r"f, line 2: .* is a marker of .*gradepack import"):
-        foreign_markers.check_text(f"x\n{line}\ny", "f")
+        markers.refuse_foreign(f"x\n{line}\ny", "f")
 
 
 @pytest.mark.parametrize(
@@ -128,15 +128,15 @@ def test_another_tools_marker_points_to_import(line):
     ["# HIDDEN LAYERS", "# hidden", "n = 3  # solution", "**Solution:** a worked", "SOLUTION = 1"],
 )
 def test_ordinary_writing_is_no_marker(line):
-    assert foreign_markers.check_text(line, "f") is None
+    assert markers.refuse_foreign(line, "f") is None
 
 
 def test_another_tools_metadata():
     for marked in ({"nbgrader": {"solution": True}}, {"tags": ["solution"]}):
         with pytest.raises(UserError, match=r"cell 1: .*gradepack import"):
-            foreign_markers.check_metadata(marked, "cell 1")
+            markers.refuse_foreign_metadata(marked, "cell 1")
     plain = {"nbgrader": {"solution": False, "locked": True}, "tags": ["parameters"]}
-    assert foreign_markers.check_metadata(plain, "cell 1") is None
+    assert markers.refuse_foreign_metadata(plain, "cell 1") is None
 
 
 def notebook(*sources, **metadata):

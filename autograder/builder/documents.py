@@ -14,7 +14,7 @@ import jinja2
 
 from autograder.builder.course import Source
 from autograder.builder.starter import text_of
-from autograder.model import foreign_markers, markers
+from autograder.model import markers
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest, maximum, points_by_tag
@@ -84,7 +84,7 @@ def _fill_in(template: Path, names: dict[str, Any], staff: bool) -> str:
     marked = environment.from_string(parts.solution if staff else parts.starter)
     filled = marked.render(names, staff=staff)
     if not staff:
-        foreign_markers.check_text(filled, f"{template}, as students get it")
+        markers.refuse_foreign(filled, f"{template}, as students get it")
     return filled
 
 

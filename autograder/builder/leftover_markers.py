@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from autograder.builder.course import Files, Source
-from autograder.model import foreign_markers, markers
+from autograder.model import markers
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.text import decode
@@ -30,7 +30,7 @@ def check(source: Source, config: Config, starter: Files) -> None:
         elif marked.is_file() and marked.suffix != ".ipynb":  # A master checks its own cells.
             text = decode(marked.read_bytes())
             if _is_text(text):
-                foreign_markers.check_text(markers.split(text, str(marked)).unmarked, str(marked))
+                markers.refuse_foreign(markers.split(text, str(marked)).unmarked, str(marked))
     for name, data in starter.items():
         if found := next(filter(None, map(_OURS.search, _texts_in(data))), None):
             works = "in a check's cell" if "GRADER" in found[0] else "in plain text and in cells"
@@ -43,7 +43,7 @@ def check(source: Source, config: Config, starter: Files) -> None:
 def check_as_it_is(path: Path, data: bytes) -> None:
     """A file of the assignment's own folder is handed out unchanged."""
     for where, text in _cells(path, data):
-        foreign_markers.check_text(text, where)
+        markers.refuse_foreign(text, where)
         if markers.seems_marked(text):
             raise UserError(
                 f"{where} has solution markers, but files in the assignment's folder are handed "
@@ -62,7 +62,7 @@ def _cells(path: Path, data: bytes) -> Iterator[tuple[str, str]]:
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UserError(f"{path}: not a valid notebook. Save it again with Jupyter") from None
     for number, (metadata, source) in enumerate(cells, 1):
-        foreign_markers.check_metadata(metadata, f"{path}, cell {number}")
+        markers.refuse_foreign_metadata(metadata, f"{path}, cell {number}")
         yield f"{path}, cell {number}", source
 
 

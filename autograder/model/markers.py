@@ -4,14 +4,18 @@
 # STARTER: an_optional_stub = None         A model answer.              return 42;
 the_answer = 42                            <!-- END SOLUTION -->        // END SOLUTION
 # END SOLUTION
+
+Other tools' markers stop the build: gradepack does not act on them, so whatever they mark would
+reach students.
 """
 
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from autograder.model import foreign_markers
 from autograder.model.errors import UserError
 
 PLACEHOLDER = "TODO: write your answer here."
@@ -43,16 +47,35 @@ _NEAR_MISS = re.compile(
     r"|\b(BEGIN|END)[ _]SOLUTION\b",
     re.MULTILINE,
 )
+# Most of other tools' markers count only in capitals: "# hidden" is ordinary writing too.
+_FOREIGN = {
+    "otter": (
+        r"(#|//|--|%)[ \t]*SOLUTION( NO PROMPT)?:?[ \t]*$",
+        r"#[ \t]*(BEGIN|END) (SOLUTION NO PROMPT|PROMPT|TEST CONFIG)\b",
+        r"^[ \t]*#[ \t]*(HIDDEN( TESTS?)?|IGNORE|ASSIGNMENT CONFIG)[ \t]*$",
+        r"^[ \t]*#[ \t]*(BEGIN|END) (QUESTION|TESTS)[ \t]*$",
+        r"^[ \t]*(?i:##[ \t]*(hidden test|ignore)[ \t]*##)[ \t]*$",
+        r"^BEGIN (QUESTION|ASSIGNMENT)[ \t]*$",
+        r"(\*\*|__|<(strong|b)>)SOLUTION:?(\*\*|__|</(strong|b)>)",
+    ),
+    "nbgrader": (
+        r"\b(BEGIN|END) (HIDDEN TESTS?|MARK SCHEME)\b",
+        r"^[ \t]*(?i:#+[ \t]*(begin|end) hidden tests?)[ \t]*$",
+        r"^[ \t]*###[ \t]*(HASHED )?AUTOTEST\b",
+    ),
+}
+_PATTERNS = {tool: "(?m)" + "|".join(each) for tool, each in _FOREIGN.items()}
+_SOLUTION_TAGS = {"otter_assign_solution_cell": "otter", "solution": "another tool"}
 
 
 @dataclass
 class Split:
     """A marked text, taken apart."""
 
-    starter: str = ""  # This is the text with each block replaced by its stub.
-    solution: str = ""  # This is the text with each block kept, without its markers.
-    answers: list[str] = field(default_factory=list)  # This has the text inside each block.
-    # This has each solution line's number in the marked text, and whether it is in a block.
+    starter: str = ""  # The text with each block replaced by its stub.
+    solution: str = ""  # The text with each block kept, without its markers.
+    answers: list[str] = field(default_factory=list)  # The text inside each block.
+    # Each solution line's number in the marked text, and whether it is in a block.
     origins: list[tuple[int, bool]] = field(default_factory=list)
 
     @property
@@ -76,7 +99,7 @@ def split(text: str, where: str, is_python: bool = True) -> Split:
         marker = _marker(line, in_block=begin)
         problem = ""
         if not marker and _NEAR_MISS.search(line):
-            foreign_markers.check_text(line, where, number)
+            refuse_foreign(line, where, number)
             problem = "write BEGIN SOLUTION or END SOLUTION in capitals, on a line of its own"
             problem += ", as a comment"
         elif not marker:
@@ -145,3 +168,39 @@ def _stub(begin: re.Match[str], lines: list[str], is_python: bool) -> str:
         raises = ["raise NotImplementedError"] if is_python and opener == "#" else []
         lines = [hint, *(lines or raises)]
     return "".join(f"{begin['indent']}{line}".rstrip() + "\n" for line in lines)
+
+
+def refuse_foreign(text: str, where: str, first_line: int = 1) -> None:
+    """Raises UserError at another tool's first marker in a text."""
+    found = [(match, tool) for tool, each in _PATTERNS.items() if (match := re.search(each, text))]
+    if found:
+        match, tool = min(found, key=lambda pair: pair[0].start())
+        line = first_line + text.count("\n", 0, match.start())
+        raise _foreign_error(f"{where}, line {line}", match[0].strip(), tool)
+
+
+def as_plain_words(text: str) -> str:
+    """The text without capitals that look like a marker, where an importer knows them for none."""
+    for pattern in _PATTERNS.values():
+        text = re.sub(pattern, lambda marker: marker[0].title(), text)
+    return text
+
+
+def refuse_foreign_metadata(metadata: Mapping[str, Any], where: str) -> None:
+    """Raises UserError if another tool has marked a notebook's cell as an answer or a test."""
+    nbgrader, tags = metadata.get("nbgrader"), metadata.get("tags")
+    for role in ("solution", "grade", "task"):
+        if isinstance(nbgrader, Mapping) and nbgrader.get(role):
+            raise _foreign_error(where, f'"{role}": true, in the cell\'s metadata,', "nbgrader")
+    for tag, tool in _SOLUTION_TAGS.items():
+        if isinstance(tags, list) and tag in tags:
+            raise _foreign_error(where, f'the cell\'s tag "{tag}"', tool)
+
+
+def _foreign_error(where: str, marker: str, tool: str) -> UserError:
+    return UserError(
+        f"{where}: {marker} is a marker of {tool}'s. gradepack does not act on it, so students "
+        "would be given what it marks. Convert an otter master or an nbgrader source with "
+        "`gradepack import`. Otherwise remove the marker, and put any answer between BEGIN "
+        "SOLUTION and END SOLUTION."
+    )

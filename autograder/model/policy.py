@@ -127,7 +127,7 @@ def apply(config: Config, attempt: Attempt | None, results: Results) -> Results:
     days, percent = _lateness(config, due and due + attempt.extension, attempt.time)
     if due and days:
         due, data["late_percent"] = due + attempt.extension, percent
-        note = (
+        note = data["late_note"] = (
             f"Late penalty: {percent:g}% of the autograder score. This was due at "
             f"{due:%Y-%m-%d %H:%M %z}, and came {days} day{'s' * (days > 1)} late, rounded up."
         )

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import tomli
 
 from autograder.model.errors import UserError
-from autograder.model.text import decode, suggest
+from autograder.model.text import suggest, text_of
 
 T = TypeVar("T")
 _KINDS = {
@@ -29,11 +29,7 @@ _KINDS = {
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomli.loads(decode(path.read_bytes(), "strict"))
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UserError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        return tomli.loads(text_of(path))
     except tomli.TOMLDecodeError as error:
         raise UserError(f"{path}: not valid TOML: {error}") from None
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from autograder.builder.notebooks import headers
-from autograder.model import foreign_markers, markers
+from autograder.model import markers
 from autograder.model.cell_checks import MARK
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
@@ -124,11 +124,11 @@ def _refuse_other_tools_markers(
 ) -> None:
     """Only what students get matters. A cell that has been marked our way may keep old metadata."""
     if not header:
-        foreign_markers.check_text(parts.unmarked, where)
+        markers.refuse_foreign(parts.unmarked, where)
     elif header.is_shown:
-        foreign_markers.check_text("\n".join(line or "" for line in header.shared_lines), where)
+        markers.refuse_foreign("\n".join(line or "" for line in header.shared_lines), where)
     if not (header or parts.answers):
-        foreign_markers.check_metadata(cell.get("metadata", {}), where)
+        markers.refuse_foreign_metadata(cell.get("metadata", {}), where)
 
 
 def _same(text: str) -> markers.Split:
