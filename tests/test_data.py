@@ -19,8 +19,8 @@ from scipy import sparse
 from autograder import wire
 from autograder.checks.compare import difference
 from autograder.proxy.values import describe
-from autograder.wire import kinds
-from autograder.wire.parts import Packed
+from autograder.wire import codec
+from autograder.wire.standard import Packed
 
 from support import PROJECT, environment, needs_torch
 
@@ -178,7 +178,7 @@ def test_damaged_messages_give_usable_data_or_a_wire_error():
 
 def with_part(value, position, part):
     """The message for a value, with one of its parts replaced."""
-    tag, parts = kinds.take_apart(value)
+    tag, parts = codec.take_apart(value)
     return wire.dumps(Packed(tag, [*parts[:position], part, *parts[position + 1 :]]))
 
 

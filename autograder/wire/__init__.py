@@ -3,9 +3,8 @@
 import struct
 
 from autograder.wire.codec import HEADER, dumps, loads
-from autograder.wire.parts import MAX_BYTES, WireError
-from autograder.wire.shared import Shared
-from autograder.wire.snapshots import Snapshot
+from autograder.wire.shared import Shared, Snapshot
+from autograder.wire.standard import MAX_BYTES, WireError
 
 # A worker's meter file holds the seconds that it has claimed, and when its open claim began, or 0.
 METER = struct.Struct("<dd")

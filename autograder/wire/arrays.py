@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from autograder.wire.parts import (
+from autograder.wire.standard import (
     MAX_BYTES,
     MAX_ITEMS,
     NotPlain,

@@ -3,23 +3,36 @@
 `loads` takes any bytes: it returns plain data or raises `WireError`, and checks sizes before it
 allocates. What is not plain data crosses as a reference, which each side makes and reads with a
 function of its own.
+
+A library's file is consulted only for a value of that library, or for its tag in a message. So no
+library is imported by an assignment that does not use it.
 """
 
 from __future__ import annotations
 
+import datetime
 import struct
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
-from autograder.wire import kinds
-from autograder.wire.parts import MAX_BYTES, MAX_DEPTH, MAX_ITEMS, Packed, TooLarge, WireError
+from autograder.wire import arrays, frames, sparse, standard, tensors
+from autograder.wire.standard import (
+    MAX_BYTES,
+    MAX_DEPTH,
+    MAX_ITEMS,
+    NotPlain,
+    Packed,
+    TooLarge,
+    WireError,
+)
 
 HEADER = struct.Struct("<I")  # Each message, and each part of one, comes after its length.
 
 _START = struct.Struct("<cI")  # Most values begin with a tag and a size.
 _FLOAT = struct.Struct("<cd")
 _CONSTANTS = {b"N": None, b"T": True, b"F": False}
-_SIZED = frozenset({b"i", b"s", b"b"})  # The size of these counts bytes, and not parts.
+_SIZED = frozenset({b"i", b"s", b"b"})  # Tags whose size counts bytes, and not parts.
 # The parts of a value go as one run if all are floats, strings, or integers that fit in 64 bits.
 _RUNS = {float: "d", int: "q", str: "s"}
 _RUN_MARKS = {f"#{code}".encode(): code for code in _RUNS.values()}
@@ -35,7 +48,7 @@ def _refuse(*_: Any) -> Any:
     raise WireError("it is not plain data")
 
 
-class Writer:
+class Encoder:
     """Writes values one after another, within the limits of one message.
 
     `refer` gives the plain data that stands for anything else. `key` names a mutable value, and is
@@ -56,7 +69,7 @@ class Writer:
         self._max_bytes = MAX_BYTES - (1000 if key else 0)
         self._items_left = MAX_ITEMS
         self.out = bytearray()
-        self.referred: list[Any] = []  # These went as references, in this order.
+        self.referred: list[Any] = []  # The values that went as references, in order.
 
     def put(self, value: Any, depth: int = 0) -> None:
         self._put_each((value,), depth)
@@ -105,11 +118,12 @@ class Writer:
         """Give the parts of a value or of its reference, after writing its key if it has one."""
         if type(value) is Packed:
             return value
-        is_linked = self._key and kinds.is_mutable(value)
+        is_linked = self._key and is_mutable(value)
         if is_linked and self._held and (key := self._held(value, len(self.out))) is not None:
             return Packed(b"j", (key,))
-        packed = kinds.take_apart(value)
-        if not packed or (self._stays and packed.tag in kinds.OPTIONAL and self._stays(value)):
+        packed = take_apart(value)
+        # A library's value is useful as a reference too, so one that is too large can stay behind.
+        if not packed or (self._stays and packed.tag in _BY_TAG and self._stays(value)):
             self.referred.append(value)
             return Packed(b"h", (self._refer(value),))
         if self._key and is_linked:
@@ -152,13 +166,13 @@ def _run_of_strings(parts: Sequence[str]) -> bytes | None:
 
 
 def dumps(value: Any, refer: Callable[[Any], Any] = _refuse) -> bytes:
-    """The message for one value. See `Writer` for `refer`."""
-    writer = Writer(refer)
-    writer.put(value)
-    return writer.finish()
+    """The message for one value. See `Encoder` for `refer`."""
+    encoder = Encoder(refer)
+    encoder.put(value)
+    return encoder.finish()
 
 
-class _Reader:
+class _Decoder:
     def __init__(
         self,
         data: bytes,
@@ -196,7 +210,7 @@ class _Reader:
 
     def _read_whole(self, tag: bytes, position: int, size: int, depth: int) -> tuple[Any, int]:
         """The value that the next parts make up, and the position after it."""
-        # A key is free, since the value beside it is counted.
+        # A key's wrapper counts for nothing, since the encoder counts only the value inside it.
         self._items_left -= 0 if tag == b"k" and size == 2 else size + _OVERHEAD
         if self._items_left < 0:
             raise TooLarge(_TOO_MANY)
@@ -218,7 +232,7 @@ class _Reader:
             return self._link(*parts), position
         if tag == b"j":
             return self._held(*parts), position
-        return self._resolve(*parts) if tag == b"h" else kinds.assemble(tag, parts), position
+        return self._resolve(*parts) if tag == b"h" else _assemble(tag, parts), position
 
     def _read_run(self, code: str, position: int, size: int) -> tuple[list[Any], int]:
         if code != "s":
@@ -245,7 +259,7 @@ def loads(
     if len(data) > MAX_BYTES:
         raise TooLarge
     try:
-        values, end = _Reader(data, resolve, link, held).read(0, 1, 0)
+        values, end = _Decoder(data, resolve, link, held).read(0, 1, 0)
     except struct.error:
         raise WireError(_CUT_SHORT) from None
     except _FROM_BAD_PARTS as error:
@@ -253,3 +267,107 @@ def loads(
     if end != len(data):
         raise WireError("the message has bytes left over")
     return values[0]
+
+
+class Library(Protocol):
+    """What the file for one library provides."""
+
+    TAG: bytes
+
+    def take_apart(self, value: Any) -> Packed: ...
+    def assemble(self, parts: list[Any]) -> Any: ...
+    def is_mutable(self, value: Any) -> bool: ...
+    def shares_memory(self, value: Any, /) -> bool: ...
+    def overwrite(self, target: Any, value: Any) -> None: ...
+
+
+_LIBRARIES: dict[str, Library] = {
+    "numpy": arrays,
+    "pandas": frames,
+    "scipy": sparse,
+    "torch": tensors,
+}
+_BY_TAG = {library.TAG: library for library in _LIBRARIES.values()}
+
+
+def _package(value: Any) -> str:
+    return str(type(value).__module__).partition(".")[0]
+
+
+def take_apart(value: Any) -> Packed | None:
+    """A value's tag and parts, or None if it is not plain data."""
+    if type(value) in standard.MUTABLE:
+        return standard.take_apart(value)
+    package = _package(value)
+    if package in standard.MODULES and (packed := standard.take_apart(value)):
+        return packed
+    if standard.is_record(type(value)):
+        return Packed(b"r", (tuple(value._fields), tuple(value)))
+    try:
+        if package == "numpy":
+            return arrays.take_apart(value)
+        if package in _LIBRARIES:
+            return _take_apart_quietly(_LIBRARIES[package], value)
+        return standard.pack_zone(value) if issubclass(type(value), datetime.tzinfo) else None
+    except NotPlain:
+        return None
+    except TooLarge:
+        if type(value).__name__ == "ndarray":
+            raise
+        return None
+
+
+def _take_apart_quietly(library: Library, value: Any) -> Packed | None:
+    """The library's warnings are not the student's, and a value that it rejects is not plain."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return library.take_apart(value)
+        except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
+            return None
+
+
+def _assemble(tag: bytes, parts: list[Any]) -> Any:
+    if tag == arrays.ARRAY:
+        return arrays.from_bytes(parts)
+    if tag == arrays.SCALAR:
+        return arrays.from_bytes(parts)[()]
+    if tag not in _BY_TAG and tag != standard.ZONE:
+        return standard.assemble(tag, parts)
+    if not parts or type(parts[0]) is not str:
+        raise WireError("the message holds a value of no known kind")
+    return _guarded(_BY_TAG[tag].assemble if tag in _BY_TAG else standard.assemble_zone, parts)
+
+
+def _guarded(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Libraries reject bad parts, or a read-only target, with exceptions of every kind."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            return function(*arguments)
+        except Exception as error:
+            raise WireError(str(error)[:200]) from None
+
+
+def is_mutable(value: Any) -> bool:
+    """Whether a piece of plain data can be changed in place."""
+    if type(value) in standard.MUTABLE:
+        return True
+    library = _LIBRARIES.get(_package(value))
+    # A library's results are often named tuples.
+    return library is not None and not isinstance(value, tuple) and library.is_mutable(value)
+
+
+def shares_memory(value: Any) -> bool:
+    """Whether a mutable value can be seen or changed through some other object."""
+    return type(value) not in standard.MUTABLE and _LIBRARIES[_package(value)].shares_memory(value)
+
+
+def overwrite(target: Any, value: Any) -> None:
+    """Change a mutable value in place, so that it equals the other side's copy."""
+    if type(target) is not type(value) and type(target).__name__ != "memmap":
+        raise WireError("an argument changed its type")
+    if type(target) in standard.MUTABLE:
+        standard.overwrite(target, value)
+    else:
+        _guarded(_LIBRARIES[_package(target)].overwrite, target, value)

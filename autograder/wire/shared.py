@@ -16,28 +16,62 @@ and each value then crosses whole once more.
 
 from __future__ import annotations
 
+import operator
 import struct
-from collections.abc import Callable
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from itertools import chain, compress
 from typing import Any
 
-from autograder.wire import kinds, standard
-from autograder.wire.codec import HEADER, Writer, loads
-from autograder.wire.links import Links, packed_now, same
-from autograder.wire.parts import Packed, TooLarge, WireError
-from autograder.wire.snapshots import Snapshot
+from autograder.wire import arrays, codec, standard
+from autograder.wire.codec import HEADER, Encoder, loads
+from autograder.wire.standard import Packed, TooLarge, WireError
 
 _KEY = struct.Struct("<q")
 # Collections go whole until a message is this long, so that a snapshot has all of a small one.
 _SMALL_BYTES = 2000
+# A value's state is its parts. What is nested in it and mutable has a state of its own.
+State = Sequence[Any]
+
+
+class Snapshot:
+    """What a message held when it was sent, which is how feedback gets a call's arguments.
+
+    Few are ever looked at, so only the message's bytes are kept until then.
+    """
+
+    def __init__(
+        self, message: bytes, referred: Sequence[Any], unsent: Mapping[int, Packed]
+    ) -> None:
+        """`unsent` has the parts of each large value that went as its key alone."""
+        self.message, self._referred, self._unsent = message, referred, unsent
+
+    def read(self) -> Any:
+        """A copy of the plain data in the message's body. Anything else is the original object.
+
+        What is nested in a value that went as its key is copied as it is now.
+        """
+        referred = iter(self._referred)
+        copies: dict[int, Any] = {}  # With one copy for each key, aliases stay aliases.
+
+        def copy_of(key: int) -> Any:
+            if key not in copies:
+                encoder = Encoder(lambda _: None)
+                encoder.put((self._unsent[key],))
+                copies[key] = Snapshot(encoder.finish(), encoder.referred, {}).read()
+            return copies[key]
+
+        return loads(self.message, lambda _: next(referred), copies.setdefault, copy_of)[0]
 
 
 class Shared:
     def __init__(self, refer: Callable[[Any], Any], resolve: Callable[[Any], Any]) -> None:
         self.refer, self.resolve = refer, resolve
         self.next_key = 0
-        self.overwritten: dict[int, type] = {}  # The last message changed these, by their keys.
-        self._links = Links()
-        self._released: list[int] = []  # The other side has yet to be told of these.
+        self.overwritten: dict[int, type] = {}  # What the last message changed, by key.
+        self._ledger = _Ledger()
+        self._released: list[int] = []  # Keys that the other side has yet to be told are free.
         self._has_lost_track = False
 
     def begin(self, first_key: int) -> None:
@@ -47,78 +81,78 @@ class Shared:
     def lose_track(self) -> None:
         """Rely on no link, and have the other side do the same. It may have missed a message."""
         self._has_lost_track = True
-        self._links.in_step.clear()
+        self._ledger.in_step.clear()
 
     def dumps(self, value: Any) -> bytes:
         return self.write(value).message
 
     def write(self, value: Any) -> Snapshot:
         """The message for a value, in a form from which this side can read the value again."""
-        changed = self._links.changed()
+        changed = self._ledger.changed()
         for key in changed:
-            self._links.in_step.pop(key, None)
+            self._ledger.in_step.pop(key, None)
         # A value that was changed and then dropped is kept until its change has been sent.
-        self._released += self._links.forget_unused(keep=set(changed))
+        self._released += self._ledger.forget_unused(keep=set(changed))
         try:
             return self._write(value, changed, None)
         except TooLarge:
-            return self._write(value, changed, lambda each: self._links.key_of(each) is None)
+            return self._write(value, changed, lambda each: self._ledger.key_of(each) is None)
 
     def _write(
         self, body: Any, changed: list[int], stays: Callable[[Any], bool] | None
     ) -> Snapshot:
         """Nothing is recorded as having crossed until the whole message has been written."""
         sent: dict[int, tuple[int, Any, Packed]] = {}  # The keys are the values' ids.
-        unsent: dict[int, Packed] = {}  # These went as their keys alone.
+        unsent: dict[int, Packed] = {}  # The values that went as their keys alone.
 
         def key(value: Any, packed: Packed) -> int:
             if (address := id(value)) not in sent:
-                known = self._links.key_of(value)
+                known = self._ledger.key_of(value)
                 self.next_key += known is None
                 sent[address] = (self.next_key if known is None else known, value, packed)
             return sent[address][0]
 
         def held(value: Any, length: int) -> int | None:
             is_small = type(value) in standard.MUTABLE and length + 8 * len(value) < _SMALL_BYTES
-            known = None if is_small else self._links.key_of(value)
-            if known not in self._links.in_step:
+            known = None if is_small else self._ledger.key_of(value)
+            if known not in self._ledger.in_step:
                 return None
-            unsent[known] = Packed(self._links.in_step[known], self._links.state(known))
+            unsent[known] = Packed(self._ledger.in_step[known], self._ledger.state(known))
             return known
 
-        writer, count = Writer(self.refer, key, stays, held), 1
-        writer.open(b"t", 1 + len(changed) + 1)
-        writer.put(body, 1)
-        writer.room()  # A body that is too large must not be blamed on the change after it.
+        encoder, count = Encoder(self.refer, key, stays, held), 1
+        encoder.open(b"t", 1 + len(changed) + 1)
+        encoder.put(body, 1)
+        encoder.room()  # A body that is too large must not be blamed on the change after it.
         for each in changed:
-            if id(self._links.value(each)) not in sent:
-                self._write_change(writer, each, last_try=stays is not None)
+            if id(self._ledger.value(each)) not in sent:
+                self._write_change(encoder, each, last_try=stays is not None)
                 count += 1
         # Keys that do not fit wait for the next message. One key's room is left for the rest.
-        if released := self._released[: max(writer.room() // _KEY.size - 1, 0)]:
-            writer.put(b"".join(map(_KEY.pack, released)), 1)
+        if released := self._released[: max(encoder.room() // _KEY.size - 1, 0)]:
+            encoder.put(b"".join(map(_KEY.pack, released)), 1)
             count += 1
         if self._has_lost_track or len(released) < len(self._released):
-            writer.put(None)
+            encoder.put(None)
             count += 1
-        HEADER.pack_into(writer.out, 1, count)
-        message, self._has_lost_track = writer.finish(), False
+        HEADER.pack_into(encoder.out, 1, count)
+        message, self._has_lost_track = encoder.finish(), False
         del self._released[: len(released)]
         for entry in sent.values():
-            self._links.record(*entry)
-        return Snapshot(message, writer.referred, unsent)
+            self._ledger.record(*entry)
+        return Snapshot(message, encoder.referred, unsent)
 
-    def _write_change(self, writer: Writer, key: int, last_try: bool) -> None:
+    def _write_change(self, encoder: Encoder, key: int, last_try: bool) -> None:
         """A change that cannot be sent raises once. It must not fail every later message too."""
-        value = self._links.value(key)
+        value = self._ledger.value(key)
         try:
-            if packed_now(value) is None:
+            if _packed_now(value) is None:
                 raise WireError(f"a {type(value).__name__} changed into one that cannot be sent")
-            writer.put(value, 1)
-            writer.room()
+            encoder.put(value, 1)
+            encoder.room()
         except BaseException as error:
             if last_try or not isinstance(error, TooLarge):
-                self._links.forget(key)
+                self._ledger.forget(key)
                 self._released.append(key)
                 self.lose_track()
             raise
@@ -126,7 +160,7 @@ class Shared:
     def loads(self, data: bytes) -> Any:
         self.overwritten = {}
         try:
-            message = loads(data, self.resolve, self._link, self._links.value)
+            message = loads(data, self.resolve, self._link, self._ledger.value)
         except BaseException:
             self.lose_track()
             raise
@@ -134,7 +168,7 @@ class Shared:
             raise WireError("the message has no body")
         for ending in message[1:][-2:]:
             if ending is None:
-                self._links.in_step.clear()
+                self._ledger.in_step.clear()
             elif type(ending) is bytes:
                 self._forget(ending)
         return message[0]
@@ -143,31 +177,144 @@ class Shared:
         if len(keys) % _KEY.size:
             raise WireError("the message has a key out of place")
         for (key,) in _KEY.iter_unpack(keys):
-            self._links.forget(key)
+            self._ledger.forget(key)
 
     def _link(self, key: int, value: Any) -> Any:
         """This side's copy of a value that has arrived, brought up to date."""
-        packed = packed_now(value) if kinds.is_mutable(value) else None
-        valid = type(key) is int and abs(key) < 1 << 63 and self._links.key_of(value) is None
+        packed = _packed_now(value) if codec.is_mutable(value) else None
+        valid = type(key) is int and abs(key) < 1 << 63 and self._ledger.key_of(value) is None
         if packed is None or not valid:
             raise WireError("the message has a key out of place")
-        if key not in self._links:
-            self._links.record(key, value, packed)
+        if key not in self._ledger:
+            self._ledger.record(key, value, packed)
             return value
-        target = self._links.value(key)
+        target = self._ledger.value(key)
         # A value that is only passed again is left alone, since a view of it may have just changed.
-        if type(target) is type(value) and same(packed.parts, self._links.state(key)):
-            self._links.in_step[key] = packed.tag
+        if type(target) is type(value) and _same(packed.parts, self._ledger.state(key)):
+            self._ledger.in_step[key] = packed.tag
         else:
-            self._links.record(key, target, _overwrite(target, value, packed))
+            self._ledger.record(key, target, _overwrite(target, value, packed))
             self.overwritten[key] = type(target)
         return target
 
 
 def _overwrite(target: Any, value: Any, wanted: Packed) -> Packed:
     """Deliver a change, and give what the target then holds."""
-    kinds.overwrite(target, value)
-    now = packed_now(target)
-    if now is None or not (type(target) in standard.MUTABLE or same(now.parts, wanted.parts)):
+    codec.overwrite(target, value)
+    now = _packed_now(target)
+    if now is None or not (type(target) in standard.MUTABLE or _same(now.parts, wanted.parts)):
         raise WireError(f"it changed a {type(target).__name__} in a way that cannot be passed on")
     return now
+
+
+class _Ledger:
+    """One side's record of the values that both sides hold, and of what each last held."""
+
+    def __init__(self) -> None:
+        # Values and states are kept by type and then by key, so a whole type is checked at once.
+        self._values: dict[type, dict[int, Any]] = defaultdict(dict)
+        self._states: dict[type, dict[int, State]] = defaultdict(dict)
+        self._types: dict[int, type] = {}
+        self._keys: dict[int, int] = {}  # Each value's key, by the value's id.
+        # The tag, by its key, of each value that the other side surely holds as it last crossed.
+        self.in_step: dict[int, bytes] = {}
+
+    def __contains__(self, key: int) -> bool:
+        return key in self._types
+
+    def key_of(self, value: Any) -> int | None:
+        return self._keys.get(id(value))
+
+    def value(self, key: int) -> Any:
+        return self._values[self._types[key]][key]
+
+    def state(self, key: int) -> State:
+        return self._states[self._types[key]][key]
+
+    def record(self, key: int, value: Any, packed: Packed) -> None:
+        """Note what a value holds as it crosses."""
+        kind = self._types[key] = type(value)
+        self._values[kind][key], self._keys[id(value)] = value, key
+        self.in_step[key], self._states[kind][key] = packed
+
+    def forget(self, key: int) -> None:
+        if kind := self._types.pop(key, None):
+            del self._keys[id(self._values[kind].pop(key))], self._states[kind][key]
+            self.in_step.pop(key, None)
+
+    def changed(self) -> list[int]:
+        """The keys of the values that are not as they were when they last crossed."""
+        keys: list[int] = []
+        for kind, values in self._values.items():
+            states = self._states[kind]
+            if values and not _surely_unchanged(kind, values.values(), states.values()):
+                keys += [key for key in values if not _holds(values[key], states[key])]
+        return keys
+
+    def forget_unused(self, keep: Collection[int]) -> list[int]:
+        """Let go of the values that nothing on this side can reach any more. Gives their keys."""
+        forgotten: list[int] = []
+        # Letting go of a list may leave the lists in it unused.
+        while unused := [key for key in self._unused() if key not in keep]:
+            for key in unused:
+                self.forget(key)
+            forgotten += unused
+        return forgotten
+
+    def _unused(self) -> list[int]:
+        keys: list[int] = []
+        for values in self._values.values():
+            # One reference is this record's, and one is the argument of `getrefcount`.
+            alone = map((2).__ge__, map(sys.getrefcount, values.values()))
+            keys += [key for key in compress(values, alone) if not codec.shares_memory(values[key])]
+        return keys
+
+
+def _packed_now(value: Any) -> Packed | None:
+    """None means that the value has become something that cannot cross."""
+    try:
+        return codec.take_apart(value)
+    except TooLarge:
+        return None
+
+
+def _holds(value: Any, state: State) -> bool:
+    return (now := _packed_now(value)) is not None and _same(now.parts, state)
+
+
+def _surely_unchanged(kind: type, values: Collection[Any], states: Collection[State]) -> bool:
+    """A quick check of all the values of a common type, which may be very many or very large."""
+    if kind.__name__ == "ndarray":
+        return all(map(arrays.surely_holds, values, states))
+    if kind is dict:
+        sizes = map((2).__mul__, map(len, values))
+        items = chain.from_iterable(chain.from_iterable(map(dict.items, values)))
+    elif kind is list or kind is set:
+        sizes, items = map(len, values), chain.from_iterable(values)
+    else:
+        return False
+    same_sizes = all(map(operator.eq, sizes, map(len, states)))
+    return same_sizes and all(map(operator.is_, items, chain.from_iterable(states)))
+
+
+def _same(now: State, before: State) -> bool:
+    """Whether two states are alike. No `__eq__` of a student's or a test's is ever called."""
+    if len(now) != len(before):
+        return False
+    return all(map(operator.is_, now, before)) or all(map(_same_part, now, before))
+
+
+def _same_part(now: Any, before: Any) -> bool:
+    kind = type(now)
+    if now is before or kind is not type(before):
+        return now is before
+    if kind is bytes or kind is str or kind is int:
+        return bool(now == before)
+    if kind is float:
+        return bool(now.hex() == before.hex())
+    if kind is tuple:
+        return _same(now, before)
+    if kind is Packed:
+        return now.tag == before.tag and _same(now.parts, before.parts)
+    earlier = None if codec.is_mutable(now) else _packed_now(before)
+    return earlier is not None and _holds(now, earlier.parts)

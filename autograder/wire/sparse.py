@@ -13,7 +13,7 @@ from typing import Any
 
 from autograder.wire import arrays
 from autograder.wire.arrays import are_indices, is_array
-from autograder.wire.parts import MAX_ITEMS, NotPlain, Packed, WireError, require
+from autograder.wire.standard import MAX_ITEMS, NotPlain, Packed, WireError, require
 
 TAG = b"x"
 

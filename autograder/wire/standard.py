@@ -1,18 +1,24 @@
-"""The standard library's plain data: how to take each kind apart, and put it together again."""
+"""What plain data is taken apart into, and how that is done for the standard library's kinds.
+
+The limits here are on one message. Each library's file builds on this one.
+"""
 
 from __future__ import annotations
 
 import datetime
+import functools
+import importlib
 import re
+import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from autograder.wire import zones
-from autograder.wire.parts import MAX_ITEMS, Packed, WireError
-
+MAX_BYTES = 32 << 20
+MAX_ITEMS = 1_000_000
+MAX_DEPTH = 100
 MUTABLE = frozenset({list, dict, set, bytearray, deque, Counter, OrderedDict, defaultdict})
 # A class from anywhere else may have student code in it, and so is never plain.
 MODULES = frozenset({"builtins", "collections", "fractions", "decimal", "datetime", "pathlib"})
@@ -21,6 +27,39 @@ _DECIMAL = re.compile(r"-?([\d.]{1,999}(E[-+]\d{1,4})?|Infinity|NaN)")
 _FACTORIES = {
     kind.__name__: kind for kind in (*MUTABLE, bool, int, float, complex, str, bytes, tuple)
 }
+ZONE = b"z"  # The tag of a time zone.
+
+
+class WireError(ValueError):
+    """The bytes are not a message, or a value cannot be sent."""
+
+
+class TooLarge(WireError):
+    """A value does not fit in one message."""
+
+    def __init__(self, reason: str = f"it is larger than {MAX_BYTES >> 20} MB") -> None:
+        super().__init__(reason)
+
+
+class NotPlain(Exception):
+    """A value cannot be carried exactly, so it has to stay where it is."""
+
+
+class Packed(NamedTuple):
+    """A value that has been taken apart. The reader puts it together again.
+
+    A part may itself be packed, as the columns of a table are. Such a part belongs to the value
+    around it, and is not linked to the other side's copy in its own right.
+    """
+
+    tag: bytes
+    parts: Sequence[Any]
+
+
+def require(condition: object, what: str) -> None:
+    """Refuse a message unless a condition on one of its values holds."""
+    if not condition:
+        raise WireError(f"the message holds {what} that is not valid")
 
 
 class Record(tuple[Any, ...]):
@@ -44,7 +83,17 @@ def _factory(mapping: defaultdict[Any, Any]) -> Any:
     return next((name for name, known in _FACTORIES.items() if known is factory), factory)
 
 
-# For each class's name, this has its tag and a function that gives its parts.
+def _moment_parts(moment: datetime.datetime | datetime.time) -> tuple[Any, ...]:
+    """A zone of no known kind, such as a student's own, is reduced to its offset at that moment."""
+    if moment.tzinfo is None:
+        return moment.isoformat(), moment.fold, None
+    try:
+        return moment.replace(tzinfo=None).isoformat(), moment.fold, pack_zone(moment.tzinfo)
+    except NotPlain:
+        return moment.isoformat(), moment.fold, None
+
+
+# For each class's name: its tag and a function that gives its parts.
 _APART: dict[str, tuple[bytes, Callable[[Any], Sequence[Any]]]] = {
     "tuple": (b"t", tuple),
     "list": (b"l", list),
@@ -68,8 +117,8 @@ _APART: dict[str, tuple[bytes, Callable[[Any], Sequence[Any]]]] = {
     "range": (b"R", lambda span: (span.start, span.stop, span.step)),
     "slice": (b"L", lambda span: (span.start, span.stop, span.step)),
     "date": (b"y", lambda day: (day.isoformat(),)),
-    "datetime": (b"Y", zones.moment_parts),
-    "time": (b"H", zones.moment_parts),
+    "datetime": (b"Y", _moment_parts),
+    "time": (b"H", _moment_parts),
     "timedelta": (b"w", lambda span: (span.days, span.seconds, span.microseconds)),
     "PosixPath": (b"p", lambda path: (str(path),)),
 }
@@ -147,7 +196,7 @@ def _assemble_immutable(tag: bytes, parts: list[Any]) -> Any:
         case b"y", [str(text)]:
             return datetime.date.fromisoformat(text)
         case b"Y" | b"H", [str(), int(), None | datetime.tzinfo()]:
-            return zones.moment(datetime.datetime if tag == b"Y" else datetime.time, *parts)
+            return _moment(datetime.datetime if tag == b"Y" else datetime.time, *parts)
         case b"w", [int(), int(), int()]:
             return datetime.timedelta(*parts)
         case b"p", [str(text)] if len(text) < 5000:
@@ -175,3 +224,53 @@ def overwrite(target: Any, value: Any) -> None:
     (target.update if isinstance(target, dict | set) else target.extend)(value)
     if type(target) is defaultdict:
         target.default_factory = value.default_factory
+
+
+def pack_zone(zone: Any) -> Packed:
+    kind = type(zone)
+    if kind is datetime.timezone:
+        return Packed(ZONE, ("fixed", *zone.__getinitargs__()))
+    if kind is getattr(sys.modules.get("zoneinfo"), "ZoneInfo", None) and zone.key in _zone_names():
+        return Packed(ZONE, ("zoneinfo", zone.key))
+    if kind.__module__ == "dateutil.tz.tz" and kind.__name__ == "tzutc":
+        return Packed(ZONE, ("dateutil",))
+    if kind.__module__ == "dateutil.tz.tz" and kind.__name__ == "tzoffset":
+        return Packed(ZONE, ("dateutil", zone.tzname(None), zone.utcoffset(None)))
+    pytz = sys.modules.get("pytz")  # pandas 2 makes its zones with pytz.
+    if pytz and kind.__module__.partition(".")[0] == "pytz" and isinstance(zone, pytz.BaseTzInfo):
+        # pytz has one object for each offset that a place has ever had.
+        offsets = [key for key, each in getattr(zone, "_tzinfos", {}).items() if each is zone]
+        return Packed(ZONE, ("pytz", zone.zone, *offsets))
+    raise NotPlain
+
+
+def assemble_zone(parts: list[Any]) -> Any:
+    match parts:
+        case ["fixed", datetime.timedelta() as offset]:
+            return datetime.timezone(offset)
+        case ["fixed", datetime.timedelta() as offset, str(name)]:
+            return datetime.timezone(offset, name)
+        case ["zoneinfo", str(name)] if name in _zone_names():
+            return importlib.import_module("zoneinfo").ZoneInfo(name)
+        case ["dateutil"]:
+            return importlib.import_module("dateutil.tz").tzutc()
+        case ["dateutil", str() | None as name, datetime.timedelta() as offset]:
+            return importlib.import_module("dateutil.tz").tzoffset(name, offset)
+        case ["pytz", str(name), *offsets]:
+            pytz = importlib.import_module("pytz")
+            if name in pytz.all_timezones_set:
+                return pytz.timezone(name)._tzinfos[offsets[0]] if offsets else pytz.timezone(name)
+    raise WireError("the message holds a time zone of no known kind")
+
+
+@functools.cache
+def _zone_names() -> set[str]:
+    """ZoneInfo turns a name into a path or an import, so it is only given names from this list."""
+    import zoneinfo
+
+    return zoneinfo.available_timezones()
+
+
+def _moment(kind: Any, text: str, fold: int, zone: datetime.tzinfo | None) -> Any:
+    value = kind.fromisoformat(text)
+    return value.replace(fold=fold, tzinfo=zone or value.tzinfo)

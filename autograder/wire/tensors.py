@@ -12,7 +12,7 @@ import sys
 from typing import Any
 
 from autograder.wire import arrays
-from autograder.wire.parts import MAX_BYTES, NotPlain, Packed, WireError, require
+from autograder.wire.standard import MAX_BYTES, NotPlain, Packed, WireError, require
 
 TAG = b"u"
 
