@@ -15,7 +15,7 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from autograder import wire
-from autograder.proxy import figures as proxy
+from autograder.proxy import figure_reports as proxy
 from autograder.worker import channel, figures
 
 sns = pytest.importorskip("seaborn")

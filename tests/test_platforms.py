@@ -9,11 +9,12 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
 import pytest
 
 from autograder.model.config import Limits
 from autograder.model.errors import MachineError
-from autograder.sandbox import linux, portable, probe, seatbelt, seccomp
+from autograder.sandbox import layers, linux, probe, processes, seccomp
 from autograder.sandbox.connection import Sandbox, Worker
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.interpreter import Interpreter
@@ -29,7 +30,7 @@ pytestmark = linux_only
 def test_the_profile_denies_by_default_and_holds_no_path(tmp_path):
     (odd := tmp_path / 'a") (allow default').mkdir()
     (tmp_path / "link").symlink_to(odd)
-    text, parameters = seatbelt.profile(str(tmp_path / "link"), [str(odd), "/usr/lib"])
+    text, parameters = layers.seatbelt_profile(str(tmp_path / "link"), [str(odd), "/usr/lib"])
     assert text.splitlines()[1] == "(deny default)"
     assert not re.search(r"allow default|network|\(subpath \"/System", text)
     assert text.count("(") == text.count(")")
@@ -54,7 +55,7 @@ def test_a_profile_that_is_wrong_refuses(detect, monkeypatch):
     assert "libSystem" in detect()[1]
 
     def gap(restrict):
-        monkeypatch.setattr(seatbelt, "restrict", restrict)
+        monkeypatch.setattr(layers, "_apply_seatbelt", restrict)
         return detect()[1]
 
     assert gap(lambda home, readable: linux.restrict(home, None, abi, readable, rules)) == ""
@@ -78,8 +79,8 @@ def on_a_windows_drive(monkeypatch):
 
 def test_where_landlock_fails_root_falls_back_to_a_uid(detect, on_a_windows_drive):
     require_other_users(sys.executable)
-    layers, gap = detect()
-    assert (layers.own_uid, layers.landlock, gap) == (True, 0, "")
+    found, gap = detect()
+    assert (found.own_uid, found.landlock, gap) == (True, 0, "")
 
 
 def test_where_landlock_fails_a_user_is_told_what_to_move(detect, on_a_windows_drive, monkeypatch):
@@ -122,23 +123,28 @@ def test_the_portable_watchdog_keeps_each_limit(course, tmp_path):
     root = gradescope(
         tmp_path / "root", course.add(blanks, tests, config).build(), {"student.py": code}
     )
-    edit(root / "source/autograder/sandbox/processes.py", "import procfs as", "import portable as")
+    edit(
+        root / "source/autograder/sandbox/processes.py",
+        "None if sys.platform",
+        "None if not sys.platform",
+    )
     results = run_autograder(root)
     assert results["score"] == 1
     assert [name for name in LIMITS if LIMITS[name][1] not in results.row(name)["output"]] == []
 
 
-def test_a_process_that_leaves_its_group_is_ended_and_no_other():
+def test_a_process_that_leaves_its_group_is_ended_and_no_other(monkeypatch):
+    monkeypatch.setattr(processes, "psutil", psutil)
     leave = "import subprocess as s; print(s.Popen('cat', start_new_session=True).pid); input()"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with (
         subprocess.Popen([sys.executable, "-uc", leave], **pipes) as worker,
         subprocess.Popen("cat", **pipes) as bystander,
     ):
-        stray, strays = int(worker.stdout.readline()), portable.Strays()
+        stray, strays = int(worker.stdout.readline()), processes.Strays()
         assert strays.update([worker.pid]) == [stray]
         strays.kill()
-        while (status := portable.status(stray)) and not status.is_zombie:
+        while (status := processes.Psutil().status(stray)) and not status.is_zombie:
             time.sleep(0.01)
         assert (bystander.poll(), worker.poll()) == (None, None)
         worker.kill()

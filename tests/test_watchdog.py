@@ -38,7 +38,7 @@ def test_a_measure_grows_by_every_write_and_by_nothing_else():
 def test_the_next_look_comes_sooner_as_the_room_runs_out(monkeypatch, tmp_path, used_mb, wait):
     monkeypatch.setattr(watchdog, "_estimate_memory", lambda *_: used_mb << 20)
     monkeypatch.setattr(watchdog.Watched, "send", lambda *_: None)
-    worker = watchdog.Watched(0, str(tmp_path), None, 400 << 20, 16, 1 << 20, 100, early=False)
+    worker = watchdog.Watched(0, -1, str(tmp_path), None, 400 << 20, 16, 1 << 20, 100, early=False)
     assert watchdog.inspect([worker], {}) == pytest.approx(wait, abs=0.0001)
     assert worker.ending == ("memory" if used_mb > 432 else "")
 

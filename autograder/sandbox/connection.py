@@ -5,28 +5,244 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import select
 import signal
 import socket
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
 
 from autograder import wire
 from autograder.model.config import Limits
 from autograder.model.errors import MachineError
 from autograder.sandbox import processes
-from autograder.sandbox.clock import Reading, WorkerClock
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.layers import Layers
-from autograder.sandbox.output import Output
-from autograder.sandbox.streams import Streams
+from autograder.worker.adapters import imports
 
+_RECEIPT_SECONDS = 2
+_PERIOD = 0.05  # How often a clock looks at the processes.
+# If a look comes late, the machine was busy, and nobody knows what the worker did meanwhile.
+_LONGEST_GAP = 5 * _PERIOD
 FILES_PER_DISK = 4  # A worker's files together may take this many times the limit for one.
 MAX_NEW_FILES = 20_000
 _DUMP_SECONDS = 5
+_NO_SUPERVISOR = "the supervisor of the workers has stopped"
 _FRAME = re.compile(r'File "(.+)", line (\d{1,9}) in (.+)')
 Stack = list[tuple[str, int, str]]  # The file, line and function of each frame, innermost first.
+
+
+class Output:
+    """A stream's text, cut in the middle when there is more than the limit."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = self.allowance = limit
+        self.data = bytearray()
+        self.dropped = 0
+
+    def renew(self) -> None:
+        """Forget what has been printed, and allow the whole limit again."""
+        self.allowance, self.data, self.dropped = self.limit, bytearray(), 0
+
+    def add(self, chunk: bytes) -> None:
+        self.data += chunk
+        if len(self.data) > 4 * self.limit:
+            self._cut()
+
+    def _cut(self) -> None:
+        half = self.allowance // 2
+        self.dropped += max(len(self.data) - 2 * half, 0)
+        del self.data[half : max(len(self.data) - half, half)]
+
+    def take(self) -> str:
+        """The text since last time. Once the limit is used up, only a little is given."""
+        self._cut()
+        data, half = bytes(self.data), self.allowance // 2
+        if self.dropped:
+            head, tail = data[:half], data[half:]
+            # Half a line could be read as another number, so cut at line ends where there are any.
+            head, tail = head[: head.rfind(b"\n") + 1] or head, tail[tail.find(b"\n") + 1 :] or tail
+            note = f"[... cut here: the output limit is {self.limit >> 10}KB ...]\n"
+            data = head + note.encode() + tail
+        self.allowance = max(self.allowance - len(self.data), 512)
+        self.data, self.dropped = bytearray(), 0
+        return data.decode(errors="replace")
+
+
+class Streams:
+    """A channel carries messages, and three pipes carry output, errors and stack dumps.
+
+    The lifeline goes to the supervisor, which ends the worker when it closes. The meter is a file.
+    """
+
+    def __init__(self, scratch: Path, max_output: int) -> None:
+        self.out, self.err, self.dumps = Output(max_output), Output(max_output), Output(1 << 15)
+        self.ending: str | None = None  # The supervisor's word on how the worker ended.
+        self._inbox, self._outbox = bytearray(), bytearray()
+        self._channel, their_channel = socket.socketpair()
+        self._channel.setblocking(False)
+        self._lifeline, their_lifeline = socket.socketpair()
+        with tempfile.TemporaryFile(buffering=0, dir=scratch) as meter:
+            self.meter = os.dup(meter.fileno())
+        readers, writers = zip(*(os.pipe() for _ in range(3)), strict=True)
+        self._outputs = dict(zip(readers, (self.out, self.err, self.dumps), strict=True))
+        self._poll = select.poll()
+        for source in (*readers, self._channel, self._lifeline):
+            self._poll.register(source, select.POLLIN)
+        # macOS destroys a socket whose only reference is in a message, so these stay open for now.
+        self._their_ends = [their_channel.detach(), *writers, os.dup(self.meter)]
+        self._their_ends.append(their_lifeline.detach())
+
+    def hand_over(self, supervisor: socket.socket, message: bytes) -> None:
+        """Send the other ends to the supervisor."""
+        self._supervisor = supervisor
+        try:
+            socket.send_fds(supervisor, [message], self._their_ends)
+        except ConnectionError:
+            self._let_go()
+            raise MachineError(_NO_SUPERVISOR) from None
+
+    def wait_for_receipt(self) -> None:
+        """Once the supervisor has the other ends, or has gone, close our copies of them."""
+        waiting = select.poll()
+        waiting.register(self._lifeline, select.POLLIN)
+        with contextlib.suppress(ConnectionError):
+            while self._their_ends and not waiting.poll(_RECEIPT_SECONDS * 1000):
+                with contextlib.suppress(BlockingIOError):
+                    self._supervisor.send(b"", socket.MSG_DONTWAIT)  # Fails if it has gone.
+            if self._their_ends:
+                self._lifeline.recv(1)
+        self._let_go()
+
+    def _let_go(self) -> None:
+        while self._their_ends:
+            os.close(self._their_ends.pop())
+
+    def send(self, data: bytes) -> None:
+        """Whatever does not go out at once goes out during `pump`."""
+        self._outbox += wire.HEADER.pack(len(data)) + data
+        self._flush()
+
+    def take_message(self) -> bytes | None:
+        """The next message, if all of it has come."""
+        start = wire.HEADER.size
+        size = wire.HEADER.unpack_from(self._inbox)[0] if len(self._inbox) >= start else 0
+        if size > wire.MAX_BYTES:
+            raise wire.WireError("the message is too large")
+        if len(self._inbox) < start + size:
+            return None
+        data = bytes(self._inbox[start : start + size])
+        del self._inbox[: start + size]
+        return data
+
+    def need_attention(self) -> bool:
+        return bool(self._poll.poll(0))
+
+    def pump(self, seconds: float, channel: bool = True) -> bool:
+        """Read once from every stream that has something. False if none had."""
+        events = self._poll.poll(max(seconds, 0) * 1000)
+        for source, event in events:
+            if source != self._channel.fileno():
+                self._read(source)
+            elif channel and event == select.POLLOUT:
+                self._flush()
+            elif channel:
+                self._read(source)
+        return bool(events)
+
+    def _flush(self) -> None:
+        try:
+            del self._outbox[: self._channel.send(self._outbox)]
+        except BlockingIOError:
+            pass
+        except OSError:  # The worker has gone, and the lifeline will say why.
+            self._outbox.clear()
+        with contextlib.suppress(FileNotFoundError):  # The channel has closed.
+            self._poll.modify(self._channel, select.POLLIN | select.POLLOUT * bool(self._outbox))
+
+    def _read(self, source: int) -> None:
+        try:
+            data = os.read(source, 1 << 18)
+        except ConnectionError:
+            data = b""
+        if not data:
+            self._poll.unregister(source)
+        if source in self._outputs:
+            self._outputs[source].add(data)
+        elif source == self._channel.fileno():
+            self._inbox += data
+        else:
+            self.ending = self.ending or data.decode() or "lost"
+
+    def ask_for_dump(self) -> None:
+        self._lifeline.send(b"?")
+
+    def close(self) -> None:
+        """Return once the supervisor has ended the worker and everything that it started."""
+        if self._lifeline.fileno() < 0:
+            return
+        self.wait_for_receipt()
+        if not self.ending:
+            with contextlib.suppress(OSError):
+                self._lifeline.shutdown(socket.SHUT_WR)
+                self._lifeline.recv(100)
+            self.ending = "stopped"
+        self.pump(0, channel=False)
+        for stream in (self._lifeline, self._channel):
+            stream.close()
+        for descriptor in (*self._outputs, self.meter):
+            os.close(descriptor)
+
+
+class Reading(NamedTuple):
+    """Seconds since the worker started."""
+
+    processor: float = 0  # What all of its processes have used together.
+    asleep: float = 0  # All of them slept or were blocked this long while we waited for them.
+    claimed: float = 0  # The worker says that this much was not student code's. It is not trusted.
+    claiming: bool = False  # It says that it is doing such work at this moment.
+
+
+class WorkerClock:
+    def __init__(self, pid: int, meter: int, home: str) -> None:
+        """`meter` is the file in which the worker writes its claims."""
+        self._pid, self._meter, self._home = pid, meter, home
+        self._tally_at_start, self._tally = imports.reported_seconds(home), 0.0
+        self._others, self._asleep = processes.ProcessorTime([pid]), 0.0
+        self._waited = 0.0  # The runner has waited this long for the worker since the last look.
+        self._last = Reading()
+        self._sleeping_share = processes.system.sleep_gauge()
+
+    def until_next_look(self) -> float:
+        return _PERIOD - self._waited
+
+    def count_wait(self, seconds: float) -> None:
+        self._waited += seconds
+
+    def look(self, waits_for_us: Callable[[], bool]) -> None:
+        """Take the measurements that are too slow to take with every message."""
+        gap, self._waited = self._waited, 0
+        group = processes.by_leader(os.getpgid).get(self._pid, [])
+        self._others.update(pid for pid in group if pid != self._pid)
+        reported = imports.reported_seconds(self._home) - self._tally_at_start
+        self._tally = min(reported, self._others.seconds)
+        if (share := self._sleeping_share(group)) and not waits_for_us():
+            self._asleep += share * min(gap, _LONGEST_GAP)
+
+    def read(self) -> Reading:
+        meter = os.pread(self._meter, wire.METER.size, 0).ljust(wire.METER.size, b"\0")
+        claimed, since = wire.METER.unpack(meter)
+        if own := processes.system.own_seconds(self._pid):
+            claimed += own - since if since else 0
+            possible = 0 <= claimed <= own + 1  # NaN fails the comparison too.
+            processor = max(own + self._others.seconds, self._last.processor)
+            claimed = (claimed if possible else 0) + self._tally
+            self._last = Reading(processor, self._asleep, claimed, since > 0)
+            return self._last
+        return self._last._replace(asleep=self._asleep)  # It has gone, so the last reading stands.
 
 
 @dataclass(frozen=True)
@@ -67,41 +283,24 @@ class Worker:
         It may have `own_processes` beyond the limit, in which to keep a notebook's states.
         """
         self.folder, self.limits = folder, limits
-        self._max_processes = limits.processes + own_processes
-        self._extra_memory = sandbox.library_bytes
         self._pid: int | None = None
         self._clock: WorkerClock | None = None
         self._streams = Streams(folder.home.parent, limits.output_kb << 10)
         self.out, self.err = self._streams.out, self._streams.err
-        try:
-            self._streams.hand_over(sandbox.supervisor, wire.dumps(self._watch_settings(early)))
-        except ConnectionError:
-            raise MachineError("the supervisor of the workers has stopped") from None
-        self.send(self._worker_settings(sandbox))
-
-    def _watch_settings(self, early: bool) -> dict[str, Any]:
-        return {
-            "home": str(self.folder.home),
-            "uid": self.folder.uid,
-            "max_memory": (self.limits.memory_mb << 20) + self._extra_memory,
-            "max_processes": self._max_processes,
-            "max_disk": self.folder.size + FILES_PER_DISK * (self.limits.file_mb << 20),
-            "max_files": self.folder.file_count + MAX_NEW_FILES,
+        watched = {
+            "home": str(folder.home),
+            "uid": folder.uid,
+            "max_memory": (limits.memory_mb << 20) + sandbox.library_bytes,
+            "max_processes": limits.processes + own_processes,
+            "max_disk": folder.size + FILES_PER_DISK * (limits.file_mb << 20),
+            "max_files": folder.file_count + MAX_NEW_FILES,
             "early": early,
         }
-
-    def _worker_settings(self, sandbox: Sandbox) -> dict[str, Any]:
-        return {
-            "memory": (self.limits.memory_mb << 20) + self._extra_memory,
-            "file_size": self.limits.file_mb << 20,
-            "processes": self._max_processes,
-            "layers": vars(sandbox.layers),
-            "uid": self.folder.uid,
-            "home": str(self.folder.home),
-            "folder": str(self.folder.path),
-            "temp": str(self.folder.temp),
-            "site": sandbox.site,
-        }
+        self._streams.hand_over(sandbox.supervisor, wire.dumps(watched))
+        # The rest goes to the worker alone, since a datagram to the supervisor has little room.
+        paths = {"folder": str(folder.path), "temp": str(folder.temp), "site": sandbox.site}
+        confinement = {"max_file_size": limits.file_mb << 20, "layers": vars(sandbox.layers)}
+        self.send(watched | paths | confinement)
 
     def start_clock(self) -> Reading:
         """Wait until the worker is ready, and begin to count its time. Raises Ended."""
@@ -173,7 +372,7 @@ class Worker:
         if self._pid:  # With no supervisor, it falls to us to end what the worker started.
             with contextlib.suppress(OSError):
                 os.killpg(self._pid, signal.SIGKILL)
-        return MachineError("the supervisor of the workers has stopped")
+        return MachineError(_NO_SUPERVISOR)
 
     def stack(self) -> Stack:
         """Where the student's code is, or was when it crashed."""

@@ -40,7 +40,7 @@ _SYSTEM_FILES = (
 class Interpreter:
     def __init__(self, python: Path) -> None:
         self.python = python
-        self.prefix = python.parents[1]  # This is the virtual environment, if there is one.
+        self.prefix = python.parents[1]  # The virtual environment, if there is one.
         self.base_prefix = python.resolve().parents[1]
 
     def start(

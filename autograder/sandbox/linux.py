@@ -5,16 +5,18 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import os
+import pwd
 import resource
+import socket
 import stat
 import struct
 import sys
 from collections.abc import Iterator
+from posix import urandom  # Unlike `os.urandom`, the adapters leave it random.
 from typing import Any
 
 _LIBC = ctypes.CDLL(None, use_errno=True)
-# These are from linux/prctl.h and linux/landlock.h. Landlock's system calls have the same numbers
-# on every machine.
+# From linux/prctl.h and linux/landlock.h. Landlock's calls have the same numbers on every machine.
 _PR_SET_PDEATHSIG, _PR_SET_SECCOMP, _PR_SET_CHILD_SUBREAPER, _PR_SET_NO_NEW_PRIVS = 1, 22, 36, 38
 _PR_SET_DUMPABLE = 4
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
@@ -22,6 +24,7 @@ _EXECUTE, _WRITE_FILE, _READ_FILE, _READ_DIR, _TRUNCATE = 1, 2, 4, 8, 1 << 14
 # Each version of Landlock knows this many rights over files, and later ones know 16.
 _RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}
 SIGNAL_SCOPE_ABI = 6
+UIDS = range(61_000, 65_000)
 
 
 def _call(function: Any, *arguments: int | bytes | None) -> int:
@@ -97,7 +100,7 @@ def restrict(
         os.setresgid(uid, uid, uid)
         os.setresuid(uid, uid, uid)
     _call(_LIBC.capset, struct.pack("Ii", 0x20080522, 0), bytes(24))
-    # Changing the uid closes parts of /proc/self to the process. This opens them again.
+    # Changing the uid has closed parts of /proc/self, which ordinary programs read.
     _call(_LIBC.prctl, _PR_SET_DUMPABLE, 1, 0, 0, 0)
     _call(_LIBC.prctl, _PR_SET_PDEATHSIG, 9, 0, 0, 0)
     if seccomp:
@@ -126,3 +129,39 @@ def _landlock(abi: int, home: str, readable: list[str]) -> None:
         os.close(target)
     _call(_LIBC.syscall, _RESTRICT_SELF, ruleset, 0)
     os.close(ruleset)
+
+
+class UidLease:
+    """A uid that no account, process or other grader has, held until the lease is closed."""
+
+    def __init__(self) -> None:
+        self._lock = socket.socket(socket.AF_UNIX)
+        running = _running_uids()
+        # Containers on one host cannot see each other's processes, but the kernel counts them
+        # together for each uid. So the search starts at a random place.
+        first = int.from_bytes(urandom(4), "little") % len(UIDS)
+        for number in (*UIDS[first:], *UIDS[:first]):
+            if number not in running and not _has_account(number):
+                with contextlib.suppress(OSError):
+                    self._lock.bind(f"\0gradepack-uid-{number}")
+                    self.number = number
+                    return
+        raise OSError("no unused uid is left")
+
+    def close(self) -> None:
+        self._lock.close()
+
+
+def _running_uids() -> set[int]:
+    uids = set()
+    for process in os.scandir("/proc"):
+        with contextlib.suppress(OSError):
+            uids.add(process.stat().st_uid)
+    return uids
+
+
+def _has_account(uid: int) -> bool:
+    try:
+        return bool(pwd.getpwuid(uid))
+    except KeyError:
+        return False

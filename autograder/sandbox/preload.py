@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextlib
 import importlib.util
 import os
+import subprocess
 import sys
+import zlib
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
-from autograder.sandbox import figures_on_demand
 from autograder.worker import adapters, figures
 from autograder.worker.notebooks import paths
 
@@ -19,13 +21,15 @@ from autograder.worker.notebooks import paths
 IN_WORKER = "autograder.worker.testing.session"
 TORCH_COMPILER = "torch._dynamo"
 PYPLOT, IMAGES = "matplotlib.pyplot", "PIL.Image"
-_TERMINAL = "IPython.terminal.embed"
+_NEED_MATPLOTLIB = ("autograder.worker.rulers", "autograder.worker.plots")
 _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 
 
 def load(libraries: Sequence[str]) -> None:
-    _adapt(libraries)
-    loaders = {"IPython": _load_ipython, PYPLOT: _load_pyplot, IMAGES: _load_images}
+    adapters.install()  # Libraries draw random numbers and look up `open` as they load.
+    if "IPython" in libraries:
+        paths.install()
+    loaders = {PYPLOT: _load_pyplot, IMAGES: _load_images}
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
@@ -34,8 +38,6 @@ def load(libraries: Sequence[str]) -> None:
     os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
     if "numpy" in sys.modules:
         importlib.import_module("numpy.random")
-    if {"pandas", "sklearn.preprocessing"} <= sys.modules.keys():
-        _fit_a_table()
     if PYPLOT in sys.modules:
         _record_figures()
         sys.meta_path.insert(0, _Hidden(PYPLOT))
@@ -49,7 +51,11 @@ def prepare(libraries: Sequence[str]) -> None:
     """Load only what any system can fork, and leave each worker to load what else it needs."""
     load([name for name in libraries if _is_always_safe(name)])
     if PYPLOT in libraries:
-        figures_on_demand.install(_record_figures)
+        # A worker can read neither the harness nor our caches, so it inherits what it will need.
+        fonts, code = _font_lists(), dict(map(_compile, _NEED_MATPLOTLIB))
+        adapters.imports.after_import("matplotlib", lambda _: _hand_over(fonts))
+        adapters.imports.after_import("matplotlib.figure", lambda _: _load_pyplot_too())
+        adapters.imports.after_import(PYPLOT, lambda _: _record_figures_with(code))
 
 
 def memory_for(libraries: Sequence[str]) -> int:
@@ -60,20 +66,6 @@ def memory_for(libraries: Sequence[str]) -> int:
 
 def _is_always_safe(name: str) -> bool:
     return name in ("IPython", IN_WORKER) or name in sys.stdlib_module_names
-
-
-def _adapt(libraries: Sequence[str]) -> None:
-    """This comes first, since libraries draw random numbers and look up `open` as they load."""
-    adapters.install()
-    if "IPython" in libraries:
-        paths.install()
-
-
-def _fit_a_table() -> None:
-    """scikit-learn imports its code for tables on meeting the first, which takes most of a test."""
-    with contextlib.suppress(Exception):
-        table = sys.modules["pandas"].DataFrame({"a": [0.0, 1.0]})
-        sys.modules["sklearn.preprocessing"].StandardScaler().fit(table)
 
 
 def _load_pyplot() -> None:
@@ -92,23 +84,6 @@ def _load_images() -> None:
     importlib.import_module(IMAGES)
     if is_new:
         sys.meta_path.insert(0, _Hidden(IMAGES))
-
-
-def _load_ipython() -> None:
-    """Half of IPython's import is its terminal and its completion, which no notebook uses."""
-
-    def embed(**options: object) -> None:
-        importlib.import_module(_TERMINAL).embed(**options)
-
-    terminal = ModuleType(_TERMINAL)
-    vars(terminal)["embed"] = embed
-    absent: dict[str, Any] = {_TERMINAL: terminal, "jedi": None}
-    sys.modules.update(absent)
-    try:
-        importlib.import_module("IPython.core.completer")
-    finally:
-        for name in absent:
-            del sys.modules[name]
 
 
 def _record_figures() -> None:
@@ -147,3 +122,37 @@ class _Hidden:
         sys.meta_path.remove(self)
         for name in self.imports:
             importlib.import_module(name)
+
+
+def _compile(name: str) -> tuple[str, CodeType]:
+    spec: Any = importlib.util.find_spec(name)
+    return name, spec.loader.get_code(name)
+
+
+def _record_figures_with(modules: dict[str, CodeType]) -> None:
+    for name, code in modules.items():
+        module = sys.modules[name] = ModuleType(name)
+        exec(code, vars(module))
+    _record_figures()
+
+
+def _load_pyplot_too() -> None:
+    """A figure can be made and saved without pyplot, and has to be recorded all the same."""
+    if PYPLOT not in sys.modules:
+        importlib.import_module(PYPLOT)
+
+
+def _font_lists() -> dict[str, bytes]:
+    """matplotlib's list of fonts, which would take each worker seconds to make again."""
+    folder = Path.home() / f"fonts-{zlib.crc32(os.fsencode(sys.prefix)):x}"
+    if not any(folder.glob("*.json")):
+        command = [sys.executable, "-c", "import matplotlib.font_manager"]
+        variables = os.environ | {"MPLCONFIGDIR": str(folder)}
+        subprocess.run(command, env=variables, stderr=subprocess.DEVNULL, check=False)
+    return {path.name: path.read_bytes() for path in folder.glob("*.json")}
+
+
+def _hand_over(fonts: dict[str, bytes]) -> None:
+    for name, data in fonts.items():
+        with contextlib.suppress(OSError):
+            Path(os.environ["MPLCONFIGDIR"], name).write_bytes(data)

@@ -13,11 +13,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from autograder.sandbox import linux, seatbelt, seccomp
+from autograder.sandbox import linux, seccomp
 from autograder.sandbox.interpreter import Interpreter
-from autograder.sandbox.layers import Layers
+from autograder.sandbox.layers import MACOS_PATHS, Layers
 from autograder.sandbox.scratch import Scratch
-from autograder.sandbox.uids import UidLease
 
 _WHAT_TO_MOVE = (
     "Landlock does not work on a drive of Windows, such as /mnt/c, or on a folder that Docker "
@@ -30,9 +29,9 @@ class _Unusable(Exception):
 
 
 @dataclass(frozen=True)
-class _Found:
-    exposed: list[str]  # These secrets can be read.
-    escapes: list[str]  # The probe did these things, which no worker may.
+class _Reach:
+    exposed: list[str]  # The secrets that the probe could read.
+    escapes: list[str]  # What it did that no worker may.
 
 
 def detect(
@@ -58,7 +57,7 @@ def detect(
 def _candidates(readable: list[str]) -> Iterator[tuple[Layers, str]]:
     """Each set of layers that might work, strongest first, with what it is known to lack."""
     if sys.platform == "darwin":
-        system = filter(os.path.exists, seatbelt.SYSTEM_PATHS)
+        system = filter(os.path.exists, MACOS_PATHS)
         yield Layers(seatbelt=True, readable=[*readable, *system]), ""
     for landlock in dict.fromkeys((linux.landlock_abi(), 0)) if sys.platform == "linux" else ():
         for own_uid in (True, False) if os.geteuid() == 0 else (False,):
@@ -79,7 +78,7 @@ def _describe_lack(failures: dict[tuple[bool, bool], str]) -> str:
     return f"it has no Landlock, and {no_uid}"
 
 
-def _describe_exposure(found: _Found, layers: Layers) -> str:
+def _describe_exposure(found: _Reach, layers: Layers) -> str:
     if found.escapes:
         return f"a confined probe could still {' and '.join(found.escapes)}"
     if not (exposed := found.exposed):
@@ -95,11 +94,13 @@ def _describe_exposure(found: _Found, layers: Layers) -> str:
 
 def _try(
     layers: Layers, interpreter: Interpreter, scratch: Scratch, secrets: Sequence[Path]
-) -> _Found:
+) -> _Reach:
     """Confine a fork of this process, and see what it can reach."""
     with contextlib.ExitStack() as stack:
         home = stack.enter_context(tempfile.TemporaryDirectory(dir=scratch.path))
-        uid = stack.enter_context(contextlib.closing(UidLease())).number if layers.own_uid else None
+        uid = None
+        if layers.own_uid:
+            uid = stack.enter_context(contextlib.closing(linux.UidLease())).number
         essentials = [*interpreter.essential_files(), Path(home)]
         escapes = _escapes(home, scratch.site, stack)
         reader, writer = os.pipe()
@@ -117,7 +118,7 @@ def _try(
     found = json.loads(answer) if answer else f"it ended with status {status}"
     if isinstance(found, str):
         raise _Unusable(found)
-    return _Found(**found)
+    return _Reach(**found)
 
 
 def _escapes(home: str, ours: Path, stack: contextlib.ExitStack) -> dict[str, Callable[[], object]]:
@@ -148,8 +149,8 @@ def _confine(layers: Layers, home: str, uid: int | None, essentials: Sequence[Pa
 
 def _look_around(
     layers: Layers, secrets: Sequence[Path], escapes: dict[str, Callable[[], object]]
-) -> _Found:
-    found = _Found([str(path) for path in secrets if _is_exposed(path, layers)], [])
+) -> _Reach:
+    found = _Reach([str(path) for path in secrets if _is_exposed(path, layers)], [])
     for name, attempt in escapes.items():
         with contextlib.suppress(OSError):
             attempt()

@@ -1,19 +1,183 @@
-"""Groups of processes and their processor time, on whichever system this is."""
+"""What the watchdog and the clocks see of processes: through /proc on Linux, or else psutil."""
 
 from __future__ import annotations
 
 import contextlib
+import importlib
+import os
 import sys
+import time
 from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
 
-from autograder.sandbox.status import Status
+# On Linux, a zip's environment does not have psutil.
+psutil: Any = None if sys.platform == "linux" else importlib.import_module("psutil")
 
-if sys.platform == "linux":
-    from autograder.sandbox import procfs as system
-else:
-    from autograder.sandbox import portable as system
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+# Positions in /proc/PID/stat, counted from the field after the program's name.
+_STATE, _MINOR_FAULTS, _OWN_TIMES, _CHILDRENS_TIMES, _THREADS = 0, 7, 11, 13, 17
+# A wait inside the kernel is nearly always for the disk, but a program can make one last for ever.
+_KERNEL_WAIT_SHARE = 0.1
+_BUSY_SHARE = 0.02  # Processes that use more of a core than this are not asleep.
+_SEARCH_SECONDS = 0.1  # Finding children means looking at every process of the machine.
+SleepGauge = Callable[[Iterable[int]], float]  # How far this moment counts as their sleep.
 
-__all__ = ["ProcessorTime", "by_leader", "statuses", "system"]
+
+class Status(NamedTuple):
+    is_zombie: bool
+    is_asleep: bool  # False where the system cannot tell.
+    threads: int
+    page_faults: int
+    own_seconds: float
+    childrens_seconds: float  # Only the children that it has waited for count.
+
+
+class Procfs:
+    can_stray = False  # seccomp keeps a worker's processes in its group.
+
+    def all_pids(self) -> list[int]:
+        return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+    def status(self, pid: int) -> Status | None:
+        """None if the process has gone."""
+        if not (fields := _stat(pid)):
+            return None
+        own, childrens = (
+            (int(fields[start]) + int(fields[start + 1])) / _TICKS_PER_SECOND
+            for start in (_OWN_TIMES, _CHILDRENS_TIMES)
+        )
+        state, counts = fields[_STATE], (int(fields[_THREADS]), int(fields[_MINOR_FAULTS]))
+        return Status(state == b"Z", state == b"S", *counts, own, childrens)
+
+    def own_seconds(self, pid: int) -> float:
+        """The processor time of all of a process's threads, or 0 if it has gone."""
+        try:
+            return time.clock_gettime(~pid << 3 | 2)  # The id that clock_getcpuclockid gives.
+        except OSError:
+            return 0
+
+    def sleep_gauge(self) -> SleepGauge:
+        return _sleeping_share
+
+    def memory_held(self, pid: int) -> int:
+        """The bytes that a process holds outside files."""
+        try:
+            return _bytes(f"/proc/{pid}/status", (b"RssAnon:", b"RssShmem:"))
+        except OSError:
+            return 0
+
+    def memory_share(self, pid: int) -> int:
+        """Its memory, with each page divided among the processes that share it."""
+        try:
+            return _bytes(f"/proc/{pid}/smaps_rollup", (b"Pss:",))
+        except OSError:  # It is ending, or it has closed itself to us and is charged in full.
+            return self.memory_held(pid)
+
+
+def _sleeping_share(pids: Iterable[int]) -> float:
+    """No part of this moment counts as sleep if a thread runs or waits for a core."""
+    share = 1.0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                state = _stat(f"{pid}/task/{thread}")[_STATE : _STATE + 1]
+                if state == [b"R"]:
+                    return 0
+                if state == [b"D"]:
+                    share = _KERNEL_WAIT_SHARE
+    return share
+
+
+def _stat(process: int | str) -> list[bytes]:
+    try:
+        with open(f"/proc/{process}/stat", "rb", buffering=0) as file:
+            return file.read().rpartition(b")")[2].split()
+    except OSError:
+        return []
+
+
+def _bytes(path: str, labels: tuple[bytes, ...]) -> int:
+    with open(path, "rb") as file:
+        return sum(int(line.split()[1]) for line in file if line.startswith(labels)) << 10
+
+
+class Psutil:
+    """The same as `Procfs`, where there is no /proc."""
+
+    can_stray = True
+
+    def all_pids(self) -> list[int]:
+        return list(psutil.pids())
+
+    def status(self, pid: int) -> Status | None:
+        try:
+            process = psutil.Process(pid)
+            with process.oneshot():
+                times, is_zombie = process.cpu_times(), process.status() == psutil.STATUS_ZOMBIE
+                seconds = times.user + times.system, times.children_user + times.children_system
+                # With no count of the pages that it has written, all that it holds counts.
+                pages = process.memory_info().rss >> 12
+                return Status(is_zombie, False, process.num_threads(), pages, *seconds)
+        except psutil.Error:
+            return None
+
+    def own_seconds(self, pid: int) -> float:
+        try:
+            return float(sum(psutil.Process(pid).cpu_times()[:2]))
+        except psutil.Error:
+            return 0
+
+    def sleep_gauge(self) -> SleepGauge:
+        """macOS calls every process running, so go by the time that they have used lately."""
+        before: dict[int, float] = {}
+        then = time.monotonic()
+
+        def sleeping_share(pids: Iterable[int]) -> float:
+            nonlocal before, then
+            seconds, now = {pid: self.own_seconds(pid) for pid in pids}, time.monotonic()
+            used = sum(max(seconds[pid] - before.get(pid, 0), 0) for pid in seconds)
+            is_busy = used > _BUSY_SHARE * (now - then)
+            before, then = seconds, now
+            return 0 if is_busy else 1
+
+        return sleeping_share
+
+    def memory_held(self, pid: int) -> int:
+        try:
+            return int(psutil.Process(pid).memory_info().rss)
+        except psutil.Error:
+            return 0
+
+    # macOS tells only root how processes share their pages, so each is charged in full.
+    memory_share = memory_held
+
+
+class Strays:
+    """A worker's descendants, as far as they were seen, where they can leave its process group."""
+
+    def __init__(self) -> None:
+        self._seen: set[Any] = set()
+        self._next_search = 0.0
+
+    def update(self, members: Iterable[int]) -> list[int]:
+        """Those that are alive and are not among the group's members."""
+        own = set(members)
+        if time.monotonic() > self._next_search:
+            self._next_search = time.monotonic() + _SEARCH_SECONDS
+            # psutil knows a process by its time of birth too, so a reused id is not taken for it.
+            self._seen = {each for each in self._seen if each.is_running()}
+            for pid in own | {each.pid for each in self._seen}:
+                with contextlib.suppress(psutil.Error):
+                    self._seen.update(psutil.Process(pid).children())
+        return [each.pid for each in self._seen if each.pid not in own and each.is_running()]
+
+    def kill(self) -> None:
+        for each in self._seen:
+            with contextlib.suppress(psutil.Error):
+                each.kill()
+
+
+system = Psutil() if psutil else Procfs()
 
 
 def by_leader(leader_of: Callable[[int], int]) -> dict[int, list[int]]:

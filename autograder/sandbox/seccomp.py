@@ -14,16 +14,16 @@ from collections.abc import Iterable
 from autograder.sandbox.linux import SIGNAL_SCOPE_ABI
 
 REFUSED = (
-    "socket connect bind io_uring_setup",  # These reach the network and the machine's services.
+    "socket connect bind io_uring_setup",  # They reach the network and the machine's services.
     "ptrace process_vm_readv process_vm_writev pidfd_getfd kcmp perf_event_open bpf",
-    # With these refused, the grader meets only plain files and folders.
+    # The grader must meet only plain files and folders.
     "link linkat symlink symlinkat mknod mknodat",
     "unshare setns keyctl add_key request_key fallocate",
-    # These give memory that belongs to no process, and so would escape the limit.
+    # Memory that belongs to no process would escape the limit.
     "memfd_create memfd_secret shmget shmat shmctl msgget msgsnd msgrcv msgctl semget semop",
     "semtimedop semctl mq_open mq_unlink",
 )
-# These report success and do nothing, because everyday calls such as shutil.copy make them.
+# Calls that report success and do nothing, because everyday code such as shutil.copy makes them.
 IGNORED = (
     "setsid setpgid",  # Whatever a worker starts stays in its process group, and ends with it.
     # Landlock does not protect a file's mode, owner, times or attributes.
@@ -35,7 +35,7 @@ IGNORED = (
 # A filter cannot see these calls' flags. The C library falls back on older calls, whose flags the
 # filter can see.
 ABSENT = ("clone3 openat2",)
-# These calls send a signal. Each comes with the position of its argument for the signal's number.
+# Each call that sends a signal, with the position of the argument that has the signal's number.
 SIGNALS = {"kill": 1, "tkill": 1, "tgkill": 2, "rt_sigqueueinfo": 1, "rt_tgsigqueueinfo": 2}
 SIGNALS["pidfd_send_signal"] = 1
 # Some copies of libseccomp do not know these names. They have one number on every machine.
@@ -53,7 +53,7 @@ def compile_filter(own_uid: bool, landlock: int) -> str:
     rules.answer(errno.ENOSYS, ABSENT)
     rules.answer(errno.EPERM, ["prlimit64"], rules.is_set(0))  # Another process's limits.
     rules.refuse("clone", 0, _CLONE_NEWUSER, _CLONE_NEWUSER)
-    for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # These could address any local socket.
+    for kind in (socket.SOCK_DGRAM, socket.SOCK_RAW):  # Either could address any local socket.
         rules.refuse("socketpair", 1, kind, 0xF)
     if not own_uid and landlock < SIGNAL_SCOPE_ABI:
         _forbid_signals(rules)

@@ -9,6 +9,7 @@ has the streams, and later with how the worker ended.
 from __future__ import annotations
 
 import contextlib
+import faulthandler
 import gc
 import os
 import select
@@ -20,9 +21,11 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from autograder import wire
-from autograder.sandbox import confine, linux, preload, processes, watchdog
-from autograder.sandbox.watchdog import Watched
-from autograder.worker.adapters import pages, signals
+from autograder.sandbox import linux, preload, processes, watchdog
+from autograder.sandbox.layers import Layers
+from autograder.sandbox.watchdog import DUMP_SIGNAL, Watched
+from autograder.worker import channel, meter, serve
+from autograder.worker.adapters import signals, use_small_pages
 
 _OWN_DESCRIPTORS = "/proc/self/fd" if sys.platform == "linux" else "/dev/fd"
 
@@ -34,7 +37,7 @@ def main(role: str, descriptor: str, scratch: str, *libraries: str) -> NoReturn:
     gc.freeze()  # A collection in a fork would copy every page.
     Supervisor(socket.socket(fileno=int(descriptor))).run()
     if os.read(0, 1) == b"":  # The grader was killed, since it would have said goodbye.
-        from autograder.sandbox.scratch import remove
+        from autograder.sandbox.scratch import remove  # Workers are not to inherit its imports.
 
         remove(Path(scratch))
     os._exit(0)
@@ -44,7 +47,6 @@ class Supervisor:
     def __init__(self, control: socket.socket) -> None:
         self.control = control
         self.workers: dict[int, Watched] = {}
-        self.lifelines: dict[int, int] = {}
         self.child_ended, wake = os.pipe()
         os.set_blocking(self.child_ended, False)
         os.set_blocking(wake, False)
@@ -56,15 +58,14 @@ class Supervisor:
         """Serve until the grader speaks on standard input or closes it, then end every worker."""
         due = time.monotonic()
         while True:
-            open_lines = [self.lifelines[worker.pid] for worker in self.live_workers()]
-            sources = [0, self.child_ended, self.control.fileno(), *open_lines]
+            lifelines = {worker.lifeline: worker for worker in self.live_workers()}
+            sources = [0, self.child_ended, self.control.fileno(), *lifelines]
             wait = max(due - time.monotonic(), 0) if self.workers else None
             ready = select.select(sources, [], [], wait)[0]
             if 0 in ready:
                 break
-            for pid, lifeline in self.lifelines.items():
-                if lifeline in ready:
-                    self.listen(pid, lifeline)
+            for lifeline in lifelines.keys() & ready:
+                self.listen(lifelines[lifeline])
             if self.control.fileno() in ready:
                 message, streams, _, _ = socket.recv_fds(self.control, 1 << 16, 6)
                 if streams:  # A runner sends an empty message to find out whether we are alive.
@@ -82,11 +83,11 @@ class Supervisor:
     def live_workers(self) -> list[Watched]:
         return [worker for worker in self.workers.values() if not worker.ending]
 
-    def listen(self, pid: int, lifeline: int) -> None:
+    def listen(self, worker: Watched) -> None:
         with contextlib.suppress(OSError):
-            if os.read(lifeline, 1):
-                return os.kill(pid, confine.DUMP_SIGNAL)
-        self.workers[pid].kill("stopped")
+            if os.read(worker.lifeline, 1):
+                return os.kill(worker.pid, DUMP_SIGNAL)
+        worker.kill("stopped")
 
     def inspect(self) -> float:
         """Keep the workers within their limits, and return the seconds until the next look."""
@@ -114,7 +115,7 @@ class Supervisor:
         if pid == 0:
             try:
                 if limits["early"]:
-                    pages.use_small_pages()
+                    use_small_pages()
                 self.leave_behind(streams)
             finally:
                 os._exit(1)
@@ -122,8 +123,7 @@ class Supervisor:
             os.setpgid(pid, pid)
         for stream in streams:
             os.close(stream)
-        self.workers[pid] = Watched(pid, **limits)
-        self.lifelines[pid] = lifeline
+        self.workers[pid] = Watched(pid, lifeline, **limits)
 
     def leave_behind(self, streams: list[int]) -> NoReturn:
         """In the fork: drop everything of the supervisor's but the streams, and be a worker."""
@@ -134,7 +134,7 @@ class Supervisor:
         for descriptor in set(map(int, os.listdir(_OWN_DESCRIPTORS))) - {0, 1, 2, *streams}:
             with contextlib.suppress(OSError):  # The listing had one of its own.
                 os.close(descriptor)
-        confine.become_worker(streams)
+        _become_worker(streams)
 
     def reap(self) -> None:
         """Collect the processes that have ended, and never wait for one that is still ending.
@@ -151,13 +151,10 @@ class Supervisor:
                     worker.kill("killed" if status == -signal.SIGKILL else str(status))
         for worker in list(self.workers.values()):
             if worker.ending and not _has_children_in(worker.pid):
-                self.report_ending(self.workers.pop(worker.pid))
-
-    def report_ending(self, worker: Watched) -> None:
-        lifeline = self.lifelines.pop(worker.pid)
-        with contextlib.suppress(OSError):
-            os.write(lifeline, worker.ending.encode())
-        os.close(lifeline)
+                del self.workers[worker.pid]
+                with contextlib.suppress(OSError):
+                    os.write(worker.lifeline, worker.ending.encode())
+                os.close(worker.lifeline)
 
 
 def _has_children_in(group: int) -> bool:
@@ -168,3 +165,30 @@ def _has_children_in(group: int) -> bool:
     except ChildProcessError:
         return False
     return True
+
+
+def _become_worker(streams: list[int]) -> NoReturn:
+    """The last trusted steps of a new process, which confine it."""
+    connection, out, err, dumps, claims = streams
+    for source, target in ((os.open(os.devnull, os.O_RDONLY), 0), (out, 1), (err, 2)):
+        os.dup2(source, target)
+        os.close(source)
+    faulthandler.enable(dumps)
+    faulthandler.register(DUMP_SIGNAL, dumps)
+    channel.connect(connection)
+    meter.connect(claims)
+    settings = channel.receive()
+    uid = settings["uid"]
+    try:
+        linux.limit_resources(settings["max_memory"], settings["max_file_size"])
+        if uid:
+            # A flood is held back until the watchdog comes, whose limits hold in every mode.
+            linux.limit_tasks_of_uid(settings["max_processes"] + 2 * watchdog.MAX_THREADS)
+            for stream in (1, 2):  # Only a pipe's owner can open it again, as /dev/stdout does.
+                os.fchown(stream, uid, uid)
+        Layers(**settings["layers"]).apply(settings["home"], uid)
+    except OSError as error:
+        channel.send("failed", str(error))
+        os._exit(1)
+    sys.modules["autograder"].__path__ = []  # On no machine can student code import more of us.
+    serve.main(settings["home"], settings["folder"], settings["temp"], settings["site"])

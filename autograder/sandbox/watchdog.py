@@ -10,16 +10,16 @@ import time
 from dataclasses import dataclass, field
 
 from autograder.sandbox import linux, processes
-from autograder.sandbox.processes import system
-from autograder.sandbox.status import Status
+from autograder.sandbox.processes import Status, system
 
 PERIOD = 0.02
+DUMP_SIGNAL = signal.SIGUSR2  # A worker answers it with its stack.
 # Two cores can fill memory nearly this fast, so the looks come sooner as the room runs out.
 _BYTES_PER_SECOND, _SHORTEST_PERIOD = 20 << 30, 0.004
 MAX_THREADS = 512
 _FRESH_SECONDS = 1
-MEMORY_MARGIN = 32 << 20  # This lets a lone worker meet MemoryError first, which names the line.
-# For each process, this has the bytes of its page faults so far, and the bytes that it holds.
+MEMORY_MARGIN = 32 << 20  # A lone worker then meets MemoryError first, which names the line.
+# For each process: the bytes of its page faults so far, and the bytes that it holds.
 Growth = dict[int, tuple[int, int]]
 
 
@@ -28,6 +28,7 @@ class Watched:
     """A worker's process group, which on Linux its members cannot leave."""
 
     pid: int
+    lifeline: int
     home: str
     uid: int | None
     max_memory: int
@@ -35,14 +36,13 @@ class Watched:
     max_disk: int
     max_files: int
     early: bool  # It is a shared run that was started ahead of the tests, and can be repeated.
-    ending: str = ""  # This says why it was stopped, or else is its exit status.
+    ending: str = ""  # Why it was stopped, or else its exit status.
     next_disk_check: float = 0
-    # This was the estimate of its memory when it was last paused to be measured.
-    measured_at: int = 0
+    measured_at: int = 0  # The estimate of its memory when it was last paused to be measured.
     latest: Growth = field(default_factory=dict)
-    # This is its memory when it was last measured exactly, with its processes at that time.
+    # Its memory when it was last measured exactly, with its processes at that time.
     measured: tuple[int, Growth] | None = None
-    strays: system.Strays = field(default_factory=system.Strays)
+    strays: processes.Strays = field(default_factory=processes.Strays)
     stale_at: float = 0  # From this moment, neither `latest` nor `measured` is relied on.
 
     def kill(self, ending: str) -> None:
@@ -60,7 +60,8 @@ def inspect(workers: list[Watched], groups: dict[int, list[int]]) -> float:
     inherited, used = system.memory_held(os.getpid()), {}
     for worker in workers:
         members = groups.setdefault(worker.pid, [])
-        members += worker.strays.update(members)
+        if system.can_stray:
+            members += worker.strays.update(members)
         stats = processes.statuses(members)
         if len(members) > worker.max_processes:
             worker.kill("processes")

@@ -32,14 +32,14 @@ class _History:
     number: int
     artists: weakref.WeakSet[Any] = field(default_factory=weakref.WeakSet)
     had_artists: bool = False  # The set above loses them once they are cleared and collected.
-    # This is the path that it was last saved to, and a digest of what it held then.
+    # The path that it was last saved to, and a digest of what it held then.
     saved: tuple[str | None, bytes] = (None, b"")
-    shown: bytes = b""  # This is a digest of what a notebook last showed.
+    shown: bytes = b""  # A digest of what a notebook last showed.
 
 
 _numbers = itertools.count(1)
 _histories: weakref.WeakKeyDictionary[Any, _History] = weakref.WeakKeyDictionary()
-# These figures were touched since their last report. They are kept alive until the cell ends.
+# The figures that were touched since their last report, kept alive until the cell ends.
 _touched: dict[Any, None] = {}
 
 
@@ -50,10 +50,10 @@ def install() -> None:
     from matplotlib.backend_bases import FigureCanvasBase
     from matplotlib.figure import Figure
 
-    from autograder.worker.plots import describe, histograms  # noqa: F401  Workers inherit both.
+    from autograder.worker import plots
 
     pyplot.switch_backend("agg")
-    histograms.install()
+    plots.record_histograms()
     print_figure = FigureCanvasBase.print_figure
 
     @functools.wraps(print_figure)
@@ -66,7 +66,7 @@ def install() -> None:
         return result
 
     def no_screen(*_: Any, **__: Any) -> None:
-        """This replaces the functions that change the backend or wait for a person."""
+        """A worker has one backend, and no person to wait for."""
 
     def show(*_: Any, **__: Any) -> None:
         if inline:
@@ -74,13 +74,10 @@ def install() -> None:
         for figure in _open_figures():
             _report(figure, None)
 
-    def display(figure: Any) -> None:
-        """IPython calls this for `display(figure)`, and for a figure on a cell's last line."""
-        _show(figure)
-
     FigureCanvasBase.print_figure = save  # type: ignore[method-assign,assignment]
     Figure.show = Figure.waitforbuttonpress = no_screen  # type: ignore[method-assign]
-    Figure._repr_png_ = display  # type: ignore[attr-defined]
+    # IPython calls it for `display(figure)`, and for a figure on a cell's last line.
+    Figure._repr_png_ = _show  # type: ignore[attr-defined]
     matplotlib.use = pyplot.switch_backend = pyplot.pause = no_screen
     pyplot.show = show
 
@@ -119,10 +116,10 @@ def _report(
     figure: Any, path: str | None, page: dict[str, Any] | None = None, picture: bytes = b""
 ) -> None:
     with _quietly():
-        from autograder.worker.plots import describe
+        from autograder.worker import plots
 
-        history = _history(figure, describe.drawn_artists(figure))
-        contents = describe.figure(figure)
+        history = _history(figure, plots.drawn_artists(figure))
+        contents = plots.describe(figure)
         if inline:
             digest = hashlib.sha256(wire.dumps(contents)).digest()
             figure.stale_callback = lambda touched, _: _touched.setdefault(touched)
@@ -156,9 +153,9 @@ def _watching_the_page(figure: Any) -> Iterator[dict[str, Any]]:
 
     def drawn(event: Any) -> None:
         with _quietly():
-            from autograder.worker.plots import describe
+            from autograder.worker import plots
 
-            labels = describe.labels(figure)
+            labels = plots.labels(figure)
             boxes = [(text.get_text(), text.get_window_extent(event.renderer)) for text in labels]
             inside = {text for text, box in boxes if box.overlaps(figure.bbox)}
             page["cut_off"] = sorted({text for text, _ in boxes} - inside)

@@ -15,7 +15,7 @@ from autograder import wire
 
 _file = _owner = -1
 _claimed = 0.0
-_since = 0.0  # This is the processor time when the open claim began, or 0 while student code runs.
+_since = 0.0  # The processor time when the open claim began, or 0 while student code runs.
 
 
 def connect(descriptor: int) -> None:

@@ -5,16 +5,21 @@ them. The package imports nothing else of the harness, because each Python that 
 loads a copy of it.
 """
 
+import ctypes
 import os
+import sys
 
-from . import chance, files, imports, pages, parallel, signals, state, tally
+from . import chance, filesystem, imports, parallel, signals, state
+
+_PR_SET_THP_DISABLE = 41  # From linux/prctl.h.
+_LIBC = ctypes.CDLL(None)
 
 
 def install() -> None:
     """Make the changes, before any library is loaded. The supervisor does this for its forks."""
     imports.install()
     chance.install(0)
-    files.install()
+    filesystem.install()
     parallel.install()
     signals.install()
 
@@ -23,7 +28,7 @@ def start_worker(home: str, name: str = "worker") -> None:
     """Put them to work in a confined process, which can write only below `home`."""
     state.home = os.environ[state.HOME_VARIABLE] = home
     chance.start(name)
-    files.refuse_writes_outside_home()
+    filesystem.refuse_writes_outside_home()
     os.register_at_fork(after_in_child=_enter_further_process)
 
 
@@ -33,9 +38,19 @@ def start_new_interpreter(began: float) -> None:
     state.home = os.environ[state.HOME_VARIABLE]
     start_worker(state.home, state.claim_name("interpreter"))
     _enter_further_process()
-    tally.report_since(began)
+    imports.report_since(began)
 
 
 def _enter_further_process() -> None:
-    imports.around_libraries(tally.counting)
-    pages.use_small_pages()
+    imports.around_libraries(imports.counting)
+    use_small_pages()
+
+
+def use_small_pages() -> None:
+    """Keep processes that run side by side from filling memory faster than the watchdog looks.
+
+    The kernel limits each process, but only the watchdog limits their sum. numpy asks for huge
+    pages, with which two cores fill hundreds of megabytes between two looks.
+    """
+    if sys.platform == "linux":
+        _LIBC.prctl(*map(ctypes.c_long, (_PR_SET_THP_DISABLE, 1, 0, 0, 0)))

@@ -6,17 +6,26 @@ A worker cannot be given those: other workers, and the user's own programs, use 
 from __future__ import annotations
 
 import _thread
+import ctypes
+import errno
 import functools
 import importlib
+import mmap
 import operator
 import os
 import sys
 from typing import Any, NoReturn
 
-from . import imports, listeners, semaphores, state
+from . import imports, state
 
 CORES = 2  # A pool's default size must not depend on the machine.
-THREAD_STACK_MB = 8  # Without this, the size would follow the shell's `ulimit -s`.
+THREAD_STACK_MB = 8  # Otherwise the size would follow the shell's `ulimit -s`.
+_SEMAPHORE_BYTES = 64  # Room enough for a sem_t.
+_LINES = 8
+_UNREACHABLE = (
+    "In the grader, a multiprocessing Manager or Listener serves only processes that are forked "
+    f"from the one that imported multiprocessing, and at most {_LINES} can be open"
+)
 
 
 def install() -> None:
@@ -24,14 +33,14 @@ def install() -> None:
     vars(os).update(sched_getaffinity=lambda pid, /: set(range(CORES)))
     _thread.stack_size(THREAD_STACK_MB << 20)
     imports.after_import("multiprocessing", _adapt_multiprocessing)
-    imports.after_import("multiprocessing.connection", listeners.adapt)
+    imports.after_import("multiprocessing.connection", _adapt_listeners)
     imports.after_import("multiprocessing.heap", _keep_shared_arrays_in_temp)
     imports.after_import("joblib", _keep_joblib_from_measuring_the_machine)
     imports.after_import("torch.multiprocessing", _send_tensors_as_copies)
 
 
 def _adapt_multiprocessing(multiprocessing: Any) -> None:
-    semaphores.adapt(importlib.import_module("_multiprocessing"))
+    _adapt_semaphores(importlib.import_module("_multiprocessing"))
     vars(importlib.import_module("_posixshmem")).update(
         shm_open=lambda name, flags, mode=0o600: os.open(state.path(name), flags, mode),
         shm_unlink=lambda name: os.unlink(state.path(name)),
@@ -66,8 +75,6 @@ def _send_tensors_as_copies(torch_multiprocessing: Any) -> None:
 
 
 def _take_storage_apart(storage: Any) -> tuple[Any, ...]:
-    import ctypes
-
     torch = sys.modules["torch"]
     if not storage.nbytes():
         return torch.UntypedStorage, ()
@@ -77,7 +84,7 @@ def _take_storage_apart(storage: Any) -> tuple[Any, ...]:
 
 
 class _Bytes:
-    """This arrives as a tensor of bytes."""
+    """Bytes that are unpickled as a tensor."""
 
     def __init__(self, data: bytearray) -> None:
         self.data = data
@@ -89,3 +96,83 @@ class _Bytes:
 
 def _refuse_to_share(*_: object) -> NoReturn:
     raise RuntimeError("The grader sends tensors between processes as copies; none can be shared")
+
+
+def _adapt_semaphores(module: Any) -> None:
+    """Keep the semaphores of `_multiprocessing` in the worker's own memory or folder."""
+    original = module.SemLock
+
+    class SemLock(original):  # type: ignore[misc,valid-type]
+        name: str | None = None
+
+        def __new__(cls, kind: int, value: int, maxvalue: int, name: str, unlink: bool) -> Any:
+            if not 0 <= value <= original.SEM_VALUE_MAX:
+                raise ValueError("a semaphore's value cannot be negative")
+            if not unlink:  # Otherwise only forks will use it, and they inherit the memory.
+                state.create(name)
+            lock = cls._rebuild(0, kind, maxvalue, None if unlink else name)
+            ctypes.CDLL(None).sem_init(ctypes.c_void_p(lock.handle), 1, value)
+            return lock
+
+        @classmethod
+        def _rebuild(cls, handle: int, kind: int, maxvalue: int, name: str | None) -> Any:
+            memory = _map_semaphore(name)
+            address = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+            lock = super()._rebuild(address, kind, maxvalue, None)  # With no name it opens nothing.
+            lock.name, lock.memory = name, memory
+            return lock
+
+    module.SemLock = SemLock
+    module.sem_unlink = lambda name: os.unlink(state.path(name))
+
+
+def _map_semaphore(name: str | None) -> mmap.mmap:
+    if name is None:
+        return mmap.mmap(-1, _SEMAPHORE_BYTES)
+    with open(state.path(name), "r+b") as file:
+        file.truncate(_SEMAPHORE_BYTES)
+        return mmap.mmap(file.fileno(), _SEMAPHORE_BYTES)
+
+
+def _adapt_listeners(connection: Any) -> None:
+    """Make multiprocessing's local listeners, as a `Manager` uses them, from pairs of sockets.
+
+    A worker cannot bind or connect a socket. Instead a few lines are laid in advance, which every
+    fork inherits. A listener claims a line, and a client sends it one end of a new pair.
+    """
+    import socket
+    from multiprocessing import util
+
+    lines: dict[str, tuple[socket.socket, socket.socket]] = {}
+
+    def lay_lines() -> None:
+        # A worker lays its own just before its first fork. It must not share the supervisor's.
+        if state.home and not lines:
+            for number in range(_LINES):
+                lines[f"line{os.getpid()}-{number}"] = socket.socketpair()
+
+    class SocketListener:
+        _last_accepted = ""
+
+        def __init__(self, address: object, family: str, backlog: int = 1) -> None:
+            lay_lines()
+            self._address = state.claim_name(min(lines).rpartition("-")[0])
+            remove = (state.path(self._address),)
+            self.close = util.Finalize(self, os.unlink, remove, exitpriority=0)
+            if self._address not in lines:
+                raise PermissionError(errno.EPERM, _UNREACHABLE)
+
+        def accept(self) -> Any:
+            return connection.Connection(socket.recv_fds(lines[self._address][0], 1, 1)[1][0])
+
+    def connect(address: str) -> Any:
+        if address not in lines:
+            raise PermissionError(errno.EPERM, _UNREACHABLE)
+        os.stat(state.path(address))  # Fails once the listener has closed.
+        ours, theirs = socket.socketpair()
+        with theirs:
+            socket.send_fds(lines[address][1], [b"."], [theirs.fileno()])
+        return connection.Connection(ours.detach())
+
+    os.register_at_fork(before=lay_lines)
+    connection.SocketListener, connection.SocketClient = SocketListener, connect

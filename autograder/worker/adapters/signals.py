@@ -29,7 +29,7 @@ def kill(pid: int, number: int, /) -> None:
     try:
         return _system_kill(pid, number)
     except PermissionError:
-        if not state.home:  # This is the supervisor itself.
+        if not state.home:  # The supervisor itself has nobody to ask.
             raise
         group = os.getpgid(0)
         if pid in (0, -group):

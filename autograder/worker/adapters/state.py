@@ -8,7 +8,7 @@ import os
 
 HOME_VARIABLE = "GRADEPACK_WORKER_HOME"
 FOLDER = "adapters"  # It is inside the worker's home, beside the submission.
-home = ""  # This folder holds everything that the worker may write.
+home = ""  # The folder that holds everything that the worker may write.
 
 
 def path(name: str) -> str:

@@ -75,7 +75,7 @@ def _utime(utime: Any, path: Any, times: Any = None, **options: Any) -> None:
     """The system call does nothing here and never fails, which misleads `Path.touch`."""
     status = os.stat(path, dir_fd=options.get("dir_fd"))
     if times is None and not options and os.path.isfile(path):
-        os.truncate(path, status.st_size)  # This sets the time of modification to now.
+        os.truncate(path, status.st_size)  # Only to set the time of modification to now.
 
 
 def _truncate(truncate: Any, path: Any, length: int) -> None:
