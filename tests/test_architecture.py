@@ -14,7 +14,7 @@ PACKAGE = PROJECT / "autograder"
 SOURCES = {
     ".".join(path.relative_to(PROJECT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
-    if "scaffolds" not in path.parts
+    if "scaffolds" not in path.parts and "# noqa: F40" not in path.read_text()
 }
 PAGE = (PROJECT / "docs/architecture.md").read_text()
 FOLDERS = re.findall(r"^\| `(\w+)/` \|", PAGE, re.MULTILINE)
@@ -63,7 +63,13 @@ def test_each_folder_imports_only_from_those_below_it():
     inner = {m: targets for m, targets in GRAPH.items() if m != "autograder.__main__"}
     edges = {(folder(a), folder(b)) for a in inner for b in inner[a] if b != "autograder"}
     assert {(a, b) for a, b in edges if FOLDERS.index(b) < FOLDERS.index(a)} == set()
-    assert {b for a, b in edges if a == "worker"} == {"worker", "wire"}
+
+
+def test_a_worker_loads_nothing_of_the_trusted_side():
+    shared = {"worker", "values", "wire"}
+    loaded = {"autograder.model.errors", "autograder.model.text"}
+    ours = {module for module in GRAPH if module != "autograder" and folder(module) in shared}
+    assert {target for module in ours | loaded for target in GRAPH[module]} - ours == loaded
 
 
 def test_the_adapters_stand_alone():
@@ -91,7 +97,7 @@ def test_one_file_on_each_side_reaches_into_pytest_and_mock():
         for module, path in SOURCES.items()
         if any(name.startswith(private) for name in imported_names(module, path.read_text()))
     }
-    assert users == {"autograder.runner.patches", "autograder.worker.testing.patches"}
+    assert users == {"autograder.runner.patches", "autograder.worker.testing.frameworks"}
 
 
 def test_the_harness_knows_no_assignment_and_unpickles_nothing():

@@ -7,11 +7,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from autograder.checks.compare import difference
-from autograder.proxy.values import show
+from autograder.values.comparing import Comparison
+from autograder.values.showing import show
 
 from support import needs_torch
 
+difference = Comparison().difference
 DAYS = pd.date_range("2024-03-30", periods=3, tz="Europe/Paris", name="day")
 DENSE = np.array([[0, 1.5, 0, 0], [2, 0, 0, 3]])
 CSR = sparse.csr_matrix(DENSE)
@@ -105,7 +106,7 @@ def test_tensors_are_compared_at_their_own_precision():
     ones = torch.ones(2)
     assert difference(ones + 2e-6, ones.double()) is None
     assert difference(ones.sum() + 2e-6, 2.0) is None
-    assert difference(ones + 2e-6, ones, tolerance=1e-9)
+    assert Comparison(1e-9).difference(ones + 2e-6, ones)
     assert difference(ones.double() + 2e-6, ones.double())
     assert difference(ones + 0.5, ones) == "tensor([1.5, 1.5]); expected tensor([1., 1.])."
     assert "a tensor of shape (1, 2)" in difference(ones[None], ones)

@@ -1,19 +1,22 @@
-"""What an assignment's tests import. docs/helpers.md describes each name."""
+"""What an assignment's tests import. docs/helpers.md describes each name.
 
-from autograder.checks.calls import expect, expect_value, mistake, operate, spy
-from autograder.checks.context import data_file, limits, remark, settings, solution
-from autograder.checks.files import (
+In a worker, `worker/helpers.py` takes the place of this module.
+"""
+
+from autograder.checks.assignment import data_file, limits, remark, settings, solution
+from autograder.checks.expecting import expect, expect_value, mistake, operate, spy
+from autograder.checks.inspection import (
     check_filled_in,
     check_started,
+    loops,
+    read_pdf,
     read_text,
     submitted,
     syntax_tree,
 )
-from autograder.checks.loops import loops
-from autograder.checks.pdfs import read_pdf
-from autograder.checks.printed import Printed
 from autograder.checks.programs import import_effects, library, notebook, run, shared_run
 from autograder.model.errors import Fault
+from autograder.values.printed import Printed
 
 __all__ = [
     "Fault",

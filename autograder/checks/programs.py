@@ -68,8 +68,8 @@ class Effects:
     """What importing a module did."""
 
     printed: str
-    called: list[str]  # These are the student's own functions.
-    read: list[str]  # These are files of the submission, other than code.
+    called: list[str]  # The student's own functions.
+    read: list[str]  # Files of the submission, other than code.
     wrote: list[str]
     fault: Fault | None
 

@@ -2,7 +2,7 @@
 
 import errno
 
-# These mean that the system ran out of something, or that its hardware failed.
+# The system ran out of something, or its hardware failed.
 _SHORTAGES = {errno.ENOSPC, errno.EDQUOT, errno.EIO, errno.EROFS, errno.ENOMEM, errno.EAGAIN}
 _SHORTAGES |= {errno.EMFILE, errno.ENFILE}
 
@@ -33,6 +33,17 @@ class Fault(BaseException):
     def __init__(self, message: str, cause: str = "") -> None:
         super().__init__(message)
         self.cause = cause or message
+
+
+class Unusable(Exception):
+    """An `in_worker` test's own code raised what this names. It is never the grader's fault."""
+
+
+class NeedsIsolation(Unusable):
+    """An `in_worker` test called a helper that works only in the runner.
+
+    Student code can forge this, so it means something only in a run of the solution.
+    """
 
 
 def is_shortage(error: BaseException) -> bool:

@@ -3,50 +3,71 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import importlib
 import re
 import sys
 import tempfile
-from collections.abc import Generator
+import unittest
+from collections.abc import Callable, Collection
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 import pytest
 
 from autograder import wire
-from autograder.worker import channel, meter, tracebacks
-from autograder.worker.testing import decoys, helpers, patches
-from autograder.worker.testing.watcher import Watcher
+from autograder.worker import channel, helpers, meter, modules, tracebacks
+from autograder.worker.testing import frameworks
+from autograder.worker.testing.frameworks import Hook
 
-_UNUSED_PLUGINS = (
-    "cacheprovider debugging doctest faulthandler junitxml pastebin setuponly setupplan stepwise "
-    "terminal terminalprogress threadexception unraisableexception"
-)
+# Watching slows a test down, so it ends at the first call of student code, or after this many.
+_MAX_EVENTS = 5000
+# A decoy takes these attributes from its test, so that the two look alike.
+_LOOKS = ("__name__", "__qualname__", "__module__", "__doc__", "__weight__", "__visibility__")
+_FROM_THE_FILE = ("__name__", "__file__", "expect", "expect_value", "Printed")
 _INPUT = builtins.input
 _FRAMEWORKS = {name: sys.modules[name] for name in ("pytest", "unittest", "gradescope_utils")}
-Hook = Generator[None, Any, Any]
 
-patches.import_plugins(leave_out=_UNUSED_PLUGINS.split())
+frameworks.import_plugins()
 
 
-class Plugin:
+class _Watcher:
+    """Notices whether a test calls student code at all. The build asks that of the starter."""
+
+    def __init__(self, test_files: Collection[str]) -> None:
+        self._not_students = {None, *test_files}
+        self._events = 0
+        self.saw_student_code = False
+
+    def __enter__(self) -> None:
+        self._events, self.saw_student_code = 0, False
+        if sys.getprofile() is None:
+            sys.setprofile(self._see)
+
+    def __exit__(self, *_: object) -> None:
+        if sys.getprofile() == self._see:
+            sys.setprofile(None)
+
+    def _see(self, frame: FrameType, event: str, _: object) -> None:
+        self._events += 1
+        if event == "call" and modules.own(frame.f_code.co_filename) not in self._not_students:
+            self.saw_student_code = True
+        if self.saw_student_code or self._events > _MAX_EVENTS:
+            sys.setprofile(None)
+
+
+class _WorkerPlugin(frameworks.BasePlugin):
     def __init__(self) -> None:
-        self.items: dict[str, Any] = {}
-        self.words: set[str] = set()  # These are all the names in the tests' source.
-        self.errors: list[BaseException] = []
+        super().__init__()
+        self.words: set[str] = set()  # All the names in the tests' source.
         self.was_called = False
-        self.watcher = Watcher([])
+        self.watcher = _Watcher([])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self) -> Hook:
         with meter.charged(to_student=True):
             return (yield)
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(self) -> Hook:
-        report = yield
-        self.errors += filter(None, [patches.collection_error(report)])
-        return report
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Hook:
@@ -55,26 +76,12 @@ class Plugin:
         with self.watcher:
             return (yield)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Hook:
-        report = yield
-        self.errors += patches.take_errors(item, call)
-        return report
-
-    @pytest.fixture
-    def set_score(self) -> None:
-        """pytest takes this parameter for a fixture. `partial_credit` passes the real one."""
-
-    @pytest.fixture
-    def set_leaderboard_value(self) -> None:
-        """pytest takes this parameter for a fixture. `leaderboard` passes the real one."""
-
     @pytest.fixture(scope="class")
     def one_worker(self) -> None:
         """Isolated tests ask for this in order to share a worker. Here they always do."""
 
 
-_plugin = Plugin()
+_plugin = _WorkerPlugin()
 
 
 def load(file: str, code_files: tuple[str, ...], import_path: tuple[str, ...]) -> bytes:
@@ -83,14 +90,15 @@ def load(file: str, code_files: tuple[str, ...], import_path: tuple[str, ...]) -
     try:
         with meter.charged(to_student=False):
             _prepare(folder, code_files)
-            patches.put_on_path(folder, import_path)
-            options = patches.options(folder, _UNUSED_PLUGINS.split())
+            frameworks.put_on_path(folder, import_path)
+            options = frameworks.options(folder, frameworks.UNUSED_PLUGINS)
             options += [f"--basetemp={tempfile.gettempdir()}/pytest", str(folder / file)]
-            session = patches.start_session(options, _plugin)
+            session = frameworks.start_session(options, _plugin)
         session.config.hook.pytest_collection(session=session)
         _plugin.items = {item.nodeid: item for item in session.items}
+        _plugin.errors += _plugin.uncollected.values()
     except BaseException as error:
-        _plugin.errors.append(patches.behind_wrapping(error))
+        _plugin.errors.append(frameworks.behind_wrapping(error))
     return _report()
 
 
@@ -99,35 +107,56 @@ def run(test_id: str, following: str | None, a: int, b: int) -> bytes:
     _plugin.errors, _plugin.was_called = [], False
     item = _plugin.items.get(test_id)
     if item and a == b:
-        patches.run_with_hooks(item, _plugin.items.get(following or ""))
+        frameworks.run_with_hooks(item, _plugin.items.get(following or ""))
     elif item:
-        patches.run_in_place_of(item, decoys.body(item, _plugin.words, a, b))
+        frameworks.run_in_place_of(item, _decoy(item, a, b))
     return _report()
+
+
+def _decoy(item: Any, a: int, b: int) -> Callable[..., None]:
+    """A body for a test that tries each assertion in the tests, and passes if any lets it by."""
+
+    def decoy(self: Any = None) -> None:
+        in_test_case = isinstance(self, unittest.TestCase)
+        own = {name: getattr(item.module, name, None) for name in _FROM_THE_FILE}
+        for module, line in frameworks.decoy_lines(_plugin.words, in_test_case):
+            names = own | {"self": self, "a": a, "b": b, "m": sys.modules.get(module)}
+            code = frameworks.compile_as_test(line, item.path, item.config)
+            with contextlib.suppress(BaseException):
+                exec(code.replace(co_name=item.originalname), names)
+                return
+        raise AssertionError(f"{a} != {b}")
+
+    decoy.__code__ = decoy.__code__.replace(co_name=item.originalname, co_filename=str(item.path))
+    for name in _LOOKS:
+        if hasattr(item.function, name):
+            setattr(decoy, name, getattr(item.function, name))
+    return decoy
 
 
 def _prepare(folder: Path, code_files: tuple[str, ...]) -> None:
     for name in code_files:
         _plugin.words.update(re.findall(r"\w+", (folder / name).read_text(errors="replace")))
-    _plugin.watcher = Watcher(code_files)
+    _plugin.watcher = _Watcher(code_files)
     importlib.invalidate_caches()  # The tests' files may have come since this worker started.
     sys.modules.update(_FRAMEWORKS)  # A student's file of the same name must not replace one.
     builtins.input = _INPUT  # Only the real one reads from a `sys.stdin` that a test has set.
     helpers.install(folder)
-    patches.remember_score_wrappers()
-    patches.steady_hypothesis(folder / name for name in code_files)
-    patches.redirect_submitted_files(folder)
+    frameworks.remember_score_wrappers()
+    frameworks.steady_hypothesis(folder / name for name in code_files)
+    frameworks.redirect_submitted_files(folder)
 
 
 def _report() -> bytes:
-    """These are bytes, so that the runner can read them as plain data with no handle in it."""
-    errors, (score, value) = _plugin.errors, patches.take_set_values()
+    """Bytes, so that the runner can read them as plain data with no handle in it."""
+    errors, (score, value) = _plugin.errors, frameworks.take_set_values()
     report = {
         "called": _plugin.was_called,
         "ran_code": _plugin.watcher.saw_student_code,
         "failure": _describe(errors[0]) if errors else None,
-        "skipped": any(isinstance(error, patches.SKIPS) for error in errors),
-        "score": None if score is None else patches.finite_number(score) or 0.0,
-        "value": str(value)[:200] if isinstance(value, str) else patches.finite_number(value),
+        "skipped": any(isinstance(error, frameworks.SKIPS) for error in errors),
+        "score": None if score is None else frameworks.finite_number(score) or 0.0,
+        "value": str(value)[:200] if isinstance(value, str) else frameworks.finite_number(value),
     }
     return wire.dumps(report)
 
@@ -137,4 +166,7 @@ def _describe(error: BaseException) -> dict[str, Any]:
         error = inner[0]  # pytest puts the errors of several teardowns in a group.
     described = tracebacks.describe(error)
     kept = {name: described[name] for name in ("lineage", "message", "frames")}
-    return kept | {"is_assertion": isinstance(error, patches.FAILURES)}
+    return kept | {
+        "is_assertion": isinstance(error, frameworks.FAILURES),
+        "helper": helpers.explain(error),
+    }

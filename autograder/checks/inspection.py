@@ -1,26 +1,206 @@
-"""Finding the loops in a function and in everything of the student's that it calls."""
+"""Looking at submitted files without running them: their text, their PDFs and their loops."""
 
 from __future__ import annotations
 
 import ast
+import base64
+import contextlib
+import filecmp
+import os
+import re
+import shutil
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
-from autograder.checks.files import syntax_tree
 from autograder.model.errors import Fault
+from autograder.model.markers import PLACEHOLDER
+from autograder.model.text import decode
 from autograder.proxy.context import current
+from autograder.proxy.conversation import Terms
+from autograder.proxy.feedback import Raised
+from autograder.proxy.importing import MAX_SOURCE_BYTES
+from autograder.proxy.notebooks import cells
+from autograder.proxy.runs import Run
 
+MAX_TEXT_BYTES = 4_000_000
+_NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILINE | re.IGNORECASE)
+_WHO_AND_WHEN = re.compile(
+    r"^\W{0,9}(\w+ )?(names?|authors?|partners?|e-?mail|id|date|course|section)\W{0,3}:.{0,60}$",
+    re.MULTILINE | re.IGNORECASE,
+)
+# Chinese and Japanese put no spaces between words, so each of their characters counts as one.
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+# Two typesetters spell the same page with a few different characters, such as page numbers.
+TYPESETTING_SLACK = 12
+MAX_MARKS_IN_A_BLANK = 10_000  # A figure that is a drawing has a mark for each of its curves.
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PRINT_CALLS = {"print", "pprint", "write", "debug", "info", "warning", "warn"}
 _PLOT_CALLS = {"plot", "scatter", "annotate", "text", "axhline", "axvline", "savefig", "grid"}
 _OUTPUT_CALLS = _PRINT_CALLS | _PLOT_CALLS
-
-# This is a file of the student's, and the code in it that a global name stands for.
+# A file of the student's, and the code in it that a global name stands for.
 _Definition = tuple[str, ast.AST]
-# One lookup has tried these files and names, so circular imports do not trap it.
+# The files and names that one lookup has tried, so circular imports do not trap it.
 _Tried = set[tuple[str, str]]
+
+
+def submitted(name: str) -> Path:
+    """The path of a file as it was submitted. If it is missing, the test fails and says so."""
+    return current().session.submission.require(name)
+
+
+def read_text(name: str) -> str:
+    with submitted(name).open("rb") as file:
+        return decode(file.read(MAX_TEXT_BYTES))
+
+
+def syntax_tree(name: str) -> ast.Module:
+    """Parse a submitted Python file. If it has a syntax error, the test fails and says where."""
+    session, path = current().session, submitted(name)
+    if path.stat().st_size > MAX_SOURCE_BYTES:
+        raise Fault(f"{name} is over the limit of {MAX_SOURCE_BYTES // 1000} kB for source files.")
+    try:
+        return ast.parse(path.read_bytes(), f"<{name}>")
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        line, text = getattr(error, "lineno", 0) or 0, getattr(error, "text", "") or ""
+        frames = [(name, line, "", text.strip())]
+        raised = Raised("SyntaxError", getattr(error, "msg", str(error)), frames)
+        raise session.blame.raised(name, raised, session.turn.limits) from None
+
+
+def check_started() -> None:
+    """Fail if all the code is still the starter's, whose stubs would pass rules on style."""
+    session = current().session
+    code = [name for name in session.bundle.config.submit if name.endswith((".py", ".ipynb"))]
+    if not any(name in session.submission.missing or _is_started(name) for name in code):
+        raise Fault("Your code is still the starter's: nothing has been written yet.")
+
+
+def _is_started(name: str) -> bool:
+    bundle = current().session.bundle
+    starter = bundle.starter / name
+    if name.endswith(".py"):
+        given = decode(starter.read_bytes()) if starter.exists() else ""
+        return read_text(name).split() != given.split()
+    # Running a notebook, or adding, moving or deleting cells, writes no code.
+    ours = _code_lines(cells.given(bundle, name)) if starter.exists() else set()
+    return bool(_code_lines(current().notebooks.get(name).cells) - ours)
+
+
+def _code_lines(notebook: Sequence[cells.Cell]) -> set[str]:
+    lines = (line for cell in notebook if cell.is_code for line in cell.source.splitlines())
+    return {"".join(line.split()) for line in lines if line.strip()[:1] not in ("", "#")}
+
+
+def check_filled_in(name: str, words: int = 0) -> None:
+    """Fail if a text file or PDF is empty, has placeholders left, or is the starter's blank.
+
+    A text file also needs `words` words, beyond headings, questions and the student's name.
+    """
+    blank = current().session.bundle.starter / name
+    if name.lower().endswith(".pdf"):
+        return _check_pdf_is_written_in(name, blank)
+    text = read_text(name)
+    if not re.search(r"\w", text):
+        raise AssertionError(f"{name} is empty.")
+    # An editor may have wrapped the placeholder's line, or escaped its punctuation.
+    pattern = r"\W+".join(re.findall(r"\w+", PLACEHOLDER))
+    lines = [str(text.count("\n", 0, m.start()) + 1) for m in list(re.finditer(pattern, text))[:20]]
+    if lines:
+        raise AssertionError(
+            f'{name} still has the placeholder "{PLACEHOLDER}" on line {", ".join(lines)}. '
+            "Replace each with your answer."
+        )
+    given = decode(blank.read_bytes()).replace(PLACEHOLDER, "") if blank.is_file() else ""
+    prose = _NOT_AN_ANSWER.sub("", text)
+    if not Counter(re.findall(r"\w+", prose)) - Counter(re.findall(r"\w+", given)):
+        raise AssertionError(f"{name} has headings or questions, but no answers.")
+    questions = {tuple(_WORD.findall(line)) for line in _NOT_AN_ANSWER.sub("", given).split("\n")}
+    answers = [tuple(_WORD.findall(line)) for line in _WHO_AND_WHEN.sub("", prose).split("\n")]
+    if (count := sum(len(line) for line in answers if line not in questions)) < words:
+        raise AssertionError(
+            f"{name} has no answers, or next to none: {count} word{'s' * (count != 1)} beyond its "
+            "headings, its questions and your name."
+        )
+
+
+# PDFs
+
+
+@dataclass(frozen=True)
+class Pdf:
+    pages: int
+    text: str  # The text is read as far as the first page that has marks.
+    marks: bool  # It has images, annotations or drawn curves.
+    inked: bool  # The first page is not all one colour. This is known only with `show`.
+
+
+def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:
+    """Read a submitted PDF, or one that a run made. `show` puts page one in the feedback."""
+    path = made_by.file(name) if made_by else submitted(name)
+    return _read_pdf(path, name, show)[0]
+
+
+def _check_pdf_is_written_in(name: str, blank: Path) -> None:
+    """Fail if a submitted PDF is empty, or is the blank one that students were given."""
+    path, theirs = submitted(name), read_pdf(name)
+    if not theirs.marks and not _letters(theirs.text):
+        raise AssertionError(f"{name} has nothing on its pages.")
+    if blank.is_file() and (
+        filecmp.cmp(path, blank, shallow=False) or _adds_nothing(path, name, theirs, blank)
+    ):
+        raise AssertionError(f"{name} is the blank one from the starter. Submit your answers.")
+
+
+def _adds_nothing(path: Path, name: str, theirs: Pdf, blank: Path) -> bool:
+    """Whether a PDF is the blank one, saved or typeset again."""
+    form, form_marks = _read_pdf(blank, name, known_marks=MAX_MARKS_IN_A_BLANK)
+    if theirs.marks and not form_marks:
+        return False
+    if theirs.marks:  # The first reading may have stopped at one of the form's own pictures.
+        theirs, marks = _read_pdf(path, name, known_marks=form_marks.total())
+        if marks - form_marks:
+            return False
+    given, written = _letters(form.text), _letters(theirs.text)
+    has_questions = (given - written).total() < given.total() / 10
+    return has_questions and (written - given).total() <= TYPESETTING_SLACK
+
+
+def _read_pdf(
+    path: Path, name: str, show: bool = False, known_marks: int = 0
+) -> tuple[Pdf, Counter[str]]:
+    """The PDF and its marks, as far as the first mark beyond the number `known_marks`."""
+    session, workspace = current().session, current().workspace
+    workspace.folder.repair()
+    with contextlib.ExitStack() as stack:
+        # A copy of a large scan would count against the worker's limit on disk space. So read the
+        # workspace's own file, wherever no student code can have changed it.
+        readable = workspace.folder.path / name
+        if path != session.submission.folder / name or workspace.shared or session.turn.ran_code:
+            readable = workspace.folder.temp / f"{os.urandom(8).hex()}.pdf"
+            stack.callback(readable.unlink, missing_ok=True)
+            shutil.copyfile(path, readable)
+        request = ("pdf", str(readable), show, known_marks)
+        reply = workspace.ask(request, Terms(name, session.turn.allowance))
+    if reply.fault:
+        raise Fault(f"{name} cannot be read as a PDF. It is damaged, locked or of another kind.")
+    pages, text, marks, inked, png = reply.value
+    if png:
+        picture = base64.b64encode(png).decode()
+        session.turn.show_image(picture)
+        session.reporter.exhibit("image", name, picture)
+    return Pdf(pages, text, bool(marks), inked), Counter(marks)
+
+
+def _letters(text: str) -> Counter[str]:
+    return Counter(re.findall(r"[a-z0-9]", unicodedata.normalize("NFKD", text).lower()))
+
+
+# Loops
 
 
 @dataclass(frozen=True)
@@ -139,7 +319,7 @@ def _imports(tree: ast.AST) -> list[ast.Import | ast.ImportFrom]:
     return [node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)]
 
 
-@cache  # This is asked for each name in the function.
+@cache  # Each name in the function is looked for among these.
 def _local_names(function: ast.AST) -> set[str]:
     """A function's parameters and variables, which hide any global names that are the same."""
     return {
@@ -164,7 +344,7 @@ def _name_called(node: ast.AST) -> str:
 
 
 def _only_prints_or_plots(body: Sequence[ast.stmt]) -> bool:
-    """Whether a loop's body prints or plots, and computes nothing that outlasts one turn."""
+    """Whether a loop's body prints or plots, and computes nothing that outlasts one pass."""
     nodes = [node for statement in body for node in ast.walk(statement)]
     statements = [node for node in nodes if isinstance(node, ast.stmt)]
     others = [statement for statement in statements if not _is_output_call(statement)]

@@ -1,29 +1,124 @@
-"""Giving each printed number the labels and topics that a person would read into it.
+"""Asking whether a program printed a labelled number or array.
 
-A label says what a number is, such as a cost. A topic says what it belongs to, such as one of two
-methods. Both come from the words before the number, a unit after it, its column in a table or,
-failing those, the lines above.
+A test asks whether any number with a label fits the right value, so debug prints around the
+results do no harm. A label says what a number is, such as a cost. A topic says what it belongs to,
+such as one of two methods. Both come from the words before the number, a unit after it, its column
+in a table or, failing those, the lines above.
 """
 
 from __future__ import annotations
 
+import itertools
 import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from autograder.checks.printed_numbers import NUMBER, Number, parse_number
-from autograder.checks.printed_tables import Cell, column_headings, header_cells
-from autograder.checks.printed_words import LETTER, NO_NAMES, Names, Vocabulary
+from autograder.values import scanning
+from autograder.values.scanning import NO_NAMES, Cell, Names, Number, Vocabulary
 
+# A value that lies exactly halfway between two roundings may be a hair further in floating point.
+_HALFWAY_ALLOWANCE = 1.001
 # Only these characters may stand between two items of an array.
 _SEPARATORS = re.compile(r"[\s,;\[\]()]*")
 _CLOSING_BRACKET = re.compile(r"[\])]")
 _UNIT = re.compile(r" ?[^\W\d]+")
 # An aside is some words in parentheses, as in "3.1 (exact)".
 _ASIDE = re.compile(r"\s*\([^()\d]*\)")
-# This matches anything in parentheses after a number, as in "3.1 (exact: 2.9)".
+# Anything in parentheses after a number, as in "3.1 (exact: 2.9)".
 _PARENTHESES_AFTER_NUMBER = re.compile(r"(?<=\d) *\([^()]*\)")
-# This matches what stands between the numbers of "y = 3.1 - 2x", or of "y = 3.1 * x - 2".
+# What stands between the numbers of "y = 3.1 - 2x", or of "y = 3.1 * x - 2".
 _MINUS_BETWEEN_TERMS = re.compile(r"[\s*·×]*\w{0,12}\s*-\s+")
+_LAST_COLUMN_FIRST = re.compile(r"\bright\b.*\bleft\b|\bsecond\b.*\bfirst\b", re.IGNORECASE)
+
+
+class Printed:
+    """A program's output.
+
+    `labels` and `topics` map a name to a regular expression for the lower-case words that mean
+    it. An earlier label takes its words first: put "max epochs" before "epochs". Output belongs
+    to the first topic until another is mentioned.
+
+    With `equations`, the minus in "y = 3.1 - 2x" makes the 2 negative. Otherwise a minus that
+    stands apart from a number is only punctuation.
+
+    A number is compared at the precision that it was printed with, give or take `tolerance`.
+    However few digits it has, an item of an array must also be within `array_margin` or
+    `array_percent` of its expected value, whichever allows more.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        labels: Mapping[str, str],
+        topics: Mapping[str, str] | None = None,
+        *,
+        equations: bool = False,
+        tolerance: float = 1e-6,
+        array_margin: float = 0.05,
+        array_percent: float = 1,
+    ) -> None:
+        vocabulary = Vocabulary(labels, topics or {})
+        lines = scanning.without_prefixes(scanning.plain_lines(text), vocabulary)
+        groups = _LabelReader(vocabulary, equations, tolerance).read(lines)
+        self.entries = _split_by_topic(groups, vocabulary)
+        self._array_margin, self._array_percent = array_margin, array_percent
+
+    def find(self, label: str, topic: str | None = None) -> list[NumberGroup]:
+        """Every array and lone number with this label, in the order printed."""
+        return [
+            group
+            for group in self.entries
+            if label in group.labels and (not topic or topic in group.topics)
+        ]
+
+    def numbers(self, label: str, topic: str | None = None) -> list[Number]:
+        """Every number with this label, in the order printed."""
+        return [number for group in self.find(label, topic) for number in group.numbers]
+
+    def has_number(self, label: str, expected: float, topic: str | None = None) -> bool:
+        return any(number.fits(expected) for number in self.numbers(label, topic))
+
+    def has_array(self, label: str, expected: Sequence[float], topic: str | None = None) -> bool:
+        """Whether the values are there: in order, as a column, or in labelled parts."""
+        values = list(map(float, expected))
+        found_indices: set[int] = set()
+        groups = self.find(label, topic)
+        if any(self._holds_all(column, values) for column in _unnamed_columns(groups)):
+            return True
+        for group in groups:
+            if self._holds_all(group.numbers, values):
+                return True
+            found_indices |= self._indices_matched(group.numbers, values)
+        return len(found_indices) == len(values)
+
+    def _holds_all(self, numbers: list[Number], values: list[float]) -> bool:
+        """Whether all the values are among the numbers, in order."""
+        for step in (1, 2):  # Every second number is a value if each has its index beside it.
+            for first in range(len(numbers) - step * (len(values) - 1)):
+                if self._items_fit(numbers[first : first + step * len(values) : step], values):
+                    return True
+        return False
+
+    def _indices_matched(self, numbers: list[Number], values: list[float]) -> set[int]:
+        """Which of the values the numbers could be, if they are just one part of the array."""
+        indices: set[int] = set()
+        for start in range(len(values) - len(numbers) + 1):
+            end = start + len(numbers)
+            if self._items_fit(numbers, values[start:end]):
+                indices.update(range(start, end))
+        return indices
+
+    def _items_fit(self, numbers: list[Number], values: list[float]) -> bool:
+        # NumPy pads a rounded -0.09 to -9.000e-02, so trailing zeros promise no precision. The
+        # item with the most real decimals shows how far the array was rounded.
+        rounding = min(number.unpadded_slack for number in numbers) * _HALFWAY_ALLOWANCE
+        for number, value in zip(numbers, values, strict=True):
+            error = abs(number.value - value)
+            # A bare 0 or 1 fits many values but may be only an index, so it has to be close too.
+            margin = max(self._array_margin, abs(value) * self._array_percent / 100)
+            if not (error <= margin and (error <= rounding or number.fits(value))):
+                return False
+        return True
 
 
 @dataclass
@@ -33,8 +128,8 @@ class NumberGroup:
     numbers: list[Number]
     labels: Names
     topics: Names
-    heading: str = ""  # This is the last line of words above it.
-    row_length: int = 0  # So many of the numbers are on its first line.
+    heading: str = ""  # The last line of words above it.
+    row_length: int = 0  # How many of the numbers are on its first line.
 
 
 class _Line:
@@ -47,7 +142,7 @@ class _Line:
         # gaps[i] is the text just before number i, and gaps[i + 1] is the text just after it.
         self.gaps = [text[start:end] for start, end in zip(starts, ends, strict=True)]
         self.opening, self.closing = self.gaps[0], self.gaps[-1]
-        self.headings = column_headings(text, matches, header)
+        self.headings = scanning.column_headings(text, matches, header)
         self.groups: list[NumberGroup] = []
         # The latest labels and topics carry over to numbers further along that name none.
         self.labels = self.topics = NO_NAMES
@@ -79,7 +174,7 @@ class _Line:
         return bool(looks_like_array) and not any(self.headings)
 
 
-class LabelReader:
+class _LabelReader:
     """Reads one output from top to bottom. `Printed` describes the arguments."""
 
     def __init__(self, vocabulary: Vocabulary, equations: bool, tolerance: float) -> None:
@@ -95,9 +190,9 @@ class LabelReader:
 
     def read(self, lines: list[str]) -> list[NumberGroup]:
         for text in lines:
-            if matches := list(NUMBER.finditer(text)):
+            if matches := list(scanning.NUMBER.finditer(text)):
                 self._read_numbers(text, matches)
-            elif LETTER.search(text):
+            elif scanning.LETTER.search(text):
                 self._read_heading(text)
             elif "]" in text or not text.strip():
                 self._open_array = None  # A closing bracket or a blank line ends an array.
@@ -109,12 +204,12 @@ class LabelReader:
         self._labels_above = self._labels_in(text) or self._labels_above
         if topics := self._topics_in(text):
             self._section_topics = self._topics_above = topics
-        self._heading, self._table_header = text, header_cells(text)
+        self._heading, self._table_header = text, scanning.header_cells(text)
 
     def _read_numbers(self, text: str, matches: list[re.Match[str]]) -> None:
         line = _Line(text, matches, self._table_header)
         for index, match in enumerate(matches):
-            number = parse_number(match, self._tolerance)
+            number = scanning.parse_number(match, self._tolerance)
             if self._equations and line.subtracts(index):
                 number = number.negated()
             if group := self._group_to_extend(line, index):
@@ -192,3 +287,42 @@ class LabelReader:
         main_text = _PARENTHESES_AFTER_NUMBER.sub("", line.text)
         self._topics_above = self._topics_in(main_text) or self._topics_above
         self._open_array = line.groups[-1] if line.leaves_array_open() else None
+
+
+def _split_by_topic(groups: list[NumberGroup], vocabulary: Vocabulary) -> list[NumberGroup]:
+    """Turn a matrix into its columns, where its heading names one topic for each of them."""
+    result = []
+    for rows in _matrices(groups):
+        first = rows[0]
+        topics = vocabulary.topics_in_order(first.heading)
+        if len(rows) > 1 and 1 < len(first.numbers) == len(topics) != len(rows):
+            topics = topics[::-1] if _LAST_COLUMN_FIRST.search(first.heading) else topics
+            rows = [
+                NumberGroup(column, first.labels, frozenset([topic]), first.heading)
+                for column, topic in zip(_columns_of(rows), topics, strict=True)
+            ]
+        result += rows
+    return result
+
+
+def _unnamed_columns(groups: list[NumberGroup]) -> Iterator[list[Number]]:
+    """The columns of the remaining matrices, of which nothing says which is which."""
+    for rows in _matrices(groups):
+        if len(rows) > 1 and len(rows[0].numbers) > 1:
+            yield from _columns_of(rows)
+    for group in groups:  # Rows without brackets have been read as one array that wraps.
+        if 1 < (width := group.row_length) < len(group.numbers) and not len(group.numbers) % width:
+            yield from (group.numbers[start::width] for start in range(width))
+
+
+def _matrices(groups: list[NumberGroup]) -> Iterator[list[NumberGroup]]:
+    """The groups, with neighbours together if they are as long and are described alike."""
+    return (list(rows) for _, rows in itertools.groupby(groups, _description))
+
+
+def _description(group: NumberGroup) -> object:
+    return len(group.numbers), group.labels, group.topics, group.heading
+
+
+def _columns_of(rows: list[NumberGroup]) -> list[list[Number]]:
+    return [list(column) for column in zip(*(row.numbers for row in rows), strict=True)]

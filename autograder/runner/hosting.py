@@ -1,0 +1,348 @@
+"""Running `in_worker` tests in a worker, and reading its reports, which student code can write."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import linecache
+import os
+import random
+import re
+import unittest
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from autograder import wire
+from autograder.checks.expecting import Mismatch
+from autograder.model.bundle import Bundle
+from autograder.model.config import Limits
+from autograder.model.errors import Fault, NeedsIsolation, Unusable
+from autograder.model.results import GradedTest
+from autograder.model.storage import files_in
+from autograder.proxy import exceptions, feedback
+from autograder.proxy.conversation import Terms
+from autograder.proxy.session import Session
+from autograder.proxy.workspace import Workspace
+from autograder.runner import scoring
+from autograder.sandbox.scratch import remove
+from autograder.worker.helpers import MAX_TEXT
+
+PYTEST_SECONDS = 5  # A worker's claim that it was only starting pytest is accepted up to this.
+TAMPERED = (
+    "A check that cannot pass was reported as passed once your code had loaded, so this result "
+    "does not count. Remove any code that changes unittest, pytest or their assertions."
+)
+NOT_FOUND = "This check was not found or did not run once your code had loaded."
+MAX_REPORT_BYTES = 1 << 18
+# Students have no command line on which to follow this advice.
+_PYTESTS_HINT = re.compile(r"Use -v to get more diff|, use '?-vv?'? to show")
+_UNDEFINED = (
+    re.compile(r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'"),
+    re.compile(r"module '(?P<module>[\w.]+)' has no attribute '(?P<name>\w+)'"),
+)
+# Gradescope's folders, also in two strings as in os.path.join("/autograder", "source").
+_FOLDERS = re.compile(
+    rb"""(?<![\w.])/autograder(?:/|/?["']\s*[,/]\s*["'])(?:source|submission)(?![\w.-])"""
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    error: BaseException | None = None  # One of ours, whatever the worker raised.
+    called: bool = False  # pytest came as far as the test's body.
+    ran_code: bool = True
+    score: float | None = None
+    value: float | str | None = None
+    place: str = ""  # The test's file and line.
+    source: str = ""  # That line, from the runner's own copy.
+
+
+class InWorker:
+    """Runs the tests that `in_worker` lists. The tests of one view share a worker."""
+
+    def __init__(self, session: Session, tests: Sequence[GradedTest]) -> None:
+        self._session = session
+        self._waiting = [test for test in tests if test.in_worker]
+        self._hosts: dict[str, _Host] = {}
+        # An import that fails is not tried again for each test, since it may take a whole limit.
+        self._unloadable: dict[tuple[str, Limits], Verdict] = {}
+
+    def run(self, test: GradedTest) -> scoring.Outcome:
+        """Run a test in the turn that has just begun."""
+        self._waiting = [each for each in self._waiting if each.id != test.id]
+        following = next((each for each in self._waiting if each.view == test.view), None)
+        unloadable = self._load(test)
+        verdict = unloadable or self._hosts[test.view].run(test, following)
+        if following is None and test.view in self._hosts:
+            self._hosts.pop(test.view).close()
+        if self._session.turn.cut_short:
+            self._waiting.append(test)
+        outcome = self._score(test, verdict)
+        outcome.row.unloaded = unloadable is not None
+        return outcome
+
+    def close(self) -> None:
+        while self._hosts:
+            self._hosts.popitem()[1].close()
+
+    def _load(self, test: GradedTest) -> Verdict | None:
+        """See that a worker is ready for the test. If none can be, the verdict says why."""
+        limits = self._session.turn.limits
+        if host := self._hosts.get(test.view):
+            # Only the time limit can change in the life of a worker.
+            if host.is_alive and dataclasses.replace(host.limits, seconds=limits.seconds) == limits:
+                return None
+            self._hosts.pop(test.view).close()
+        if (test.view, limits) not in self._unloadable:
+            host = _Host(self._session, test.view)
+            verdict = host.load(test.file)
+            if not verdict.error:
+                self._hosts[test.view] = host
+                return None
+            host.close()
+            error = verdict.error
+            if not isinstance(error, Fault | NeedsIsolation):  # A fault is explained only once.
+                why = scoring.summary(error)
+                error = Fault(f"The checks could not be loaded with your code ({why}).")
+            self._unloadable[test.view, limits] = Verdict(
+                error, place=verdict.place, source=verdict.source
+            )
+        return self._unloadable[test.view, limits]
+
+    def _score(self, test: GradedTest, verdict: Verdict) -> scoring.Outcome:
+        errors = [verdict.error] if verdict.error else []
+        outcome = scoring.score(test, errors, self._session, verdict.score, verdict.value)
+        row = outcome.row
+        # A doubtful row is tried alone on the solution, and may be called the grader's fault. These
+        # tests can depend on earlier ones, and a worker could make any of them look doubtful.
+        row.ran_code, row.doubtful = verdict.ran_code, False
+        row.trace = f"{verdict.place}: {verdict.source}" if verdict.place else ""
+        # The runner has seen no call that it could show.
+        if verdict.source and not (row.cause or isinstance(verdict.error, Mismatch)):
+            row.message += "\n" + feedback.CHECK_WAS_AT.format(verdict.source)
+        return outcome
+
+
+class _Host:
+    """A worker that runs the tests of one view, in a copy of the submission."""
+
+    def __init__(self, session: Session, view: str) -> None:
+        self._session, bundle = session, session.bundle
+        self.limits = session.turn.limits
+        self._workspace = Workspace(session, self.limits)
+        folder, origins = self._workspace.folder, bundle.views[view]
+        with session.reporter.watching_the_machine():
+            make_room(folder.path, origins, bundle)
+            bundle.copy_view(view, folder.path)
+            relocate(folder.path, origins, bundle)
+            folder.hand_over()
+        # The bundle's copy of each of the tests' files, pruned as the worker has it.
+        self._code = {n: bundle.root / origins[n] / n for n in origins if n.endswith(".py")}
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._workspace.closed and self._workspace.has_worker
+
+    def close(self) -> None:
+        self._workspace.close()
+
+    def load(self, file: str) -> Verdict:
+        """Import a test file, and with it the student's code. That has a time limit of its own."""
+        what, usual = "Importing your code", self._session.bundle.config.limits.seconds
+        allowance = self._session.budget.grant(what, max(self.limits.seconds, usual))
+        allowance.library_seconds += PYTEST_SECONDS
+        import_path = tuple(self._session.bundle.config.import_path)
+        request, notes = ("load_tests", file, tuple(self._code), import_path), Notes(self._session)
+        verdict = self._ask(request, Terms(what, allowance, True, notes.receive))
+        return dataclasses.replace(verdict, error=notes.refusal or verdict.error)
+
+    def run(self, test: GradedTest, following: GradedTest | None) -> Verdict:
+        """Run a test among decoys, which are asked for in the same way and have to fail.
+
+        One comes after any test that would earn something, since student code can change an
+        assertion while it is called. One comes before some tests, so that order tells nothing.
+        """
+        chance = random.Random(test.id)
+        request = ("run_test", test.id, following.id if following else None)
+        if chance.random() < 0.5 and (refusal := self._try_decoy(request, chance)):
+            return refusal
+        number, notes = chance.randrange(100, 1000), Notes(self._session)
+        terms = Terms("Your code", self._session.turn.allowance, on_note=notes.receive)
+        verdict = self._ask((*request, number, number), terms)
+        if notes.refusal:
+            return Verdict(notes.refusal, place=verdict.place, source=verdict.source)
+        if not (verdict.error or verdict.called):
+            return Verdict(Fault(NOT_FOUND))
+        if not verdict.error or verdict.score or verdict.value is not None:
+            return self._try_decoy(request, chance) or verdict
+        return verdict
+
+    def _try_decoy(self, request: tuple[Any, ...], chance: random.Random) -> Verdict | None:
+        """The verdict to give in place of the test's own, if the decoy does not fail."""
+        session = self._session
+        allowance = session.budget.grant(session.turn.name, session.turn.limits.seconds)
+        numbers = chance.randrange(100, 500), chance.randrange(600, 1000)
+        verdict = self._ask((*request, *numbers), Terms("Your code", allowance, quiet=True))
+        if not self.is_alive:
+            return Verdict(verdict.error)
+        if verdict.error:
+            return None
+        self.close()
+        return Verdict(Fault(TAMPERED if verdict.called else NOT_FOUND))
+
+    def _ask(self, request: tuple[Any, ...], terms: Terms) -> Verdict:
+        reply = self._workspace.ask(request, terms)
+        if reply.error is not None:
+            self.close()  # The worker has ended, or something has broken out of pytest.
+            return Verdict(reply.fault or Fault(NOT_FOUND))
+        with contextlib.suppress(*wire.GARBLED):
+            if type(reply.value) is bytes and len(reply.value) <= MAX_REPORT_BYTES:
+                return self._read(wire.loads(reply.value))
+        return Verdict(self._session.blame.ended("Your code", "garbled", self.limits, []))
+
+    def _read(self, report: object) -> Verdict:
+        match report:
+            case {
+                "called": bool(called),
+                "ran_code": bool(ran_code),
+                "failure": None | {"is_assertion": bool()} as failure,
+                "skipped": bool(skipped),
+                "score": None | float() as score,
+                "value": None | float() | str() as value,
+            }:
+                verdict = Verdict(None, called, ran_code, None if skipped else score, value)
+                if failure is None:
+                    return verdict
+                raised = exceptions.read(failure, str(self._workspace.folder.path))
+                error = self._error(failure, raised, skipped)
+                return self._with_line(dataclasses.replace(verdict, error=error), raised)
+        raise wire.WireError("not a report")
+
+    def _error(self, failure: Any, raised: feedback.Raised, skipped: bool) -> BaseException:
+        session, is_assertion = self._session, failure["is_assertion"]
+        if error := helpers_error(failure):
+            return error
+        frames = [frame for frame in raised.frames if frame[0] not in self._code]
+        if skipped and not is_assertion:
+            return unittest.SkipTest(raised.message)
+        if frames or raised.missing_module:
+            own = dataclasses.replace(raised, frames=frames)
+            return session.blame.raised(
+                failed_call(failure) or _what_ran(own), own, session.turn.limits
+            )
+        if is_assertion:
+            return AssertionError(_PYTESTS_HINT.sub("", raised.message))
+        if raised.kind == "MemoryError":  # A test may collect values for as long as it gets them.
+            return Fault(
+                feedback.ended("With your results, the check", "memory", session.turn.limits)
+            )
+        return self._undefined(raised) or Unusable(f"{raised.kind}: {raised.message}")
+
+    def _undefined(self, raised: feedback.Raised) -> Fault | None:
+        blame, submit = self._session.blame, self._session.bundle.config.submit
+        for match in filter(None, (pattern.match(raised.message) for pattern in _UNDEFINED)):
+            # The name of a module becomes a path, so only one that the assignment lists will do.
+            path = match["module"].replace(".", "/")
+            if f"{path}.py" in submit or f"{path}/__init__.py" in submit:
+                return blame.undefined(match["module"], match["name"])
+        return None
+
+    def _with_line(self, verdict: Verdict, raised: feedback.Raised) -> Verdict:
+        for file, line, _, _ in reversed(raised.frames):
+            if file in self._code:
+                source = linecache.getline(str(self._code[file]), line).strip()[:200]
+                return dataclasses.replace(verdict, place=f"{file}, line {line}", source=source)
+        return verdict
+
+
+def _what_ran(raised: feedback.Raised) -> str:
+    if not raised.frames:
+        return "The check"
+    file, _, function, _ = raised.frames[0]
+    if function == "<module>":
+        return f"Importing {file.removesuffix('.py').replace('/', '.')}"
+    return f"Your {function}" if function.isidentifier() else "Your code"
+
+
+class Notes:
+    """What a worker tells the runner while a test runs, which outlasts a crash of the worker."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._is_set_up = session, False
+        self.refusal: NeedsIsolation | None = None
+
+    def receive(self, note: object) -> None:
+        match note:
+            case ("remark", str(text)):
+                self._session.turn.remark_in_any_case(text[:MAX_TEXT])
+            case ("needs isolation", str(text)):
+                self.refusal = self.refusal or NeedsIsolation(text[:MAX_TEXT])
+            case ("set up",) if not self._is_set_up:
+                self._is_set_up = True
+                self._renew_allowance()
+
+    def _renew_allowance(self) -> None:
+        """A test's set-up and its body each get the full time limit, as an isolated test's do.
+
+        The request goes on under one allowance, so what it has used moves to another.
+        """
+        budget, current = self._session.budget, self._session.turn.allowance
+        set_up = budget.grant(current.what, current.seconds, current.trial_seconds)
+        unused = dataclasses.replace(set_up)
+        vars(set_up).update(vars(current))
+        vars(current).update(vars(unused))
+        budget.enforce(set_up, 0)
+
+
+def helpers_error(failure: Any) -> BaseException | None:
+    """Our own exception for one that a helper raised in a worker."""
+    match failure.get("helper"):
+        case ("needs isolation", str(text)):
+            return NeedsIsolation(text[:MAX_TEXT])
+        case ("mismatch", str(text)):
+            return Mismatch(text[:MAX_TEXT])
+        case ("fault", str(text), str(cause)):
+            return Fault(text[:MAX_TEXT], cause[:MAX_TEXT])
+    return None
+
+
+def failed_call(failure: Any) -> str:
+    """The call of `expect` in which student code raised an exception, if it was in one."""
+    match failure.get("helper"):
+        case ("raised in", str(call)):
+            return call[:MAX_TEXT]
+    return ""
+
+
+def make_room(folder: Path, names: Collection[str], bundle: Bundle) -> None:
+    """Remove whatever of the student's pytest would take for the tests' own, or finds in the way.
+
+    No student code has run in the folder yet, so it holds no links.
+    """
+    expected = {*bundle.config.submit}
+    for name in map(PurePosixPath, names):
+        in_the_way = [name, name.with_suffix("")] if name.suffix == ".py" else [name]
+        in_the_way += [each for each in name.parents if os.path.isfile(folder / each)]
+        for parent in name.parents if name.suffix == ".py" else ():
+            in_the_way += [parent / "conftest.py", parent / "__init__.py", parent / "__pycache__"]
+        for path in in_the_way:
+            is_ours = (bundle.supplied / path).exists() and path != name
+            is_needed = any(PurePosixPath(each).is_relative_to(path) for each in expected)
+            if not (is_ours or is_needed) and os.path.exists(target := folder / path):
+                remove(target) if target.is_dir() else target.unlink()
+
+
+def relocate(folder: Path, names: Iterable[str], bundle: Bundle) -> None:
+    """Point `/autograder/...` at the folder, in an imported suite's scripts and supplied ones.
+
+    The folder holds both the tests and the submission, so it stands for both of Gradescope's.
+    Changing the text serves programs that a test starts too, which a patch of `open` would not.
+    """
+    if not bundle.config.imported:
+        return
+    supplied = [path.relative_to(bundle.supplied).as_posix() for path in files_in(bundle.supplied)]
+    for name in {*names, *supplied}:
+        if name.endswith((".py", ".sh")) and name not in bundle.config.submit:
+            text = (folder / name).read_bytes()
+            (folder / name).write_bytes(_FOLDERS.sub(lambda _: os.fsencode(folder), text))
