@@ -21,7 +21,7 @@ python3 -m venv "$installer"
 # so a download is worth trying again, and a cache of downloads would only take up room.
 needs_compiler=3
 make_environment() {
-  UV_HTTP_RETRIES=3 UV_NO_CACHE=1 "$installer/bin/python" -u -m autograder.grading.installer "$root"
+  UV_HTTP_RETRIES=3 UV_NO_CACHE=1 "$installer/bin/python" -u -m autograder.grading "$root" --install
 }
 make_environment || {
   [ $? -eq "$needs_compiler" ]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from autograder.grading.installer import pythons, store, system, venvs
+from autograder.grading import environment, pythons, store
 from autograder.model.errors import UserError
 from autograder.model.versions import Wanted
 
@@ -36,16 +36,22 @@ def test_an_environment_has_the_python_and_the_packages_and_nothing_else(offline
     assert list(provide("tiny==2.0", "tiny")[0].parents[1].glob("lib/*/*/__pycache__/tiny.*.pyc"))
 
 
-def test_a_second_use_starts_no_process_and_imports_no_installer(offline):
+def test_a_second_use_starts_no_process(offline):
     python, _ = provide()
     code = f"""if True:
         import sys
         from autograder.grading.environment import with_packages
-        print(with_packages({OURS!r}, ["tiny==1.0"], print))
-        print(sorted({{"subprocess", "uv", "packaging"}} & set(sys.modules)))
+        sys.addaudithook(lambda event, _: event == "subprocess.Popen" and print("started"))
+        print(with_packages({OURS!r}, sys.argv[1:], print))
+        print("packaging" in sys.modules)
     """
-    printed = subprocess.check_output([sys.executable, "-c", code], cwd=PROJECT, text=True)
-    assert printed == f"{python}\n[]\n"
+
+    def printed(*packages):
+        command = [sys.executable, "-c", code, *packages]
+        return subprocess.check_output(command, cwd=PROJECT, text=True)
+
+    assert printed("tiny==1.0") == f"{python}\nFalse\n"
+    assert "started" in printed("tiny")
 
 
 @pytest.mark.parametrize("umask", [0o000, 0o077])
@@ -92,9 +98,9 @@ def test_a_killed_installation_is_never_used(offline, tmp_path):
 def test_a_failed_installation_gives_uvs_reason_and_leaves_nothing(offline):
     with pytest.raises(UserError, match=r"(?s)cannot install the packages.*tiny==3") as refusal:
         provide("tiny==3.0")
-    assert not isinstance(refusal.value, venvs.BuildFailure)
+    assert not isinstance(refusal.value, environment.BuildFailure)
     sdist(offline, "broken", "raise SystemExit('no compiler')")
-    with pytest.raises(venvs.BuildFailure, match="no compiler"):
+    with pytest.raises(environment.BuildFailure, match="no compiler"):
         provide("broken==1.0")
     assert list(store.root().glob("venvs/*")) == []
 
@@ -114,11 +120,11 @@ def test_only_long_unused_environments_are_cleared(offline):
 
 @linux_only
 def test_system_packages_are_checked():
-    system.check(["bash"], "a")
+    environment.check_system_packages(["bash"], "a")
     if shutil.which("dpkg"):
-        system.check(["libc6=2.0", "base-files"], "a")
+        environment.check_system_packages(["libc6=2.0", "base-files"], "a")
     with pytest.raises(UserError, match="a requires the system package absent-tool"):
-        system.check(["bash", "absent-tool"], "a")
+        environment.check_system_packages(["bash", "absent-tool"], "a")
 
 
 # Choosing the Python

@@ -8,8 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograder.grading import uploads
-from autograder.grading.uploads import likeness
+from autograder.grading import arranging, unpacking
 from autograder.model.errors import Fault
 
 from support import make_zip, write
@@ -49,7 +48,7 @@ def unpack(tmp_path):
         upload = make_zip(tmp_path / "upload.zip", files)
         supplied = write(tmp_path / "supplied", {"tutorial.ipynb": TUTORIAL})
         starter = write(tmp_path / "starter", starters)
-        result = uploads.unpack(upload, list(starters), supplied, starter, tmp_path / "out")
+        result = unpacking.unpack(upload, list(starters), supplied, starter, tmp_path / "out")
         paths = [result.folder / name for name in starters]
         graded = [path.read_bytes() if path.exists() else None for path in paths]
         return graded, " ".join([*result.notes, *result.missing.values()])
@@ -169,11 +168,11 @@ def test_a_notebook_that_belongs_in_a_folder(unpack):
 def test_a_huge_notebook_is_read_in_little_memory(filler):
     file = io.BytesIO(b'{"outputs": "' + filler * (8_000_000 // len(filler)) + b'"' + DONE)
     tracemalloc.start()
-    contents = likeness.read(file)
+    contents = arranging.read_contents(file)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 40_000_000
-    assert filler != b"A" or contents == likeness.read(io.BytesIO(DONE))
+    assert filler != b"A" or contents == arranging.read_contents(io.BytesIO(DONE))
 
 
 @settings(max_examples=60)
@@ -182,6 +181,6 @@ def test_the_lines_are_those_that_a_parser_finds(sources, output, step):
     expected = [line for text in sources for line in text.splitlines() if line.strip()]
     text = notebook(sources, output + '"source": "x"').decode()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(likeness, "LONGEST_CELL", 700)
+        patch.setattr(arranging, "LONGEST_CELL", 700)
         chunks = [text[start : start + step] for start in range(0, len(text), step)]
-        assert list(filter(str.strip, likeness._lines(likeness._sources(chunks)))) == expected
+        assert list(filter(str.strip, arranging._lines(arranging._sources(chunks)))) == expected

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from autograder.grading import uploads
+from autograder.grading import unpacking
 from autograder.model.errors import Fault
 
 from support import contents, grade, make_zip, write
@@ -35,7 +35,7 @@ def unpack(request, tmp_path):
             upload = (
                 make_zip(upload, files) if request.param == "zip" else write(tmp_path / "up", files)
             )
-        return uploads.unpack(
+        return unpacking.unpack(
             upload, REQUIRED, write(tmp_path / "given", GIVEN), tmp_path, tmp_path / "out"
         )
 
@@ -133,7 +133,9 @@ def test_a_link_in_a_folder_is_not_followed(tmp_path):
     (upload / "a.py").symlink_to(write(tmp_path / "given", GIVEN) / "tests.py")
     assert (
         "a.py"
-        in uploads.unpack(upload, REQUIRED, tmp_path / "given", tmp_path, tmp_path / "out").missing
+        in unpacking.unpack(
+            upload, REQUIRED, tmp_path / "given", tmp_path, tmp_path / "out"
+        ).missing
     )
 
 
@@ -164,7 +166,7 @@ def test_a_refusal_names_its_cause(unpack, data, cause):
 def test_too_many_files_are_refused_before_any_is_written(tmp_path):
     upload = make_zip(tmp_path / "u.zip", CLEAN | {f"x/{n}": b"" for n in range(50_000)})
     with pytest.raises(Fault, match="50,000 files"):
-        uploads.unpack(upload, REQUIRED, tmp_path, tmp_path, tmp_path / "out")
+        unpacking.unpack(upload, REQUIRED, tmp_path, tmp_path, tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import glob
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from autograder.cli.progress import Progress
+from autograder.cli.terminal import Progress, grade_table
 from autograder.model.errors import UserError
 
 if TYPE_CHECKING:
@@ -19,6 +21,8 @@ if TYPE_CHECKING:
     from autograder.model.bundle import Bundle
     from autograder.model.results import Grade, GradedTest
     from autograder.model.work import Work
+
+_COURSE_FOLDERS = ("assignment", "solution", "dist", ".git")
 
 
 def build(options: Namespace) -> None:
@@ -44,12 +48,12 @@ def grade(options: Namespace) -> None:
     options.submission.stat()
     bundle, python = _target(options)
     with Parents(bundle, python) as parents, Progress("Grading") as progress:
-        from autograder.cli.terminal import grade_table
         from autograder.grading.attempt import reached
-        from autograder.grading.grader import Grader
+        from autograder.grading.harness import grader_for
 
         tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
-        grader = Grader(parents, _secrets(options, bundle, options.submission), options.no_sandbox)
+        secrets = _secrets(options, bundle, options.submission)
+        grader = grader_for(parents, secrets, options.no_sandbox)
         result = grader.grade(
             options.submission.absolute(),
             tests,
@@ -71,7 +75,6 @@ def grade(options: Namespace) -> None:
 def grade_all(options: Namespace) -> None:
     from autograder.classroom.batch import begin
 
-    _check_jobs(options)
     bundle, python = _target(options)
     secrets = _secrets(options, bundle, options.export)
     with begin(bundle, options.export.resolve(), options.out.resolve(), options.worksheet) as batch:
@@ -110,7 +113,6 @@ def adopt(options: Namespace) -> None:
 
 
 def audit(options: Namespace) -> int:
-    _check_jobs(options)
     if bool(options.harmless) != (options.reason is not None):
         raise UserError("--harmless and --reason go together: the record says why")
 
@@ -152,15 +154,11 @@ def selftest(options: Namespace) -> int:
     return 0
 
 
-BY_NAME: dict[str, Callable[[Namespace], int | None]] = {
-    "audit": audit,
-    "build": build,
-    "grade": grade,
-    "grade-all": grade_all,
-    "import": adopt,
-    "new": new,
-    "selftest": selftest,
-}
+def courses_around(path: Path) -> Iterator[Path]:
+    """The folders that have `assignment/` and `solution/`, from a path upward."""
+    for folder in (path, *path.parents):
+        if (folder / "assignment").is_dir() and (folder / "solution").is_dir():
+            yield folder
 
 
 def _program() -> str:
@@ -174,11 +172,6 @@ def _check_data(options: Namespace, sources: list[Source]) -> None:
         raise UserError(
             f"{options.data} has no file with the name of one of the assignment's data files"
         )
-
-
-def _check_jobs(options: Namespace) -> None:
-    if options.jobs is not None and options.jobs < 1:
-        raise UserError("--jobs must be at least 1")
 
 
 def _target(options: Namespace) -> tuple[Bundle, Path]:
@@ -203,10 +196,28 @@ def _target_zip(options: Namespace) -> Path | None:
 
 
 def _secrets(options: Namespace, bundle: Bundle, work: Path) -> list[Path]:
-    from autograder.grading import secrets
+    """What student code must not be able to read on a TA's machine."""
+    from autograder.sandbox import linux
 
-    given = [path for path in (_target_zip(options), work) if path]
-    return secrets.find(options.course, given, bundle.config.submit)
+    given = [path.resolve() for path in (_target_zip(options), work) if path and path.exists()]
+    courses = [top for path in (options.course, *given) for top in courses_around(path)]
+    found = [top / name for top in courses for name in _COURSE_FOLDERS if (top / name).exists()]
+    found += given
+    # Without Landlock, a worker can read any file that is open to other users.
+    if not linux.landlock_abi():
+        found += [other for path in given for other in _neighbours(path, bundle.config.submit)]
+    return list(dict.fromkeys(found))
+
+
+def _neighbours(path: Path, required: list[str]) -> Iterator[Path]:
+    """Whatever lies beside a submission or an autograder, and could be another."""
+    names = [glob.escape(name) for name in required]
+    patterns = ["*.zip", *(f"{folders}{name}" for name in names for folders in ("*/", "*/*/"))]
+    patterns += [f"*{glob.escape(path.suffix)}"] if path.is_file() and path.suffix else []
+    for pattern in patterns:
+        with contextlib.suppress(OSError):
+            for match in path.parent.glob(pattern):
+                yield path.parent / match.relative_to(path.parent).parts[0]
 
 
 def _chosen(tests: list[GradedTest], patterns: list[str]) -> list[GradedTest]:

@@ -1,7 +1,8 @@
-"""Running one command, and turning its errors into one line each."""
+"""Reading the arguments, running one command, and turning its errors into one line each."""
 
 from __future__ import annotations
 
+import argparse
 import io
 import os
 import sys
@@ -9,7 +10,6 @@ from pathlib import Path
 from typing import NoReturn
 
 from autograder.cli import commands
-from autograder.cli.arguments import parser
 from autograder.model.errors import ConfinementError, MachineError, UserError
 
 _WINDOWS = (
@@ -22,17 +22,19 @@ def main(course: str | None = None) -> NoReturn:
     """Without `course`, it is the nearest folder upward that has `assignment/` and `solution/`."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Students' text can be anything.
-    options = parser().parse_args()
-    options.course = Path(course) if course else _nearest_course()
+    options = _parser().parse_args()
+    here = Path.cwd()
+    options.course = Path(course) if course else next(commands.courses_around(here), here)
     try:
         if sys.platform == "win32":
             raise UserError(_WINDOWS)
-        status = commands.BY_NAME[options.command](options) or 0
+        if options.jobs is not None and options.jobs < 1:
+            raise UserError("--jobs must be at least 1")
+        status = options.run(options) or 0
         sys.stdout.flush()
     except ConfinementError as error:
         _fail(f"{error}\nTo run it anyway, with your own rights, give --no-sandbox")
     except (UserError, MachineError) as error:
-        here = Path.cwd()
         _fail(str(error).replace(f"{here}{os.sep}", "") if here.name else str(error))
     except BrokenPipeError:
         status = 1
@@ -41,7 +43,7 @@ def main(course: str | None = None) -> NoReturn:
     except KeyboardInterrupt:
         print("\ngradepack: interrupted; run the same command to go on", file=sys.stderr)
         status = 130
-    if options.command == "grade":
+    if options.run is commands.grade:
         os._exit(status)  # Everything is written, and unloading the modules would only take time.
     sys.exit(status)
 
@@ -50,9 +52,138 @@ def _fail(message: str) -> NoReturn:
     sys.exit(f"gradepack: {message}")
 
 
-def _nearest_course() -> Path:
-    here = Path.cwd()
-    for folder in (here, *here.parents):
-        if (folder / "solution").is_dir() and (folder / "assignment").is_dir():
-            return folder
-    return here
+def _parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        description="Build a starter zip and a Gradescope autograder from one reference solution, "
+        "and grade with it here. Without a command, build every assignment.",
+        epilog="To begin: `new hw01`, edit assignment/hw01 and solution/hw01, `build hw01`, then "
+        "`grade hw01 solution/hw01`. Each command has its own --help.",
+    )
+    top.set_defaults(run=commands.build, names=[], data=None, out=None, jobs=None)
+    subparsers = top.add_subparsers(title="commands", metavar="COMMAND")
+
+    def command(name: str, run: object, summary: str) -> argparse.ArgumentParser:
+        added = subparsers.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
+        added.set_defaults(run=run)
+        if name.startswith("grade"):
+            added.add_argument(
+                "target", metavar="TARGET", help="an assignment's name, or its autograder zip"
+            )
+            added.add_argument(
+                "--no-sandbox",
+                action="store_true",
+                help="go on even if this machine cannot confine student code",
+            )
+        if name in ("grade-all", "audit"):
+            added.add_argument(
+                "--jobs", type=int, metavar="N", help="how many at once (default: one a core)"
+            )
+        if name in ("build", "audit"):
+            added.add_argument(
+                "--data",
+                type=Path,
+                metavar="DIR",
+                help="replace data files with those of the same name in DIR",
+            )
+        return added
+
+    build = command(
+        "build", commands.build, "make the zips, and prove them on the solution and examples"
+    )
+    build.add_argument("names", nargs="*", metavar="NAME", help="assignments (default: all)")
+    build.add_argument("--out", type=Path, metavar="DIR", help="where to write (default: dist)")
+
+    grade = command("grade", commands.grade, "grade one submission")
+    grade.add_argument(
+        "submission", type=Path, metavar="SUBMISSION", help="a zip, a folder or one file"
+    )
+    grade.add_argument("--json", type=Path, metavar="FILE", help="write Gradescope's results.json")
+    grade.add_argument(
+        "--html", type=Path, metavar="FILE", help="write a page with feedback and work"
+    )
+    grade.add_argument(
+        "--student-view",
+        action="store_true",
+        help="show only what the student sees before grades are published",
+    )
+    grade.add_argument(
+        "--only",
+        action="append",
+        metavar="CHECK",
+        help="run only the checks with this tag, test name or text in their title; repeatable",
+    )
+
+    every = command(
+        "grade-all",
+        commands.grade_all,
+        "grade a class; run it again to resume, or to add the marks that you typed",
+    )
+    every.add_argument(
+        "export",
+        type=Path,
+        metavar="EXPORT",
+        help="Gradescope's export, Canvas's or Moodle's download, or a folder of submissions",
+    )
+    every.add_argument(
+        "--out", type=Path, metavar="DIR", required=True, help="where to write the grades"
+    )
+    every.add_argument(
+        "--regrade",
+        nargs="*",
+        action="extend",
+        metavar="WHO",
+        help="grade again even what has not changed: everyone, or these names, ids or emails",
+    )
+    every.add_argument(
+        "--worksheet", type=Path, metavar="FILE", help="Moodle's grading worksheet, to fill in"
+    )
+
+    new = command("new", commands.new, "write a small working assignment to start from")
+    new.add_argument("name", metavar="NAME")
+    kinds = new.add_mutually_exclusive_group()
+    for kind, what in (
+        ("notebook", "a Jupyter notebook instead of a script"),
+        ("data-science", "a pandas notebook with a plot, a scikit-learn model and a leaderboard"),
+    ):
+        kinds.add_argument(f"--{kind}", dest="kind", action="store_const", const=kind, help=what)
+    new.set_defaults(kind="script")
+
+    adopt = command(
+        "import",
+        commands.adopt,
+        "turn a test suite, an otter master or an nbgrader source into an assignment",
+    )
+    adopt.add_argument(
+        "source",
+        type=Path,
+        metavar="SOURCE",
+        help="a suite's folder or autograder zip, or a master notebook or its folder",
+    )
+    adopt.add_argument("name", metavar="NAME", help="the new assignment's name")
+    adopt.add_argument(
+        "--solution",
+        type=Path,
+        metavar="DIR",
+        help="for a suite: a folder with a correct submission",
+    )
+
+    audit = command(
+        "audit", commands.audit, "find the small changes to the solution that keep full marks"
+    )
+    audit.add_argument("name", metavar="NAME")
+    answer = audit.add_mutually_exclusive_group()
+    answer.add_argument(
+        "--example", nargs="+", metavar="ID", help="write these changes out as examples"
+    )
+    answer.add_argument(
+        "--harmless", nargs="+", metavar="ID", help="record these changes as harmless"
+    )
+    audit.add_argument("--reason", metavar="TEXT", help="why they are harmless")
+
+    selftest = command(
+        "selftest",
+        commands.selftest,
+        "run this checkout's tests; elsewhere, prove the installation",
+    )
+    selftest.add_argument("--all", action="store_true", help="run the slow tests too")
+    return top

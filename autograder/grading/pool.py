@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+from autograder.grading import harness
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
@@ -120,7 +121,8 @@ def _serve(
 
         @cache
         def grader() -> Grader:
-            return Grader(stack.enter_context(Parents(Bundle(root), python)), secrets, trusted)
+            parents = stack.enter_context(Parents(Bundle(root), python))
+            return harness.grader_for(parents, secrets, trusted)
 
         while True:
             item = connection.recv()

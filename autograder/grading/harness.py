@@ -1,0 +1,165 @@
+"""Grading a zip with the harness inside it, so that no upgrade of gradepack can change a grade.
+
+If that harness is the installed one, a `Grader` runs it directly. Any other is started as on
+Gradescope, by the zip's own `run_autograder`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from autograder.grading import unpacking
+from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
+from autograder.model.bundle import PACKAGE
+from autograder.model.cache import cache_folder, files_in
+from autograder.model.errors import Fault
+from autograder.model.results import Exhibit, Grade, GradedTest, Row
+
+SCRIPTS = ("setup.sh", "run_autograder")
+_NOT_IN_A_ZIP = (
+    *("audit/", "builder/", "classroom/", "cli/", "importers/"),
+    *("grading/pool.py", "__main__.py"),
+)
+_HOOK = "grading/hook.py"
+# Format 1 runs the tests in the process that we start, so no setting of the TA's may reach that.
+_SETTINGS = {"LANG": "C.UTF-8", "TZ": "UTC", "PYTHONHASHSEED": "0", "PYTHONNOUSERSITE": "1"}
+_INHERITED = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+
+def script(name: str) -> Path:
+    """`setup.sh` or `run_autograder`: inside an installed package, or at the top of a checkout."""
+    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name
+
+
+def files() -> dict[str, bytes]:
+    """The installed harness as a zip holds it, by each file's path there."""
+    return _modules(PACKAGE) | {name: script(name).read_bytes() for name in SCRIPTS}
+
+
+def grader_for(parents: Parents, secrets: Sequence[Path], trusted: bool) -> Grader:
+    root = parents.bundle.root
+    scripts = {name: (root / name).read_bytes() for name in SCRIPTS if (root / name).exists()}
+    is_installed = _modules(root / "autograder") | scripts == files()
+    return (Grader if is_installed else ScriptGrader)(parents, secrets, trusted)
+
+
+def _modules(package: Path) -> dict[str, bytes]:
+    paths = {str(path).removeprefix(f"{package}/"): path for path in files_in(package)}
+    return {
+        f"autograder/{name}": path.read_bytes()
+        for name, path in paths.items()
+        if name.endswith(".py") and not name.startswith(_NOT_IN_A_ZIP)
+    }
+
+
+class ScriptGrader(Grader):
+    """Grades with a zip's `run_autograder`, in a private copy of Gradescope's layout.
+
+    The installed harness only probes the machine, as the zip's does too, and draws the work for a
+    report. The layout has no metadata, so course policy is left for the caller to apply.
+    """
+
+    def __init__(self, parents: Parents, secrets: Sequence[Path], trusted: bool) -> None:
+        super().__init__(parents, secrets, trusted)
+        self._request = {"secrets": list(map(str, secrets)), "trusted": trusted}
+        self._python, self._scratch = parents.interpreter.python, parents.scratch.path
+
+    def grade(
+        self,
+        upload: unpacking.Upload,
+        tests: Sequence[GradedTest] | None = None,
+        *_: object,
+        **__: object,
+    ) -> Grade:
+        """The other harness reports no progress, and cannot be stopped early."""
+        tests = self.bundle.tests if tests is None else tests
+        try:
+            with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+                root = Path(folder)
+                notes = unpacking.extract(upload, self.bundle.config.submit, root / "upload")
+                self._lay_out(root, tests)
+                if self._run(root) or not (root / "grade.json").exists():
+                    log = (root / "log").read_text("utf-8", "replace").strip()
+                    last = log.rpartition("\n")[2] or "it stopped"
+                    return Grade.withheld(tests, f"The zip's run_autograder failed: {last}", log)
+                return self._read_grade(root, tests, notes)
+        except Fault as refusal:
+            grade = Grade.unchecked(tests, "Not checked: see the top.")
+            return dataclasses.replace(grade, refusal=str(refusal))
+        except OSError as error:
+            return Grade.withheld(tests, f"The machine failed: {error}.")
+
+    def _lay_out(self, root: Path, tests: Sequence[GradedTest]) -> None:
+        source, package = root / "source", self.bundle.root / "autograder"
+        shutil.copytree(
+            self.bundle.root,
+            source,
+            ignore=lambda folder, _: [package.name] if Path(folder) == package.parent else [],
+        )
+        (source / package.name).symlink_to(package)  # Its bytecode is then kept between runs.
+        hook = package / _HOOK if (package / _HOOK).exists() else PACKAGE / _HOOK
+        shutil.copyfile(hook, root / "sitecustomize.py")
+        request = self._request | {"tests": [test.id for test in tests]}
+        (root / "request.json").write_text(json.dumps(request))
+
+    def _run(self, root: Path) -> int:
+        """With no `venv` in the layout, the script uses the first `python3` on its path."""
+        variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+        variables |= _SETTINGS | {
+            "AUTOGRADER_ROOT": str(root),
+            "PATH": f"{self._python.parent}:/usr/local/bin:/usr/bin:/bin",
+            "PYTHONPATH": f"{root}:{root}/source",
+            "HOME": str(cache_folder()),
+            "XDG_CACHE_HOME": str(cache_folder().parent),
+            "TMPDIR": str(self._scratch),  # Whatever an interrupted run leaves goes with ours.
+        }
+        with (root / "log").open("wb") as log:
+            process = subprocess.Popen(
+                ["/bin/bash", root / "source/run_autograder"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env=variables,
+                start_new_session=True,
+            )
+        try:
+            return process.wait()
+        finally:
+            if process.returncode is None:  # We were interrupted. Its workers end when it does.
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+
+    def _read_grade(self, root: Path, tests: Sequence[GradedTest], notes: list[str]) -> Grade:
+        """A grade that we would read differently from Gradescope is no grade."""
+        saved = json.loads((root / "grade.json").read_bytes())
+        rows = zip(saved["rows"], tests, strict=True)
+        grade = Grade(**_known_fields(Grade, saved))
+        grade.rows = [Row(**_known_fields(Row, row | {"test": test})) for row, test in rows]
+        grade.exhibits = [self._exhibit(each) for each in saved["exhibits"]]
+        grade.notes += [note for note in notes if note not in grade.notes]
+        results = json.loads((root / "results/results.json").read_bytes())
+        official = results["score"], results["extra_data"]["grader_fault"]
+        if official != (grade.score, grade.grader_fault):
+            return Grade.withheld(tests, "This gradepack misreads the zip's results. Update it.")
+        return grade
+
+    def _exhibit(self, saved: dict[str, Any]) -> Exhibit:
+        """Format 1 numbers no cells. It gives all of a notebook's text, and then all its code."""
+        if "cell" not in saved and saved["title"] in self.bundle.config.notebooks:
+            saved["cell"] = 1 if saved["kind"] == "prose" else 2
+        return Exhibit(**_known_fields(Exhibit, saved))
+
+
+def _known_fields(kind: type, saved: dict[str, Any]) -> dict[str, Any]:
+    """Other releases record other things."""
+    return {each.name: saved[each.name] for each in dataclasses.fields(kind) if each.name in saved}

@@ -1,0 +1,366 @@
+"""From whatever a student uploaded to one clean folder."""
+
+from __future__ import annotations
+
+import errno
+import hashlib
+import io
+import os
+import re
+import shutil
+import stat
+import tempfile
+import zipfile
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from autograder.grading import arranging
+from autograder.grading.arranging import CODE, Files, Name, UploadedNotebooks
+from autograder.model.errors import Fault
+from autograder.model.submission import Submission
+
+MAX_BYTES = 500_000_000
+MAX_FILES = 50_000
+MAX_DEPTH = 40
+MAX_NESTED_ZIPS = 3
+_JUNK = {"__macosx", ".ds_store", "__pycache__", ".git", ".ipynb_checkpoints", "site-packages"}
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+_ENVIRONMENT = {
+    "bin",
+    "lib",
+    "lib64",
+    "include",
+    "scripts",
+    "share",
+    "library",
+    *_ENVIRONMENT_MARKS,
+}
+_IGNORED = "Caches, virtual environments and the system's hidden files were ignored."
+_UNSAFE = "Links, and paths that lead out of the submission, were ignored."
+# An upload's own names and offsets can cause these errors.
+_BAD_NAMES = {
+    errno.ENAMETOOLONG,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.EEXIST,
+    errno.EILSEQ,
+    errno.EINVAL,
+}
+_ALIAS = """import importlib
+import sys
+
+sys.modules[__name__] = importlib.import_module(__name__[: __name__.rfind(".") + 1] + {!r})
+"""
+# Canvas joins the student's name, LATE, the user's id, the file's id and the file's name.
+_ENDING = r"_(?:(?P<number>[1-9]\d*)_(?P<file>.+)|(?P<entry>(?:text|link)\.html))"
+_CANVAS = re.compile(rf"(?P<name>[^\s.]*?)(?P<late>_LATE|_late)?_(?P<id>[1-9]\d+){_ENDING}")
+_ANONYMOUS = re.compile(rf"(?P<late>LATE_)?(?P<name>anon_[A-Za-z0-9]{{5}})(?P<id>){_ENDING}")
+_MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z0-9]+(?:_(?P<file>.*))?")
+# Canvas numbers a name that it has seen before, and after the seventh copy it uses a random UUID.
+_COPY_MARK = re.compile(r"-([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{1,3})")
+_COPY = re.compile(rf"({_COPY_MARK.pattern})+(?=(\.[A-Za-z]\w*)*$)")
+
+
+@dataclass(frozen=True)
+class Packed:
+    """An upload that is part of a larger zip: its members, under their paths in the upload."""
+
+    archive: zipfile.ZipFile
+    members: list[tuple[str, zipfile.ZipInfo]]
+
+
+@dataclass(frozen=True)
+class Loose:
+    """An upload that is part of a larger folder: the files and folders in it with these names."""
+
+    folder: Path
+    names: Sequence[str]
+
+
+Upload = Path | Packed | Loose
+
+
+def unpack(
+    upload: Upload, required: Sequence[str], supplied: Path, starter: Path, folder: Path
+) -> Submission:
+    """Copy the supplied files to `folder`, and the rest of the student's work beside them.
+
+    `starter` has the starter's version of the required files.
+    Raises Fault when nothing can be graded.
+    """
+    submission = Submission(folder)
+    with _listed(upload, required, folder.parent) as listing:
+        listing.open_nested_zips(required)
+        given = [path.relative_to(supplied).parts for path in supplied.rglob("*") if path.is_file()]
+        notebooks = UploadedNotebooks(listing.files, required, starter, given)
+        files = arranging.arrange(listing.files, required, notebooks, submission)
+        folder.mkdir(mode=0o700)
+        for name in given:
+            folder.joinpath(*name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(supplied.joinpath(*name), folder.joinpath(*name))
+        # A supplied file or folder replaces the student's file or folder of that name.
+        own = {
+            name: opener
+            for name, opener in files.items()
+            if not any(name[: len(g)] == g or g[: len(name)] == name for g in given)
+        }
+        _copy(own, required, folder)
+    submission.notes += sorted(listing.notes)
+    code = [name for name in required if name.endswith(CODE) and name not in submission.missing]
+    digest = hashlib.sha256()
+    for path in code:
+        with (folder / path).open("rb") as copy:
+            digest.update(copy.read(1 << 24).replace(b"\r\n", b"\n") + b"\0")
+    submission.digest = digest.hexdigest() if code else ""
+    return submission
+
+
+def extract(upload: Upload, required: Sequence[str], folder: Path) -> list[str]:
+    """Copy an upload's files to `folder` as they are, as Gradescope does, and give the notes.
+
+    Raises Fault when nothing can be graded.
+    """
+    with _listed(upload, required, folder.parent) as listing:
+        folder.mkdir(mode=0o700)
+        _copy(listing.files, required, folder)
+    return sorted(listing.notes)
+
+
+@contextmanager
+def _listed(upload: Upload, required: Sequence[str], scratch: Path) -> Iterator[Listing]:
+    """The upload's files. Any error that they cause while this is open becomes a Fault."""
+    try:
+        with ExitStack() as stack:
+            listing = Listing(stack, scratch)
+            listing.read(upload, required)
+            yield listing
+    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError) as error:
+        raise Fault(f"Your zip file is damaged or is not a zip ({error}). Make it again.") from None
+    except OSError as error:
+        if error.errno not in _BAD_NAMES:  # A full disk, say, is not the student's fault.
+            raise
+        file = os.path.basename(error.filename or "a file")[:80]
+        raise Fault(f"Your upload could not be unpacked: {file}: {error.strerror}.") from None
+
+
+def _copy(files: Files, required: Sequence[str], folder: Path) -> None:
+    """Copy the required files first, and write no file over another.
+
+    A disk that ignores letter case keeps the first spelling of a name.
+    """
+    wanted = [name for name in files if "/".join(name) in required]
+    for name in dict.fromkeys([*wanted, *files]):
+        target = folder.joinpath(*name)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if not target.is_file():
+            with files[name]() as source, target.open("wb") as copy:
+                shutil.copyfileobj(source, copy, 1 << 20)
+        elif same := [each for each in wanted if files[each] is files[name]]:
+            _keep_importable(target, same[0])
+
+
+def _keep_importable(spelled: Path, repaired: Name) -> None:
+    """Add a package that leads from the student's own spelling of a module to the required one.
+
+    Python heeds letter case even where the disk does not, and the student's other files may import
+    the module by that spelling.
+    """
+    package, module = spelled.with_suffix(""), repaired[-1].removesuffix(".py")
+    if spelled.suffix == ".py" and package.name != module and not package.exists():
+        package.mkdir()
+        (package / "__init__.py").write_text(_ALIAS.format(module), "utf-8")
+
+
+class Listing:
+    """The files of an upload, counted against the limits before any is unpacked."""
+
+    def __init__(self, stack: ExitStack, scratch: Path) -> None:
+        self.stack, self.scratch = stack, scratch
+        self.files: Files = {}
+        self.notes: set[str] = set()
+        self.size = self.count = 0
+
+    def read(self, upload: Upload, required: Sequence[str]) -> None:
+        if isinstance(upload, Packed):
+            self.add_packed(upload, ())
+        elif isinstance(upload, Loose):
+            self.add_folder(upload.folder, only=upload.names)
+        elif upload.is_dir():
+            self.add_folder(upload)
+        elif upload.suffix.lower() == ".zip" and upload.name not in required:
+            self.add_zip(self.stack.enter_context(upload.open("rb")), ())
+        else:
+            self.add((upload.name,), upload.stat().st_size, partial(io.FileIO, upload))
+        self.files = restore(self.files, required, self.notes)
+
+    def open_nested_zips(self, required: Sequence[str]) -> None:
+        for _ in range(MAX_NESTED_ZIPS):
+            if arranging.possible_tops(self.files, required):
+                break
+            for name in [name for name in self.files if name[-1].lower().endswith(".zip")]:
+                self.notes.add(f"{'/'.join(name)} was still packed, so it was unpacked.")
+                copy = self.stack.enter_context(tempfile.TemporaryFile(dir=self.scratch))  # noqa: SIM115
+                with self.files.pop(name)() as source:
+                    shutil.copyfileobj(source, copy, 1 << 20)
+                self.size -= copy.tell()
+                self.add_zip(copy, name)
+        if not self.files:
+            raise Fault("Your submission is empty: it has no files.")
+
+    def add(self, name: Name, size: int, opener: Callable[[], IO[bytes]]) -> None:
+        self.files[name] = opener
+        self.size, self.count = self.size + size, self.count + 1
+        if self.size > MAX_BYTES:
+            raise Fault(f"Your submission is over the limit of {MAX_BYTES // 10**6} MB unpacked.")
+        if self.count > MAX_FILES:
+            raise _too_many()
+        if len(name) > MAX_DEPTH:
+            raise Fault(f"Your submission has folders nested more than {MAX_DEPTH} deep.")
+
+    def add_folder(self, top: Path, prefix: Name = (), only: Sequence[str] = ()) -> None:
+        entries = sorted(os.scandir(top), key=lambda entry: entry.name)
+        entries = [entry for entry in entries if not only or entry.name in only]
+        environment = any(entry.name in _ENVIRONMENT_MARKS for entry in entries)
+        for entry in entries:
+            if _junk(entry.name) or (environment and entry.name.lower() in _ENVIRONMENT):
+                self.notes.add(_IGNORED)
+            elif entry.is_dir(follow_symlinks=False) and len(prefix) <= MAX_DEPTH:
+                self.add_folder(Path(entry), (*prefix, entry.name))
+            elif entry.is_file(follow_symlinks=False) and (name := self.split(entry.name)):
+                self.add((*prefix, *name), entry.stat().st_size, partial(io.FileIO, entry))
+            else:
+                self.notes.add(_UNSAFE)
+
+    def add_zip(self, file: IO[bytes], prefix: Name) -> None:
+        file.seek(0)
+        # zipfile holds its whole directory in memory, so count the entries first.
+        chunks: Iterator[bytes] = iter(partial(file.read, 1 << 20), b"")
+        if sum(chunk.count(b"PK\1\2") for chunk in chunks) > 4 * MAX_FILES:
+            raise _too_many()
+        archive = zipfile.ZipFile(file)
+        self.add_packed(Packed(archive, [(m.filename, m) for m in archive.infolist()]), prefix)
+
+    def add_packed(self, packed: Packed, prefix: Name) -> None:
+        archive, members = packed.archive, [(self.split(path), m) for path, m in packed.members]
+        environments = {
+            name[:depth]
+            for name, _ in members
+            if not _ENVIRONMENT_MARKS.isdisjoint(name)
+            for depth, part in enumerate(name)
+            if part in _ENVIRONMENT_MARKS
+        }
+        for name, member in members:
+            if not name or member.filename.endswith(("/", "\\")):
+                continue
+            inside = (name[len(e) :][:1] for e in environments if name[: len(e)] == e)
+            if any(part and part[0].lower() in _ENVIRONMENT for part in inside) or any(
+                map(_junk, name)
+            ):
+                self.notes.add(_IGNORED)
+            elif stat.S_ISLNK(member.external_attr >> 16):
+                self.notes.add(_UNSAFE)
+            elif member.flag_bits & 1:
+                raise Fault("Your zip file is encrypted. Make it again without a password.")
+            elif member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                # Python unpacks other compressions with no bound on the memory that it uses.
+                raise Fault(
+                    "Your zip file uses an unusual compression. Make it again with Deflate."
+                )
+            else:
+                self.add((*prefix, *name), member.file_size, partial(archive.open, member))
+
+    def split(self, path: str) -> Name:
+        if "\\" in path:
+            self.notes.add("Backslashes in file names were read as folder separators.")
+        name = tuple(part for part in path.replace("\\", "/").split("/") if part not in ("", "."))
+        if name and (".." in name or path[0] in "/\\" or name[0].endswith(":")):
+            self.notes.add(_UNSAFE)
+            return ()
+        return name
+
+
+def _junk(part: str) -> bool:
+    return part.lower() in _JUNK or part.startswith("._")
+
+
+def _too_many() -> Fault:
+    return Fault(f"Your submission is over the limit of {MAX_FILES:,} files.")
+
+
+@dataclass(frozen=True)
+class Label:
+    """What the name of one file or folder of a download says."""
+
+    system: str
+    student: str
+    id: str
+    file: str  # It was uploaded with this name, which is empty for a folder of Moodle's.
+    number: int = 0  # Canvas gives a later upload a higher one.
+    is_late: bool = False
+
+    @property
+    def owner(self) -> str:
+        return "_".join(filter(None, (self.student, self.id)))
+
+
+def label(name: str) -> Label | None:
+    if found := _MOODLE.fullmatch(name):
+        return Label("Moodle", found["name"], found["id"] or "", found["file"] or "")
+    if found := _ANONYMOUS.fullmatch(name) or _CANVAS.fullmatch(name):
+        file, number = found["file"] or found["entry"], int(found["number"] or 0)
+        return Label("Canvas", found["name"], found["id"], file, number, bool(found["late"]))
+    return None
+
+
+def restore(files: Files, required: Sequence[str], notes: set[str]) -> Files:
+    """One student's part of a download, under the names that the student gave.
+
+    Any other upload is returned as it is.
+    """
+    labels = {name: each for name in files if (each := label(name[0]))}
+    if (
+        len(labels) < len(files)
+        or len({each.owner for each in labels.values()}) != 1
+        or any(len(name) > 1 and each.file for name, each in labels.items())
+        or any("/".join(name) in required for name in files)
+    ):
+        return files
+    oldest_first = sorted(labels, key=lambda name: labels[name].number)
+    given = {name: (labels[name].file,) if labels[name].file else name[1:] for name in oldest_first}
+    given = {name: path for name, path in given.items() if path and path[0] not in (".", "..")}
+    is_canvas = any(each.system == "Canvas" for each in labels.values())
+    uses = Counter(_COPY.sub("", path[0]) for path in given.values())
+    restored: Files = {}
+    for name, path in given.items():
+        if labels[name].file:
+            path = _required_path(path[0], required, is_canvas) or path
+        if path in restored:
+            notes.add(f"{'/'.join(path)} was uploaded more than once, and the latest was graded.")
+        restored[path] = files[name]
+    for path in list(restored) if is_canvas else ():
+        # The number on any other file may be the student's own, so it gets both names.
+        first = _COPY.sub("", path[0])
+        is_spare = "/".join(path) not in required and not arranging.is_notebook(path)
+        if is_spare and uses[first] == 1 and first and not first.lower().endswith(".zip"):
+            restored.setdefault((first,), restored[path])
+    return restored
+
+
+def _required_path(file: str, required: Sequence[str], is_canvas: bool) -> Name:
+    """A loose file has lost its folder, and Canvas numbers a name that it has seen before."""
+    copies = _COPY.search(file) if is_canvas else None
+    names = [file]
+    if copies:
+        numbers = [mark.start() for mark in _COPY_MARK.finditer(file, *copies.span())]
+        names += [file[:at] + file[copies.end() :] for at in reversed(numbers)]
+    for name in names:
+        paths = [PurePosixPath(each) for each in required]
+        if found := [path for path in paths if path.name.lower() == name.lower()]:
+            return (*found[0].parent.parts, name) if len(found) == 1 else (name,)
+    return ()
