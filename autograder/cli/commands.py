@@ -234,8 +234,8 @@ def _chosen(tests: list[GradedTest], patterns: list[str]) -> list[GradedTest]:
 
 def _write_reports(options: Namespace, bundle: Bundle, grade: Grade, work: Work | None) -> None:
     """Without `work`, the page is the student's view."""
-    from autograder.model.results_json import to_gradescope
-    from autograder.model.writing import write_json, write_text
+    from autograder.model.presentation import to_gradescope
+    from autograder.model.storage import write_json, write_text
 
     results = to_gradescope(grade)
     for path in filter(None, (options.json, options.html)):

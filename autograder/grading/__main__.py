@@ -10,14 +10,15 @@ import os
 import sys
 from pathlib import Path
 
+from autograder.grading import environment
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model import policy
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
+from autograder.model.presentation import to_gradescope
 from autograder.model.results import Grade
-from autograder.model.results_json import to_gradescope
-from autograder.model.writing import write_json
+from autograder.model.storage import write_json
 
 MARGIN_SECONDS = 45  # We stop this long before Gradescope's timeout, at which it records a zero.
 LONGEST_TIMEOUT_SECONDS = 40 * 60
@@ -36,8 +37,6 @@ def main(root: Path, options: list[str]) -> None:
 
 def install(root: Path, bundle: Bundle) -> None:
     """Make the zip's environment, and link `ROOT/venv` to it."""
-    from autograder.grading import environment  # It needs uv, which only setup.sh has.
-
     try:
         python = environment.provide(bundle, print)
     except environment.BuildFailure as failure:

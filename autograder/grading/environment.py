@@ -17,7 +17,7 @@ from autograder.grading import pythons, store, uv
 from autograder.grading.pythons import Python
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
-from autograder.model.progress import Say
+from autograder.model.text import Say
 from autograder.model.versions import Wanted
 
 # The harness itself imports these, so every environment has them.

@@ -21,9 +21,9 @@ from autograder.grading import unpacking
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import PACKAGE
-from autograder.model.cache import cache_folder, files_in
 from autograder.model.errors import Fault
 from autograder.model.results import Exhibit, Grade, GradedTest, Row
+from autograder.model.storage import cache_folder, files_in
 
 SCRIPTS = ("setup.sh", "run_autograder")
 _NOT_IN_A_ZIP = (

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from autograder.grading import store, uv
 from autograder.model.errors import UserError
-from autograder.model.progress import Say
+from autograder.model.text import Say
 from autograder.model.versions import OLDEST, Version, Wanted, dotted
 
 # Without these, a machine that cannot reach the downloads would wait for minutes to learn so.

@@ -19,8 +19,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from autograder.model.cache import cache_folder
 from autograder.model.errors import UserError
+from autograder.model.storage import cache_folder
 
 VARIABLE = "GRADEPACK_ENVIRONMENTS"
 READY = "ready"

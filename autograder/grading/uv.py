@@ -8,8 +8,6 @@ import subprocess
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from uv import find_uv_bin
-
 _IGNORED_VARIABLES = (
     *("PYTHONHOME", "PYTHONPATH", "PYTHONPYCACHEPREFIX", "PYTHONOPTIMIZE", "VIRTUAL_ENV"),
     *("UV_CONSTRAINT", "UV_EXCLUDE", "UV_OVERRIDE", "UV_REQUIRE_HASHES", "UV_TORCH_BACKEND"),
@@ -44,6 +42,8 @@ def run(
     locks: Sequence[int] = (),
 ) -> str:
     """What uv prints. It holds `locks` until it ends, even if this process is killed first."""
+    from uv import find_uv_bin  # A zip's environment lacks uv, and imports this file too.
+
     done = subprocess.run(
         # With the root folder as its project, uv ignores any project that we happen to be in.
         [find_uv_bin(), "--no-progress", "--color=never", "--project=/", *arguments],
