@@ -192,6 +192,8 @@ class _InWorker:
         notes = hosting.Notes(self._session)
         terms = Terms("This check", self._session.turn.allowance, on_note=notes.receive)
         reply = self._notebook.workspace.ask(request, terms)
+        if notes.remark:
+            self._session.turn.remark_in_any_case(notes.remark)
         if notes.refusal:
             raise notes.refusal
         return reply.unwrap()

@@ -56,6 +56,7 @@ class Verdict:
     value: float | str | None = None
     place: str = ""  # The test's file and line.
     source: str = ""  # That line, from the runner's own copy.
+    remark: str = ""
 
 
 class InWorker:
@@ -121,6 +122,7 @@ class InWorker:
         # The runner has seen no call that it could show.
         if verdict.source and not (row.cause or isinstance(verdict.error, Mismatch)):
             row.message += "\n" + feedback.CHECK_WAS_AT.format(verdict.source)
+        outcome.add_line(verdict.remark)
         return outcome
 
 
@@ -170,6 +172,7 @@ class _Host:
         number, notes = chance.randrange(100, 1000), Notes(self._session)
         terms = Terms("Your code", self._session.turn.allowance, on_note=notes.receive)
         verdict = self._ask((*request, number, number), terms)
+        verdict = dataclasses.replace(verdict, remark=notes.remark)
         if notes.refusal:
             return Verdict(notes.refusal, place=verdict.place, source=verdict.source)
         if not (verdict.error or verdict.called):
@@ -226,11 +229,9 @@ class _Host:
         frames = [frame for frame in raised.frames if frame[0] not in self._code]
         if skipped and not is_assertion:
             return unittest.SkipTest(raised.message)
-        if frames or raised.missing_module:
+        if (call := failed_call(failure)) or frames or raised.missing_module:
             own = dataclasses.replace(raised, frames=frames)
-            return session.blame.raised(
-                failed_call(failure) or _what_ran(own), own, session.turn.limits
-            )
+            return session.blame.raised(call or _what_ran(own), own, session.turn.limits)
         if is_assertion:
             return AssertionError(_PYTESTS_HINT.sub("", raised.message))
         if raised.kind == "MemoryError":  # A test may collect values for as long as it gets them.
@@ -271,11 +272,12 @@ class Notes:
     def __init__(self, session: Session) -> None:
         self._session, self._is_set_up = session, False
         self.refusal: NeedsIsolation | None = None
+        self.remark = ""
 
     def receive(self, note: object) -> None:
         match note:
             case ("remark", str(text)):
-                self._session.turn.remark_in_any_case(text[:MAX_TEXT])
+                self.remark = text[:MAX_TEXT]
             case ("needs isolation", str(text)):
                 self.refusal = self.refusal or NeedsIsolation(text[:MAX_TEXT])
             case ("set up",) if not self._is_set_up:
