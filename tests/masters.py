@@ -3,7 +3,7 @@
 import json
 from textwrap import dedent
 
-from autograder.importers.masters import adopting
+from autograder.importers import master_import
 
 from support import write
 
@@ -64,4 +64,4 @@ def notebook(*cells, language="python"):
 
 
 def read(folder, *cells, files=None):
-    return adopting.read(write(folder, {"hw.ipynb": notebook(*cells)} | (files or {})))
+    return master_import.read(write(folder, {"hw.ipynb": notebook(*cells)} | (files or {})))

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from autograder.importers import discovery, layout, packages, reading, suites
-from autograder.importers.folders import Folder
+from autograder.importers import originals, outlines, packages, suite_files, suite_layout, suites
+from autograder.importers.suite_files import FileSet
 from autograder.model import config
 from autograder.model.errors import UserError
 
@@ -74,12 +74,12 @@ SCORED_TESTS = """
 
 
 def parsed(folder, files):
-    return Folder.parse(reading.read(write(folder, files)), PYTHON)
+    return FileSet.parse(originals.read(write(folder, files)), PYTHON)
 
 
 def arranged(tmp_path, suite, solution):
-    suite, found = discovery.discover(parsed(tmp_path / "suite", suite), PYTHON)
-    return layout.arrange(suite, parsed(tmp_path / "solution", solution), found)
+    suite, found = suite_files.discover(parsed(tmp_path / "suite", suite), PYTHON)
+    return suite_layout.arrange(suite, parsed(tmp_path / "solution", solution), found)
 
 
 def marks(results):
@@ -227,9 +227,9 @@ def test_bad_input_is_named(course, tmp_path):
 
 def test_a_zip_is_unwrapped_and_cannot_lead_out_of_its_folder(tmp_path):
     wrapped = make_zip(tmp_path / "a.zip", {"hw/test_a.py": "", "__MACOSX/hw/._test_a.py": ""})
-    assert reading.read(wrapped) == {"test_a.py": b""}
+    assert originals.read(wrapped) == {"test_a.py": b""}
     with pytest.raises(UserError, match="must be a path inside"):
-        reading.read(make_zip(tmp_path / "b.zip", {"../test_a.py": ""}))
+        originals.read(make_zip(tmp_path / "b.zip", {"../test_a.py": ""}))
 
 
 def test_copies_of_the_solution_are_left_out_and_data_is_kept(tmp_path):
@@ -272,6 +272,45 @@ def test_a_package_is_submitted_whole(tmp_path):
     assert set(files.solution.files) == set(package)
 
 
+@pytest.mark.parametrize(
+    ("code", "surely", "loosely"),
+    [
+        ('open("data/in_1.txt")', ["in_1.txt"], ["in_1.txt"]),
+        ('open(f"in_{n}.txt")', [], ["in_1.txt", "in_2.txt"]),
+        ('n = 2; open("in_%d.txt" % n)', ["in_2.txt"], ["in_1.txt", "in_2.txt"]),
+        ('open("in_" + n + ".txt")', [], ["in_1.txt", "in_2.txt"]),
+        ('glob("*.csv")', [], ["key.csv"]),
+        ('load("key")', ["key.csv"], ["key.csv"]),
+        ('"key.csv"  # in_1.txt\nprint(f"{n}")', [], []),
+    ],
+)
+def test_the_files_that_code_names(tmp_path, code, surely, loosely):
+    files = parsed(tmp_path, {"a.py": code, "in_1.txt": "", "in_2.txt": "", "key.csv": ""})
+    assert sorted(files.used_by(files.only(["a.py"]))) == surely
+    assert sorted(files.used_by(files.only(["a.py"]), loosely=True)) == loosely
+
+
+@pytest.mark.parametrize(
+    ("code", "found"),
+    [
+        ("def test_a(): open(ROOT)\ndef test_b(): os.path.exists('a')", {"test_a"}),
+        ("from tools import ROOT as R\ndef f(): R\ndef test_a(): f()", {"test_a"}),
+        ("import tools\ndef test_a(): tools.path\ndef test_b(): tools.other", {"test_a"}),
+        ("def test_a(folder): 1\ndef test_b(): 1", {"test_a"}),
+        ("class Base:\n  def setUp(self): ROOT\nclass TestA(Base): pass", {"TestA"}),
+        ("@fixture(autouse=True)\ndef go(): os.chdir(ROOT)", {"test_file"}),
+        ("from moving import anything", {"test_file"}),
+        ("sys.path.append(ROOT)\nif __name__ == '__main__': open(ROOT)", set()),
+        ("def test_a():\n  'See /autograder.'", set()),
+    ],
+)
+def test_the_tests_that_lead_to_a_path_on_gradescope(code, found):
+    tools = "ROOT = '/autograder/source'\npath = ROOT + '/a'\ndef folder(): return ROOT"
+    texts = {"test_file.py": code, "tools.py": tools, "moving.py": "os.chdir('/autograder')"}
+    names = outlines.leading_to("/autograder", texts)
+    assert {name for name in names if name.lower().startswith("test")} == found
+
+
 def test_requirements_come_from_files_setup_and_imports(tmp_path):
     setup = """
         apt-get install -y python3 python3-pip graphviz  # and not gcc
@@ -281,16 +320,16 @@ def test_requirements_come_from_files_setup_and_imports(tmp_path):
     """
     files = {"setup.sh": setup, "requirements.txt": "gradescope-utils>=0.3\nscipy==1.15.0 # why\n"}
     suite = parsed(tmp_path, files | {"test_a.py": "import yaml, scipy, json, lost_helper"})
-    declared = packages.declared(suite)
-    assert declared == ["sympy>=1.9", "networkx", "scipy==1.15.0"]
-    assert packages.imported([suite], declared) == ["PyYAML"]
+    declared = ["sympy>=1.9", "networkx", "scipy==1.15.0"]
+    assert packages.of_suite(suite, []) == declared
+    assert packages.of_suite(suite, [suite]) == [*declared, "PyYAML"]
     assert packages.of_the_system(suite) == ["graphviz"]
 
 
 def test_the_suites_own_script_says_which_files_are_tests(tmp_path):
     script = RUN_TESTS.replace('"tests"', '"/autograder/source/checks", pattern="q*.py"')
     files = {"run_tests.py": script, "checks/q1.py": "import tools", "checks/tools.py": ""}
-    _, found = discovery.discover(parsed(tmp_path, files | {"test_old.py": ""}), PYTHON)
+    _, found = suite_files.discover(parsed(tmp_path, files | {"test_old.py": ""}), PYTHON)
     assert (found.tests, found.import_path) == (["checks/q1.py"], ["checks"])
 
 
@@ -331,7 +370,7 @@ ASSEMBLING_SCRIPT = """
     [{"test_cases.py": CASE + LOAD_TESTS}, {"test_cases.py": CASE, "run.py": ASSEMBLING_SCRIPT}],
 )
 def test_pytest_runs_the_tests_that_code_assembles(tmp_path, files):
-    suite, found = discovery.discover(parsed(tmp_path, files), PYTHON)
+    suite, found = suite_files.discover(parsed(tmp_path, files), PYTHON)
     command = [PYTHON, "-m", "pytest", "-q", *found.tests]
     done = subprocess.run(command, cwd=write(tmp_path, suite.files), capture_output=True, text=True)
     assert "Case3::test_small - AssertionError" in done.stdout

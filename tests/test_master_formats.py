@@ -7,12 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.builder.notebooks.master import Master
-from autograder.importers.masters import (
-    adopting,
-    parts,
-    writing,
-)
-from autograder.importers.masters.otter import answers, cases
+from autograder.importers import master_cells, master_import, otter, otter_markers
 from autograder.model import markers
 from autograder.model.errors import UserError
 
@@ -24,7 +19,9 @@ TODO = "# TODO: write your code here\n"
 
 def versions(master):
     """The text of the starter's cells, and of the solution's."""
-    cells = [part for part in master.notebooks["hw.ipynb"] if isinstance(part, parts.Cell)]
+    cells = [
+        part for part in master.notebooks["hw.ipynb"] if isinstance(part, master_cells.MasterCell)
+    ]
     split = [markers.split(cell.text, cell.where) for cell in cells]
     return [[getattr(each, v).strip() for each in split] for v in ("starter", "solution")]
 
@@ -55,7 +52,7 @@ def versions(master):
     ],
 )
 def test_otters_markers_become_ours(text, starter, solution):
-    split = markers.split(answers.convert(text, "here"), "here")
+    split = markers.split(otter_markers.convert(text, "here"), "here")
     assert (split.starter.strip(), split.solution.strip()) == (starter, solution)
 
 
@@ -75,7 +72,7 @@ OTTER_PIECES = {
 @given(st.lists(st.sampled_from(list(OTTER_PIECES))))
 def test_an_otter_answer_is_always_kept_and_never_handed_out(pieces):
     text = "\n".join(piece.format(n=n) for n, piece in enumerate(pieces))
-    split = markers.split(answers.convert(text, "here"), "here")
+    split = markers.split(otter_markers.convert(text, "here"), "here")
     solution = [OTTER_PIECES[piece].format(n=n) for n, piece in enumerate(pieces)]
     assert split.solution.splitlines() == list(filter(None, solution))
     assert "secret" not in split.starter
@@ -96,13 +93,13 @@ def test_an_otter_answer_is_always_kept_and_never_handed_out(pieces):
     ],
 )
 def test_points_are_shared_as_otter_shares_them(total, own, shares):
-    assert cases.shares(total, own, "here") == shares
+    assert otter.shares(total, own, "here") == shares
 
 
 @given(st.lists(st.none() | st.integers(0, 5)), st.floats(0, 9))
 def test_a_questions_points_are_all_given_out(own, more):
     total = sum(filter(None, own)) + more
-    assert math.isclose(sum(cases.shares(total, [*own, None], "here")), total, abs_tol=1e-9)
+    assert math.isclose(sum(otter.shares(total, [*own, None], "here")), total, abs_tol=1e-9)
 
 
 def test_an_otter_masters_cells_and_settings(tmp_path):
@@ -201,13 +198,17 @@ def test_one_notebook_brings_only_the_files_that_it_names(tmp_path):
     cells = [code("import tools\nopen('data/a.csv')"), graded("assert 1", "t")]
     files = {"tools.py": "open('b.txt')", "b.txt": "", "data/a.csv": "", "grades.csv": ""}
     write(tmp_path, files | {"hw.ipynb": notebook(*cells)})
-    assert set(adopting.read(tmp_path / "hw.ipynb").handed_out) == files.keys() - {"grades.csv"}
+    assert set(master_import.read(tmp_path / "hw.ipynb").handed_out) == files.keys() - {
+        "grades.csv"
+    }
 
 
 def test_a_master_reads_the_same_when_windows_has_saved_it(tmp_path):
     clean = notebook(*question("name: q", [code("x = 1 # SOLUTION\ny = 2")], [code("# HIDDEN\nx")]))
     saved = b"\xef\xbb\xbf" + clean.replace(b"\\n", b"\\r\\n").replace(b"\n", b"\r\n")
-    first, second = (adopting.read(write(tmp_path, {"hw.ipynb": each})) for each in (clean, saved))
+    first, second = (
+        master_import.read(write(tmp_path, {"hw.ipynb": each})) for each in (clean, saved)
+    )
     assert first == second
     assert first.tests[0].cases == [{"graded": "x", "shown": ""}]
 
@@ -244,7 +245,7 @@ def test_other_languages_and_damaged_files_are_refused(tmp_path):
         (b"[", "not a valid"),
     ]:
         with pytest.raises(UserError, match=message):
-            adopting.read(write(tmp_path, {"hw.ipynb": data}))
+            master_import.read(write(tmp_path, {"hw.ipynb": data}))
 
 
 def test_what_the_original_tool_would_leak_is_kept_back(tmp_path):
@@ -268,7 +269,9 @@ def test_what_the_original_tool_would_leak_is_kept_back(tmp_path):
 
 def test_comments_that_only_look_like_markers_do_not_stop_the_build(tmp_path):
     cells = [code("# CHECK: your units\nx = 1"), prose("**SOLUTION:**"), code("# HIDDEN TESTS")]
-    written = writing.as_file(read(tmp_path, *cells, graded("pass", "t")).notebooks["hw.ipynb"][:3])
+    written = master_cells.as_file(
+        read(tmp_path, *cells, graded("pass", "t")).notebooks["hw.ipynb"][:3]
+    )
     built = Master("hw.ipynb", tmp_path, written.decode())
     assert built.checks == []
     assert "your units" in built.split().starter

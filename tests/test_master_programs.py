@@ -9,10 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.builder.notebooks.self_check import self_check
-from autograder.importers.masters import (
-    outputs,
-    programs,
-)
+from autograder.importers import master_import, standalone
 from autograder.model import cell_checks
 from autograder.model.errors import UserError
 
@@ -26,7 +23,7 @@ def composed(*steps, replay=0):
         | {"cases": [{"graded": dedent(text), "shown": dedent(text)} for text in texts]}
         for kind, *texts in steps
     ]
-    return programs.compose(described)
+    return standalone.compose(described)
 
 
 def outcome(text, names):
@@ -88,9 +85,9 @@ def test_a_test_function_is_called_with_the_notebooks_names():
 
 def test_a_doctest_that_now_shows_false_is_a_failure_and_other_text_a_note(tmp_path):
     (test,) = read(tmp_path, *question("name: q", [], [code("x == 1", "True")])).tests
-    assert "q - 1: '1', not 'True'" in outputs.accept([(test, "1")])
+    assert "q - 1: '1', not 'True'" in master_import.accept_output(test, "1")
     with pytest.raises(UserError, match="the solution fails q - 1"):
-        outputs.accept([(test, "np.False_")])
+        master_import.accept_output(test, "np.False_")
 
 
 @pytest.mark.parametrize("plain_text", [cell_checks.plain_text, self_check.plain_text])

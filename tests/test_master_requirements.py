@@ -6,12 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autograder.importers.masters import (
-    adopting,
-    needs,
-    older,
-    parts,
-)
+from autograder.importers import drafts, master_import, packages
 from autograder.model import config
 from autograder.model.errors import UserError
 
@@ -21,12 +16,12 @@ from support import write
 
 def test_only_known_packages_are_taken_from_a_conda_environment(tmp_path):
     text = "dependencies: [python=3.11, conda-forge::scipy=1.11, gcc, sympy>=1, {pip: [rare]}]"
-    found = needs.declared_in(write(tmp_path, {"environment.yml": text}))
+    found = packages.declared_in(write(tmp_path, {"environment.yml": text}))
     assert found == ["scipy==1.11.*", "sympy>=1", "rare"]
 
 
 @pytest.mark.parametrize(
-    ("text", "packages"),
+    ("text", "required"),
     [
         ("%matplotlib inline\nt = t.sum()", ["matplotlib"]),
         ("t.plot.kde()\nplt.style.use('bmh')", ["matplotlib", "scipy"]),
@@ -37,18 +32,18 @@ def test_only_known_packages_are_taken_from_a_conda_environment(tmp_path):
     ],
 )
 def test_a_known_library_is_required_whether_the_master_or_pandas_imports_it(
-    tmp_path, text, packages
+    tmp_path, text, required
 ):
     master = read(tmp_path, answer(text), graded("t", "t"))
-    assert needs.requirements(master, Path(sys.executable)) == packages
+    assert packages.of_master(master, Path(sys.executable)) == required
 
 
 def test_older_versions_are_asked_only_of_libraries_that_have_none():
-    assert older.requirements(["pandas", "scipy==1.9.3", "tqdm"]) == [
+    assert packages.older_versions(["pandas", "scipy==1.9.3", "tqdm"]) == [
         ["numpy<2", "pandas<2.3", "scipy==1.9.3", "tqdm"],
         ["numpy<1.24", "pandas<2", "scipy==1.9.3", "tqdm"],
     ]
-    assert older.requirements(["numpy==2.1.0", "tqdm"]) == []
+    assert packages.older_versions(["numpy==2.1.0", "tqdm"]) == []
 
 
 @pytest.mark.parametrize(
@@ -58,7 +53,7 @@ def test_older_versions_are_asked_only_of_libraries_that_have_none():
         ("no np.float", (3, 11, 2), "numpy<1.24", 3),
         ("no np.float", (3, 11, 2), None, 3),
         ("no np.float", (3, 13, 0), None, 1),
-        ("No module named 'rare'", (3, 11, 2), None, 1),
+        ("No module named 'imp'", (3, 11, 2), None, 3),
     ],
 )
 def test_a_solution_that_fails_is_tried_with_older_libraries(
@@ -66,24 +61,24 @@ def test_a_solution_that_fails_is_tried_with_older_libraries(
 ):
     tried = []
 
-    def run(trial, folder, keep_versions):
-        tried.extend(trial.config.requirements)
+    def settle(draft):
+        tried.extend(draft.config.requirements)
         if tried[-1] != works_with:
-            raise parts.SolutionFails(f"{problem}, with {tried[-1]}.")
+            raise drafts.SolutionFails(f"{problem}, with {tried[-1]}.")
 
     at_hand = SimpleNamespace(path=Path(sys.executable), version=python)
-    monkeypatch.setattr(older.pythons, "choose", lambda *_: [at_hand])
-    monkeypatch.setattr(adopting.Trial, "run", run)
-    monkeypatch.setattr(adopting.Trial, "bundle", SimpleNamespace(tests=[]))
+    monkeypatch.setattr(master_import.pythons, "choose", lambda *_: [at_hand])
+    monkeypatch.setattr(drafts.Settling, "settle", settle)
+    monkeypatch.setattr(drafts.Settling, "python", at_hand.path)
     master = notebook(answer("import numpy"), graded("numpy.float", "t"))
     source, course = write(tmp_path / "old", {"hw.ipynb": master}), tmp_path / "course"
     course.mkdir()
     if works_with:
-        assert "no np.float, with numpy." in adopting.adopt(course, "a", source, print)
+        assert "no np.float, with numpy." in master_import.adopt(course, "a", source, print)
         settings = config.load(course / "assignment/a/assignment.toml")
         assert (settings.python, settings.requirements) == ("3.11", [works_with])
     else:
         with pytest.raises(UserError, match=f"nothing was imported: {problem}, with numpy[.]"):
-            adopting.adopt(course, "a", source, print)
+            master_import.adopt(course, "a", source, print)
         assert list(course.iterdir()) == []
     assert len(tried) == attempts

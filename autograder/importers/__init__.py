@@ -1,1 +1,1 @@
-"""Turning a suite that was written for another runner into an assignment."""
+"""Turning a suite or a master that was written for another runner into an assignment."""

@@ -1,67 +1,185 @@
-"""The draft of an imported assignment, from its first settings to its place in the course."""
+"""The draft of an imported assignment: tried until it grades its solution, then put in place."""
 
 from __future__ import annotations
 
+import abc
 import contextlib
+import dataclasses
+import functools
 import math
+import re
 import shutil
+import tempfile
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from autograder.builder import contents, gathering, proof, scaffold
+import tomli_w
+
+from autograder.builder import comparison, contents, gathering, in_worker, proof, scaffold
 from autograder.builder.course import Files, Source
+from autograder.builder.notebooks.recording import FailedChecks
 from autograder.grading import environment
-from autograder.importers import packages, settings
+from autograder.importers import packages
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.progress import Say
+from autograder.model.results import GradedTest, Row
 from autograder.model.writing import write_text
 
+REFUSED = "nothing was imported: "
+_RAISES = 2  # A solution that needs its limits raised more often is taken to hang.
+_MEMORY_FACTOR = 3
+_MOST_NAMES = 12
+_ON_IMPORTED = "# With this table, the tests are scored as their own runner scored them."
 
-class Settling:
+
+class SolutionFails(UserError):
+    """A master's solution fails one of its tests, in the environment that was tried."""
+
+
+class Settling(abc.ABC):
     """A draft whose settings change until it grades its solution rightly."""
 
     def __init__(self, source: Source, config: Config, say: Say) -> None:
-        self._source, self._say = source, say
-        self.config = config
-        self.reasons: dict[str, str] = {}  # This says why each item of `in_worker` is there.
+        self._source, self._say, self.config = source, say, config
+        self._reasons: dict[str, str] = {}  # Why each test or file needs a worker.
+        self._raises = 0
+        self._summary = ""
+        self.tests: list[GradedTest] = []
         self.notes: list[str] = []
+        self._change()
 
-    def _change(self, config: Config) -> None:
-        self.config = config
-        write_text(self._source.config_file, settings.as_toml(config))
+    @abc.abstractmethod
+    def _attempt(self) -> str:
+        """Try the draft, and sum it up. The text is empty if it has changed and needs a new try."""
 
-    def _settle_versions(self) -> None:
+    @abc.abstractmethod
+    def _repair(self, failures: Sequence[Row]) -> bool:
+        """Make a change that may let the solution pass these tests, if there is one."""
+
+    def settle(self) -> None:
+        """Raises UserError if no settings make the draft work."""
+        while not self._summary:
+            try:
+                self._summary = self._attempt()
+            except proof.TooSlow as error:
+                if not self._raise_limits([error.row]):
+                    raise
+            except FailedChecks as error:
+                if not (self._raise_limits(error.rows) or self._repair(error.rows)):
+                    raise
+            except UserError as error:
+                if not self._to_worker(self._needing_worker(error)):
+                    raise
+
+    def drop_unavailable_versions(self) -> None:
         """An old assignment may ask for versions that today's Python does not have."""
         loose = packages.without_versions(self.config.requirements)
         if loose == self.config.requirements:
             return
         try:
-            self._environment()
+            _ = self.python
         except UserError:
             self.notes.append(
                 f"{', '.join(self.config.requirements)} could not be installed, so the "
                 "requirements are listed without their versions."
             )
             self._source.lock_file.unlink(missing_ok=True)
-            self._change(replace(self.config, requirements=loose))
+            self._change(requirements=loose)
 
-    def _environment(self) -> Path:
+    @functools.cached_property
+    def python(self) -> Path:
+        """The interpreter of an environment with the draft's requirements."""
         draft = gathering.gather(self._source, self._say)
         return environment.with_packages(draft.python, draft.pins, self._say)
 
-    def _raise_time_limits(self, usage: float) -> bool:
-        """The original runner had other limits or none, so a slow solution is no mistake."""
-        if usage <= 1 / (proof.HEADROOM + 1):
+    def describe(self, heading: str, table: Mapping[str, Sequence[str]]) -> str:
+        """What was decided, for the author. `table` has the rows that depend on the source."""
+        rows = {"Students submit": self.config.submit, "They start from": self.config.starter}
+        lines = [heading, *(f"  {k:17}{some(v)}" for k, v in {**rows, **table}.items() if v)]
+        reasons = self._worker_tests()
+        lines += self.notes
+        lines.append("These are listed under in_worker:" if reasons else "Every test is isolated.")
+        for reason in dict.fromkeys(reasons.values()):
+            lines += [f"  {test}" for test in reasons if reasons[test] == reason]
+            lines.append(textwrap.indent(reason, " " * 6))
+        return "\n".join([*lines, self._summary])
+
+    def count(self) -> str:
+        return f"{len(self.tests)}, of which {sum(not test.visible for test in self.tests)} hidden"
+
+    def _change(self, **settings: Any) -> None:
+        self.config = replace(self.config, **settings)
+        write_text(self._source.config_file, _as_toml(self.config))
+
+    def _to_worker(self, reasons: Mapping[str, str]) -> bool:
+        """Note that some tests or files need a worker, and say whether that is news."""
+        before = len(self._reasons)
+        for name, reason in reasons.items():
+            self._reasons.setdefault(GradedTest(name, name).function, reason)
+        return len(self._reasons) > before
+
+    def _worker_tests(self) -> dict[str, str]:
+        """Why each function among the tests needs a worker, if it does."""
+        return {
+            test.function: self._reasons[pattern]
+            for test in self.tests
+            if (pattern := next(filter(test.matches, self._reasons), None))
+        }
+
+    def _survey(self) -> dict[str, str]:
+        """Why each test that is still isolated cannot be, by its id."""
+        return comparison.needing_worker(self._source, self._say)
+
+    def _needing_worker(self, error: UserError) -> dict[str, str]:
+        """The tests that an error asks a worker for, each with its reason."""
+        problem, ids = in_worker.split_advice(str(error).replace(f"{self._source.assignment}/", ""))
+        lines = {id: re.search(rf"(?m)^  {re.escape(id)}: (.*?)( At .*)?$", problem) for id in ids}
+        return {id: line[1] if line else problem.partition("\n")[0] for id, line in lines.items()}
+
+    def _raise_limits(self, rows: Sequence[Row]) -> bool:
+        """The original runner had other limits or none, so a solution may need more than ours."""
+        if self._raises == _RAISES:
             return False
-        limits, factor = self.config.limits, 2 * proof.HEADROOM * usage
-        limits = replace(
-            limits,
-            seconds=math.ceil(limits.seconds * factor),
-            deadline=math.ceil(limits.deadline * min(factor, 2)),
-        )
-        self._change(replace(self.config, limits=limits))
+        limits, usage = self.config.limits, max(row.usage for row in rows)
+        if any(_is_over_memory(row, self.config) for row in rows):
+            limits = replace(limits, memory_mb=limits.memory_mb * _MEMORY_FACTOR)
+        elif usage > 1 / (proof.HEADROOM + 1):
+            factor = 2 * proof.HEADROOM * usage
+            deadline = math.ceil(limits.deadline * min(factor, 2))
+            limits = replace(limits, seconds=math.ceil(limits.seconds * factor), deadline=deadline)
+        else:
+            return False
+        self._change(limits=limits)
+        self._raises += 1
         return True
+
+
+def _is_over_memory(row: Row, config: Config) -> bool:
+    return f"{config.limits.memory_mb} MB" in row.message
+
+
+def some(names: Sequence[str]) -> str:
+    more = len(names) - _MOST_NAMES
+    return ", ".join(names[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
+
+
+def _as_toml(config: Config) -> str:
+    """The settings that differ from their defaults. An empty `[imported]` table does."""
+    usual = dataclasses.asdict(Config(title="", submit=["*"]))
+    settings = _differing(dataclasses.asdict(config), usual)
+    return tomli_w.dumps(settings).replace("\n[imported]\n", f"\n{_ON_IMPORTED}\n[imported]\n")
+
+
+def _differing(settings: dict[str, Any], usual: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: _differing(value, usual[name] or {}) if isinstance(value, dict) else value
+        for name, value in settings.items()
+        if value not in (usual.get(name), [])
+    }
 
 
 def check_place(course: Path, name: str, source: Path) -> None:
@@ -73,14 +191,35 @@ def check_place(course: Path, name: str, source: Path) -> None:
         )
 
 
-def write(course: Path, name: str, config: Config, assignment: Files, solution: Files) -> Source:
-    config_file = {"assignment.toml": settings.as_toml(config).encode()}
-    contents.write(course / "assignment" / name, assignment | config_file)
-    contents.write(course / "solution" / name, solution)
-    return Source(course, name)
+@contextlib.contextmanager
+def drafted(
+    course: Path,
+    name: str,
+    assignment: tuple[Files, Path],
+    solution: tuple[Files, Path],
+    warnings: Sequence[str],
+) -> Iterator[Source]:
+    """A draft outside the course, which is copied into it if the block raises nothing.
+
+    The files of each part come with the folder that a refusal names in the draft's place. A
+    refusal ends with the `warnings`, as they are by then.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        contents.write(Path(scratch, "assignment", name), assignment[0] | {"assignment.toml": b""})
+        contents.write(Path(scratch, "solution", name), solution[0])
+        draft = Source(Path(scratch), name)
+        try:
+            yield draft
+        except UserError as error:
+            problem = str(error).replace(f"{draft.config_file}: ", "")
+            problem = problem.replace(str(draft.assignment), str(assignment[1]))
+            problem = problem.replace(str(draft.solution), str(solution[1]))
+            kind = SolutionFails if isinstance(error, SolutionFails) else UserError
+            raise kind("\n".join([REFUSED + problem, *warnings])) from error
+        _put_in_place(draft, course)
 
 
-def put_in_place(draft: Source, course: Path) -> None:
+def _put_in_place(draft: Source, course: Path) -> None:
     """Write both folders or neither. Making a folder fails if it has appeared meanwhile."""
     with contextlib.ExitStack() as undo:
         for part in scaffold.PARTS:

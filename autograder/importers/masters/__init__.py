@@ -1,1 +1,0 @@
-"""Turning an otter master or an nbgrader source into a notebook assignment."""

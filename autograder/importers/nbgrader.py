@@ -1,21 +1,30 @@
-"""An nbgrader source's cells, turned into marked cells and tests."""
+"""Reading the source of an nbgrader assignment: its course's settings, its cells and its files."""
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from autograder.builder import syntax
 from autograder.builder.course import Files
-from autograder.importers import reading
-from autograder.importers.masters import needs, parts, sources
-from autograder.importers.masters.nbgrader.settings import Settings
-from autograder.importers.masters.parts import Cell, Master, Test
-from autograder.importers.masters.programs import Case
+from autograder.builder.starter import text_of
+from autograder.importers import originals, packages
+from autograder.importers.master_cells import (
+    ForeignMaster,
+    MasterCell,
+    Test,
+    code_block,
+    indent_of,
+    with_remark,
+    written_block,
+)
+from autograder.importers.standalone import Case
 from autograder.model.errors import UserError
 
 _REGIONS = ("SOLUTION", "HIDDEN TESTS", "MARK SCHEME")
@@ -23,41 +32,45 @@ _NEVER_COPIED = ("feedback", "*.pyc", "autotests.yml", "nbgrader_config.py", "gr
 _TASK_PROMPT = "Do this task here, and add the cells that you need."
 _SUMMARY = re.compile(r"""\s*(?:"{3}|'{3}|#+(?!.*AUTOTEST))\s*(\w.*?)\s*(?:"{3}|'{3}|\n|$)""")
 _MADE_UP_ID = re.compile(r"cell-[0-9a-f]{16}")
+# A source is COURSE/source/ASSIGNMENT, so the course's files are at most this many folders up.
+_LEVELS = 2
 
 
 class Region(NamedTuple):
-    kind: str  # This is one of `_REGIONS`, or "" for the lines between regions.
+    kind: str  # One of `_REGIONS`, or "" for the lines between regions.
     indent: str
     lines: list[str]
 
 
-def is_source(cells: Sequence[Cell]) -> bool:
+def is_source(cells: Sequence[MasterCell]) -> bool:
     return any("nbgrader" in cell.metadata for cell in cells)
 
 
-def read(source: Path, originals: sources.Originals) -> Master:
+def read(source: Path, notebooks: Mapping[Path, list[MasterCell]]) -> ForeignMaster:
     folder = source if source.is_dir() else source.parent
-    settings, master = Settings(folder), Master("nbgrader")
+    settings, master = NbgraderConfig(folder), ForeignMaster("nbgrader")
     master.seconds = settings.seconds
-    master.requirements = [line for each in settings.folders for line in needs.declared_in(each)]
+    master.requirements = [line for each in settings.folders for line in packages.declared_in(each)]
     header, footer = (settings.notebook(part) for part in ("header", "footer"))
-    before, after = (sources.cells_of(path) if path else [] for path in (header, footer))
+    before, after = (originals.cells_of(path) if path else [] for path in (header, footer))
     if not header and (unused := settings.find("header.ipynb")):
         master.note(f"{unused} is not included, since no nbgrader_config.py makes it the header.")
-    for path, cells in originals.items():
+    for path, cells in notebooks.items():
         if path.resolve() not in [each.resolve() for each in (header, footer) if each]:
-            reader = _Reader(master, settings, f"{path.stem} " if len(originals) > 1 else "")
+            reader = _NbgraderReader(
+                master, settings, f"{path.stem} " if len(notebooks) > 1 else ""
+            )
             converted = map(reader.convert, [*before, *cells, *after])
             master.notebooks[path.name] = [part for each in converted for part in each]
-    texts = [cell.text for cells in originals.values() for cell in cells]
-    files = reading.read(folder) if source.is_dir() else sources.named_files(folder, texts)
+    texts = [cell.text for cells in notebooks.values() for cell in cells]
+    files = originals.read(folder) if source.is_dir() else originals.named_files(folder, texts)
     _sort_files(
         {n: data for n, data in files.items() if n not in master.notebooks}, settings, master
     )
     return master
 
 
-def _sort_files(files: Files, settings: Settings, master: Master) -> None:
+def _sort_files(files: Files, settings: NbgraderConfig, master: ForeignMaster) -> None:
     patterns = [*_NEVER_COPIED, *settings.get("CourseDirectory.ignore", [])]
     marks = [settings.delimiters(region)[0].encode() for region in _REGIONS]
     for name, data in files.items():
@@ -67,7 +80,7 @@ def _sort_files(files: Files, settings: Settings, master: Master) -> None:
                 master.withhold(name)
 
 
-def regions(cell: Cell, settings: Settings) -> list[Region]:
+def _regions(cell: MasterCell, settings: NbgraderConfig) -> list[Region]:
     """A cell's lines in groups, without the lines that delimit them."""
     delimiters = {kind: settings.delimiters(kind) for kind in _REGIONS}
     found, opened = [Region("", "", [])], list[str]()
@@ -79,12 +92,15 @@ def regions(cell: Cell, settings: Settings) -> list[Region]:
         if begun:
             opened.append(begun)
             if len(opened) == 1:
-                found.append(Region(begun, parts.indent_of(line), []))
+                found.append(Region(begun, indent_of(line), []))
         elif not ended:
             found[-1].lines.append(line)
         elif not opened:
             # The first delimiter is mistyped, so all since the last region may be secret.
-            found[-1:] = [Region(ended, parts.indent_of(line), found[-1].lines), Region("", "", [])]
+            found[-1:] = [
+                Region(ended, indent_of(line), found[-1].lines),
+                Region("", "", []),
+            ]
         elif ended in opened:
             opened.remove(ended)
             found += [] if opened else [Region("", "", [])]
@@ -105,16 +121,16 @@ def _text(found: Sequence[Region], *kinds: str) -> str:
     return "\n".join(line for each in found if each.kind in kinds for line in each.lines)
 
 
-class _Reader:
-    def __init__(self, master: Master, settings: Settings, prefix: str) -> None:
+class _NbgraderReader:
+    def __init__(self, master: ForeignMaster, settings: NbgraderConfig, prefix: str) -> None:
         self._master, self._settings, self._prefix = master, settings, prefix
         self._heading = ""
 
-    def convert(self, cell: Cell) -> Iterator[Cell | Test]:
+    def convert(self, cell: MasterCell) -> Iterator[MasterCell | Test]:
         role = cell.metadata.get("nbgrader") or {}
         name = str(role.get("grade_id") or "")
         cell = replace(cell, id=cell.id or name)
-        found = regions(cell, self._settings)
+        found = _regions(cell, self._settings)
         is_answer, is_graded = role.get("solution"), role.get("grade") or role.get("task")
         if is_graded and not name:
             raise UserError(f"{cell.where}: this graded cell has no grade_id")
@@ -131,7 +147,7 @@ class _Reader:
             found = [Region("SOLUTION", "", _text(found, "", *_REGIONS).split("\n"))]
         if cell.kind == "code":
             text = self._code(found)
-            text = parts.with_remark(text, f"# MANUAL: {title}") if is_graded else text
+            text = with_remark(text, f"# MANUAL: {title}") if is_graded else text
             yield replace(cell, text=text, locked=bool(role.get("locked")) and not is_answer)
         else:
             yield from self._prose(cell, found, bool(role.get("task")))
@@ -140,7 +156,7 @@ class _Reader:
         """An id that the toolbar made up says less than the heading above its cell."""
         return self._heading.strip() if _MADE_UP_ID.fullmatch(name) and self._heading else name
 
-    def _test(self, cell: Cell, found: Sequence[Region], name: str, points: float) -> Test:
+    def _test(self, cell: MasterCell, found: Sequence[Region], name: str, points: float) -> Test:
         shown = _text(found, "").strip("\n")
         summary = _SUMMARY.match(shown)
         title = summary[1] if summary and _MADE_UP_ID.fullmatch(name) else self._label(name)
@@ -151,27 +167,27 @@ class _Reader:
         lines, stub = [], self._settings.code_stub
         for kind, indent, inside in found:
             if kind == "SOLUTION":
-                lines += parts.code_block(inside, stub and [indent + each for each in stub], indent)
+                lines += code_block(inside, stub and [indent + each for each in stub], indent)
             else:
-                lines += parts.code_block(inside, [], indent) if kind else inside
+                lines += code_block(inside, [], indent) if kind else inside
         return "\n".join(lines)
 
-    def _prose(self, cell: Cell, found: Sequence[Region], is_task: bool) -> Iterator[Cell]:
+    def _prose(
+        self, cell: MasterCell, found: Sequence[Region], is_task: bool
+    ) -> Iterator[MasterCell]:
         """A mark scheme joins the model answer, where staff keep it and students never see it."""
         scheme = _text(found, "MARK SCHEME", "HIDDEN TESTS")
         lines: list[str] = []
         for region in found:
             if region.kind == "SOLUTION":
                 answer = "\n".join(filter(None, [_text([region], "SOLUTION"), scheme]))
-                lines.append(parts.written_block(answer, self._settings.text_stub))
+                lines.append(written_block(answer, self._settings.text_stub))
                 cell, scheme, is_task = replace(cell, kind="markdown"), "", False
             elif not region.kind:
                 lines += region.lines
         yield replace(cell, text="\n".join(lines))
         if is_task:
-            yield replace(
-                cell, kind="markdown", id="", text=parts.written_block(scheme, _TASK_PROMPT)
-            )
+            yield replace(cell, kind="markdown", id="", text=written_block(scheme, _TASK_PROMPT))
         elif scheme:
             self._master.note(
                 f"{cell.where}: a mark scheme outside any task or answer was left out."
@@ -183,4 +199,64 @@ def _points(value: object, where: str) -> float:
     if isinstance(value, str) and value:
         with contextlib.suppress(ValueError):
             value = float(value)
-    return sources.points(value or 0, where)
+    return originals.points(value or 0, where)
+
+
+class NbgraderConfig:
+    """The settings in a course's nbgrader_config.py. The file is read, and never run."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folders = [folder.resolve(), *folder.resolve().parents[:_LEVELS]]
+        self._file = self.find("nbgrader_config.py")
+        self._values: dict[str, Any] = {}
+        for statement in syntax.parse_cell(text_of(self._file) if self._file else "").body:
+            if isinstance(statement, ast.Assign):
+                name = ast.unparse(statement.targets[0]).partition(".")[2]
+                with contextlib.suppress(ValueError, TypeError):
+                    self._values[name] = _literal(statement.value)
+
+    def find(self, name: str) -> Path | None:
+        """The nearest file of this name in the assignment's folder or in the course's."""
+        return next((each / name for each in self.folders if (each / name).is_file()), None)
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._values.get(name, default)
+
+    def notebook(self, part: str) -> Path | None:
+        """The notebook that is the course's "header" or "footer"."""
+        name = self.get(f"IncludeHeaderFooter.{part}")
+        return self._file.parent / name if self._file and name else None
+
+    @property
+    def code_stub(self) -> list[str] | None:
+        stub = self.get("ClearSolutions.code_stub")
+        stub = stub.get("python") if isinstance(stub, dict) else stub
+        return stub.split("\n") if isinstance(stub, str) else None
+
+    @property
+    def text_stub(self) -> str:
+        return str(self.get("ClearSolutions.text_stub", "YOUR ANSWER HERE"))
+
+    @property
+    def seconds(self) -> float:
+        """How long a cell may run. nbgrader takes None or a negative number for no limit."""
+        seconds = self.get("Execute.timeout", self.get("ExecutePreprocessor.timeout", 30))
+        return seconds if isinstance(seconds, int | float) and seconds > 0 else 120
+
+    def delimiters(self, region: str) -> tuple[str, str]:
+        """The texts that begin and end a "SOLUTION", "HIDDEN TESTS" or "MARK SCHEME"."""
+        setting = {
+            "SOLUTION": "ClearSolutions.{}_solution_delimeter",
+            "HIDDEN TESTS": "ClearHiddenTests.{}_test_delimeter",
+            "MARK SCHEME": "ClearMarkScheme.{}_mark_scheme_delimeter",
+        }[region]
+        begin, end = (
+            self.get(setting.format(s), f"{s.upper()} {region}") for s in ("begin", "end")
+        )
+        return str(begin), str(end)
+
+
+def _literal(node: ast.expr) -> Any:
+    if isinstance(node, ast.Call) and ast.unparse(node.func) == "dict":
+        return {keyword.arg: ast.literal_eval(keyword.value) for keyword in node.keywords}
+    return ast.literal_eval(node)

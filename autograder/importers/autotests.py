@@ -13,14 +13,14 @@ from typing import Any
 import jinja2
 
 from autograder.builder.starter import text_of
-from autograder.importers.masters import sources
-from autograder.importers.masters.nbgrader.settings import Settings
-from autograder.importers.masters.parts import Cell, Master, Notebook, Test
-from autograder.importers.masters.programs import Case
+from autograder.importers import originals
+from autograder.importers.master_cells import ForeignMaster, MasterCell, Notebook, Test
+from autograder.importers.nbgrader import NbgraderConfig
+from autograder.importers.standalone import Case
 from autograder.model.errors import UserError
 
 REPORT = "import json\nprint(json.dumps(autotest_values))"
-# This runs a notebook and then `REPORT`, and returns what that has printed.
+# Runs a notebook and then `REPORT`, and returns what the report has printed.
 Run = Callable[[Notebook], dict[str, Any]]
 _LINE = re.compile(r"(?P<indent>\s*)#(?P<before>.*?)AUTOTEST(?P<snippets>.*)")
 # nbgrader takes each result as the text that IPython shows for it, without its quotes.
@@ -41,14 +41,16 @@ def _record(key, dispatch, tests):
 """
 
 
-def expand(master: Master, folder: Path, run: Run) -> None:
+def expand(master: ForeignMaster, folder: Path, run: Run) -> None:
     """Run each notebook that has such lines, and put assertions of its values in their place."""
     for name, notebook in master.notebooks.items():
         tests = [part for part in notebook if isinstance(part, Test)]
         if first := next((test for test in tests if _has_autotests(test)), None):
             templates = _Templates(folder, first.cell.where)
             try:
-                values = run([Cell("code", _RECORDER, name), *map(templates.recording, notebook)])
+                values = run(
+                    [MasterCell("code", _RECORDER, name), *map(templates.recording, notebook)]
+                )
                 master.notebooks[name] = [templates.expanded(part, values) for part in notebook]
             except (jinja2.TemplateError, LookupError, TypeError) as error:
                 raise UserError(
@@ -62,17 +64,17 @@ def _has_autotests(test: Test) -> bool:
 
 class _Templates:
     def __init__(self, folder: Path, where: str) -> None:
-        if not (file := Settings(folder).find("autotests.yml")):
+        if not (file := NbgraderConfig(folder).find("autotests.yml")):
             raise UserError(
                 f"{where}: its AUTOTEST lines need the course's autotests.yml, which is neither "
                 f"in {folder} nor in the two folders above it"
             )
-        self.file, kernels = file, sources.mapping(text_of(file), file)
+        self.file, kernels = file, originals.mapping(text_of(file), file)
         self._templates: dict[str, Any] = kernels.get("python3") or kernels.get("python") or {}
 
-    def recording(self, part: Cell | Test) -> Cell:
+    def recording(self, part: MasterCell | Test) -> MasterCell:
         """A test as an ordinary cell, which notes the value of each snippet."""
-        if isinstance(part, Cell):
+        if isinstance(part, MasterCell):
             return part
         lines = part.cases[0]["graded"].split("\n")
 
@@ -84,8 +86,8 @@ class _Templates:
 
         return replace(part.cell, text=self._rewritten(part, list(enumerate(lines)), record))
 
-    def expanded(self, part: Cell | Test, values: dict[str, Any]) -> Cell | Test:
-        if isinstance(part, Cell) or not _has_autotests(part):
+    def expanded(self, part: MasterCell | Test, values: dict[str, Any]) -> MasterCell | Test:
+        if isinstance(part, MasterCell) or not _has_autotests(part):
             return part
 
         def assertions(key: str, snippet: str, salt: str) -> Iterator[str]:

@@ -1,1 +1,0 @@
-"""Reading the source of an nbgrader assignment."""

@@ -1,1 +1,0 @@
-"""Reading a master in the format of `otter assign`."""
