@@ -2,7 +2,7 @@
 
 import csv
 import io
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 from hypothesis import given
@@ -80,12 +80,14 @@ def test_a_canvas_download(download):
             "by email/hw-1.py": b"sent",
         }
     )
-    assert {key: (r.students[0].name, r.canvas_id, r.notes) for key, (r, _) in found.items()} == {
-        "student1_101": ("student1", "101", []),
-        "student1_102": ("student1", "102", ["late in Canvas"]),
-        "student3_103": ("student3", "103", []),
-        "anon_aB3xZ": ("anon_aB3xZ", "", ["late in Canvas"]),
-        "by email": ("by email", "", []),
+    assert {
+        key: (r.students[0].name, r.canvas_id, r.is_late_in_canvas) for key, (r, _) in found.items()
+    } == {
+        "student1_101": ("student1", "101", False),
+        "student1_102": ("student1", "102", True),
+        "student3_103": ("student3", "103", False),
+        "anon_aB3xZ": ("anon_aB3xZ", "", True),
+        "by email": ("by email", "", False),
     }
     assert found["student1_101"][1] == {
         "hw-1.py": b"latest",
@@ -153,12 +155,10 @@ def test_moodles_file_has_no_row_without_an_email():
 
 
 def test_only_a_final_grade_goes_to_a_gradebook():
-    def summary(number, total):
-        student = {"name": f"Student {number}", "sid": str(number), "email": "", "comment": ""}
-        return {"canvas_id": "", "moodle_id": "", "students": [student | {"total": total}]}
+    def row(number, total):
+        return asdict(Final(f"Student {number}", str(number), "", "", "", total, ""))
 
-    summaries = [summary(1, 0), summary(2, None), summary(3, 5), summary(3, 6)]
-    finals = gradebooks.finals(summaries, notices := [])
+    finals = gradebooks.finals([row(1, 0), row(2, None), row(3, 5), row(3, 6)], notices := [])
     assert [each.name for each in finals] == ["Student 1"]
     assert "1 of 4 students have no total yet" in notices[0]
     assert "two submissions: Student 3" in notices[1]

@@ -10,17 +10,17 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.classroom import marks, sheets, totals
-from autograder.classroom.roster import Entry, Roster
+from autograder.classroom import marks
+from autograder.classroom.roster import Roster, Student
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 
 RUBRIC = {"Proof": 10, "Best plot": 2}
 PROOF, PLOT = "Proof (out of 10)", "Best plot (out of 2)"
-ONE = Entry("Élève 1", "00123", "one@example.edu", "submission_1")
-TWO = Entry("Student 2", "124", "two@example.edu", "submission_2")
-PARTNER = Entry("Student 3", "125", "three@example.edu", "submission_2")
-NAMESAKE = Entry("Student 2", "126", "four@example.edu", "submission_4")
+ONE = Student("Élève 1", "00123", "one@example.edu", "submission_1")
+TWO = Student("Student 2", "124", "two@example.edu", "submission_2")
+PARTNER = Student("Student 3", "125", "three@example.edu", "submission_2")
+NAMESAKE = Student("Student 2", "126", "four@example.edu", "submission_4")
 CLASS = [ONE, TWO, PARTNER, NAMESAKE]
 ROWS = [
     ["name", "sid", PROOF, "adjustment", "comment"],
@@ -36,7 +36,7 @@ def read(tmp_path_factory):
         paths = [folder / f"marks-{number}{suffix}" for number in range(len(contents))]
         for path, content in zip(paths, contents, strict=True):
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        found = marks.Sheets(RUBRIC, out_of, Roster(CLASS))
+        found = marks.MarkSheets(RUBRIC, out_of, Roster(CLASS))
         found.read(paths)
         return found
 
@@ -184,14 +184,14 @@ def test_which_files_are_sheets(tmp_path):
 
 
 def test_the_offered_sheet_keeps_text_as_text_and_reads_back(read):
-    formula = Entry("=1+1", "", "", "submission_9")
-    book = openpyxl.load_workbook(io.BytesIO(sheets.empty_marks(RUBRIC, [*CLASS, formula])))
+    formula = Student("=1+1", "", "", "submission_9")
+    book = openpyxl.load_workbook(io.BytesIO(marks.empty_sheet(RUBRIC, [*CLASS, formula])))
     sheet = book.active
     assert [sheet["B2"].value, sheet["A6"].value, sheet["A6"].data_type] == ["00123", "=1+1", "s"]
     sheet["E5"] = 3
     book.save(file := io.BytesIO())
     found = read(file.getvalue(), suffix=".xlsx")
-    assert [found.marks[entry].numbers for entry in CLASS] == [{}, {}, {}, {PROOF: 3}]
+    assert [found.marks[student].numbers for student in CLASS] == [{}, {}, {}, {PROOF: 3}]
     assert found.without_a_row(RUBRIC) == []
 
 
@@ -220,10 +220,10 @@ def test_marks_follow_a_student_to_a_new_submission_with_a_warning(read):
 
 
 def group_totals(found, **more):
-    students = [{"name": e.name, "sid": e.sid, "email": e.email} for e in (TWO, PARTNER)]
+    students = [vars(TWO), vars(PARTNER)]
     summary = {"key": "submission_2", "students": students, "score": 8, "max_score": 10}
     config = Config("T", ["a.py"], manual=RUBRIC, bonus=["Best plot"])
-    summary = totals.with_marks(summary | {"notes": [], "fault": ""} | more, config, found.marks)
+    summary = marks.with_marks(summary | {"notes": [], "fault": ""} | more, config, found.marks)
     assert summary["max_total"] == 20
     return [student["total"] for student in summary["students"]]
 

@@ -10,8 +10,7 @@ from autograder.grading.environment import provide
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import open_zip
-from autograder.proxy.notebooks.cells import Cell, Given
-from autograder.proxy.notebooks.layout import Layout
+from autograder.proxy.notebooks.cells import Cell, Given, NotebookLayout
 
 from notebook_support import Built, answer, failed, notebook_bytes
 from support import linux_only
@@ -138,7 +137,7 @@ def test_a_pool_of_threads_works_although_a_fork_would_lack_it(work):
 
 
 @linux_only
-def test_kept_states_do_not_count_against_the_students_memory(work):
+def test_snapshots_do_not_count_against_the_students_memory(work):
     fill = "big = None\nbig = bytearray(b'x') * (170 << 20)"
     for text in ("total = sum", "def least", "len(rows) * 10"):
         work.after(text, fill)
@@ -213,7 +212,7 @@ def test_generated_rearrangements_never_lose_a_cell():
             for n, (each, text) in enumerate(zip(kept, texts, strict=True), 1)
         ]
         extra = Cell(len(cells) + 1, "code", "", "scratch = 1")
-        assert Layout(given, [*cells, extra]).found == dict(zip(kept, cells, strict=True))
+        assert NotebookLayout(given, [*cells, extra]).found == dict(zip(kept, cells, strict=True))
 
 
 @linux_only

@@ -6,9 +6,9 @@ import json
 import openpyxl
 import pytest
 
-from autograder.classroom import folder as folders
+from autograder.classroom import output_folder
 from autograder.classroom.batch import begin
-from autograder.classroom.roster import Entry, Roster
+from autograder.classroom.roster import Roster, Student
 from autograder.model.bundle import open_zip
 from autograder.model.errors import UserError
 
@@ -16,20 +16,19 @@ from support import LOOSE, Course, contents, edit, make_zip, write
 
 
 def roster(*numbers):
-    return Roster(Entry(f"Student {n}", str(n), "", f"submission_{n}") for n in numbers)
+    return Roster(Student(f"Student {n}", str(n), "", f"submission_{n}") for n in numbers)
 
 
 def claim(path, name="a", origin="", students=(1, 2, 3), title="A"):
-    with folders.opened(path) as folder:
+    with output_folder.opened(path) as folder:
         folder.check(name, title, origin, roster(*students), set())
         folder.claim(name, origin, roster(*students))
         return folder
 
 
 def test_an_edited_file_is_left_and_the_current_one_goes_beside_it(tmp_path):
-    assert [claim(tmp_path).write("grades.csv", data) for data in (b"1", b"2")] == [
-        "grades.csv"
-    ] * 2
+    for data in (b"1", b"2"):
+        assert claim(tmp_path).write("grades.csv", data) == "grades.csv"
     write(tmp_path, {"grades.csv": b"mine"})
     assert (folder := claim(tmp_path)).write("grades.csv", b"3") == "grades-new.csv"
     assert "grades.csv was edited" in folder.notices[0]
@@ -43,9 +42,8 @@ def test_an_edited_file_is_left_and_the_current_one_goes_beside_it(tmp_path):
 
 def test_a_copy_without_the_ledger_still_knows_a_current_file(tmp_path):
     write(tmp_path, {"canvas.csv": b"1"})
-    assert [claim(tmp_path).write("canvas.csv", data) for data in (b"1", b"2")] == [
-        "canvas.csv"
-    ] * 2
+    for data in (b"1", b"2"):
+        assert claim(tmp_path).write("canvas.csv", data) == "canvas.csv"
 
 
 def test_only_an_edited_page_is_moved_aside(tmp_path):
@@ -58,7 +56,7 @@ def test_only_an_edited_page_is_moved_aside(tmp_path):
 
 
 def test_one_run_at_a_time(tmp_path):
-    with folders.opened(tmp_path), pytest.raises(UserError, match="another grade-all"):
+    with output_folder.opened(tmp_path), pytest.raises(UserError, match="another grade-all"):
         claim(tmp_path)
     assert claim(tmp_path).notices == []
 
@@ -96,7 +94,7 @@ def test_a_folder_of_the_first_release_loses_nothing(tmp_path):
         with pytest.raises(UserError, match="holds the grades of"):
             claim(tmp_path, **other)
     assert claim(tmp_path).write("grades.csv", b"new") == "grades.csv"
-    folders.keep_edited_results(own)
+    output_folder.keep_edited_results(own)
     found = contents(tmp_path)
     assert (found["grades-before.csv"], found["grades-before.xlsx"]) == (b"name,my column", b"book")
     assert (own / "results-before.json").read_bytes() == b"corrected"
@@ -193,10 +191,8 @@ def test_a_tas_whole_job(autograder, course, export):
     edit(out / "grades.csv", '"comment"', '"comment","mine"')
     edit(out / "submissions/submission_1/results.json", '"score": 9', '"score": 99')
     output = run("--regrade", "S1@example.edu")
-    assert ("3 graded" in output, "for the 1 with no row yet into marks-2.xlsx" in output) == (
-        True,
-        True,
-    )
+    assert "3 graded" in output
+    assert "for the 1 with no row yet into marks-2.xlsx" in output
     assert column("total", "grades-new.csv") == ["12.0", "", "9.0"]
     assert ((out / "marks.xlsx").read_bytes(), column("mine")) == (typed, [None, None])
     assert '"score": 99' in (out / "submissions/submission_1/results-edited.json").read_text()
@@ -211,6 +207,7 @@ def test_a_canvas_download_is_graded_and_goes_back(autograder, course):
     out = write(course.root / "out", {"marks.csv": sheet})
     arguments = "grade-all", autograder, download, "--out", out, "--jobs", "1", *LOOSE
     assert "It does nothing for: student2." in course.run(*arguments)
+    assert table(out / "grades.csv")[1]["notes"].startswith("late in Canvas")
     assert [(row["ID"], row["A"]) for row in table(out / "canvas.csv")[1:]] == [
         ("101", "11"),
         ("102", "9"),

@@ -9,10 +9,9 @@ from types import SimpleNamespace
 import pytest
 from test_classroom import FILES, RIGHT, TESTS
 
-from autograder.classroom import changes
-from autograder.classroom.export import Record
-from autograder.classroom.pages import answers, code, mathml, prose, report, sources
-from autograder.classroom.pages.files import Files
+from autograder.classroom import markup, question_pages, report_page, summaries
+from autograder.classroom.export import ExportRecord
+from autograder.classroom.report_page import ShownFiles
 from autograder.cli.terminal import grade_table
 from autograder.model import policy
 from autograder.model.config import Cap, Config, Imported, Late
@@ -42,11 +41,11 @@ def row(name, passed, visibility="visible", **more):
 
 def staff_page(grade, results=None):
     results = results or to_gradescope(grade)
-    return words(report.for_staff("A", grade, results, Files(Work(), grade, plain=False)))
+    return words(report_page.for_staff("A", grade, results, ShownFiles(Work(), grade, plain=False)))
 
 
 def student_page(grade):
-    return report.for_student("A", grade, to_gradescope(grade))
+    return report_page.for_student("A", grade, to_gradescope(grade))
 
 
 def test_the_student_view_holds_nothing_hidden(course, export, tmp_path):
@@ -147,8 +146,8 @@ def test_one_cause_is_one_loss():
     ],
 )
 def test_the_autograders_part_of_an_exported_score(results, has_manual_points, expected):
-    record = Record("a", [], score=95, results=results)
-    assert changes.exported_score(record, has_manual_points) == expected
+    record = ExportRecord("a", [], score=95, results=results)
+    assert summaries.exported_score(record, has_manual_points) == expected
 
 
 @pytest.mark.parametrize(
@@ -165,7 +164,7 @@ def test_the_autograders_part_of_an_exported_score(results, has_manual_points, e
 )
 def test_the_places_in_a_message(message, targets):
     places = {("a.py", 0): ("top", 5), ("lib/a.py", 0): ("lib", 5), ("n.ipynb", 2): ("cell", 1)}
-    linked = code.Links(places).linked(f"{message} <b>")
+    linked = markup.FeedbackLinks(places).linked(f"{message} <b>")
     assert re.findall('href="#(.*?)"', linked) == targets
     assert html.unescape(re.sub("<[^>]*>", "", linked)) == f"{message} <b>"
 
@@ -173,30 +172,30 @@ def test_the_places_in_a_message(message, targets):
 @pytest.mark.parametrize("language", ["py", "", "no such language"])
 def test_lines_keep_their_numbers(language):
     text = '\n\nx = """a\n<b>"""\n\x0c\ny = "\u2028"\n\n\n'
-    lines = re.findall(r'(?s)<span id="f-L\d">(.*?)\n</span>', code.listing(text, language, "f"))
+    lines = re.findall(r'(?s)<span id="f-L\d">(.*?)\n</span>', markup.listing(text, language, "f"))
     plain = [html.unescape(re.sub("<[^>]*>", "", line)) for line in lines]
     assert plain == ["", "", 'x = """a', '<b>"""', "\ufffd", 'y = "\u2028"', "", ""]
 
 
 def test_mathematics():
-    assert "<mfrac>" in prose.markdown(r"It is $\frac{1}{2}$.")
-    assert "<mtable" in prose.markdown("\\begin{align}\na &= 1 \\\\\nb &= 2\n\\end{align}")
-    assert "<math" not in prose.markdown("It costs $5 or $6.")
-    assert mathml.formula(r"\left( a < b", False) == r"<code>$\left( a &lt; b$</code>"
-    assert not re.search("href|<b>", mathml.formula(r"\href{x}{y} \text{<b>}", False))
+    assert "<mfrac>" in markup.markdown(r"It is $\frac{1}{2}$.")
+    assert "<mtable" in markup.markdown("\\begin{align}\na &= 1 \\\\\nb &= 2\n\\end{align}")
+    assert "<math" not in markup.markdown("It costs $5 or $6.")
+    assert markup.formula(r"\left( a < b", False) == r"<code>$\left( a &lt; b$</code>"
+    assert not re.search("href|<b>", markup.formula(r"\href{x}{y} \text{<b>}", False))
 
 
 def test_text_that_is_too_slow_to_typeset_is_shown_plain(monkeypatch):
     grade, work = Grade([]), Work({"a.py": File("a.py", 1, "import os\n" * 20_000)})
-    monkeypatch.setattr(report, "TYPESETTING_SECONDS", 0.02)
+    monkeypatch.setattr(report_page, "TYPESETTING_SECONDS", 0.02)
 
     def make(files):
-        return report.for_staff("A", grade, to_gradescope(grade), files)
+        return report_page.for_staff("A", grade, to_gradescope(grade), files)
 
-    assert 'id="f1-L20000">import os' in report.typeset(work, grade, make)
+    assert 'id="f1-L20000">import os' in report_page.typeset(work, grade, make)
     monkeypatch.undo()
     work.files["a.py"].text = "import os"
-    assert '<span class="kn">import</span>' in report.typeset(work, grade, make)
+    assert '<span class="kn">import</span>' in report_page.typeset(work, grade, make)
 
 
 README = "# Lab\n## Part 1: Fit\n### 2. Why?\n## Part 2: Scale\n### 1. How?\n## Reflection\n"
@@ -228,6 +227,13 @@ def handout(folder, questions, **settings):
     return Handout(config=config, starter=folder / "starter", solution=folder / "solution")
 
 
+def place_of(location):
+    """The number of a notebook's answer, or else the innermost heading or the file."""
+    if location.answer:
+        return int(re.fullmatch(r"Answer (\d+): ", location.answer.label)[1])
+    return (location.file, *location.headings)[-1]
+
+
 @pytest.mark.parametrize(
     ("question", "places"),
     [
@@ -246,13 +252,13 @@ def handout(folder, questions, **settings):
     ],
 )
 def test_where_a_question_is_answered(tmp_path, question, places):
-    found = sources.find(handout(tmp_path, [question]))[question]
-    assert [each.answer or (each.file, *each.headings)[-1] for each in found] == places
+    found = question_pages.locate(handout(tmp_path, [question]))[question]
+    assert list(map(place_of, found)) == places
 
 
 def test_imported_questions_are_in_the_notebooks_order(tmp_path):
-    found = sources.find(handout(tmp_path, ["q7", "The plot", "q3"], imported=Imported()))
-    assert [[each.answer for each in own] for own in found.values()] == [[1], [3], [2]]
+    found = question_pages.locate(handout(tmp_path, ["q7", "The plot", "q3"], imported=Imported()))
+    assert [list(map(place_of, own)) for own in found.values()] == [[1], [3], [2]]
 
 
 @pytest.mark.parametrize(
@@ -268,7 +274,8 @@ def test_imported_questions_are_in_the_notebooks_order(tmp_path):
     ],
 )
 def test_no_part_of_an_answer_is_cut_off(tmp_path, text, shown, left_out):
-    files = Files(Work({"README.md": File("README.md", 1, text)}), Grade([]), plain=False)
-    answer = words(f"<body>{answers.of(handout(tmp_path, ['Part 2']), Grade([]), files)['Part 2']}")
+    files = ShownFiles(Work({"README.md": File("README.md", 1, text)}), Grade([]), plain=False)
+    answers = question_pages.answers_of(handout(tmp_path, ["Part 2"]), Grade([]), files)
+    answer = words(f"<body>{answers['Part 2']}")
     assert shown in answer
     assert not re.search(left_out, answer)

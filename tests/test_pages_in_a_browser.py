@@ -8,8 +8,7 @@ import pytest
 from PIL import Image
 from test_classroom import MARKUP
 
-from autograder.classroom import pages
-from autograder.classroom.pages import questions
+from autograder.classroom import class_page, question_pages
 from autograder.model.config import Config
 from autograder.model.results import GradedTest
 
@@ -237,18 +236,18 @@ def test_a_generated_class_of_a_thousand(browser, out, tmp_path, monkeypatch):
         student |= {"manual": {"Written problems": None}, "adjustment": 0, "total": None}
         own = {"key": f"s{n}", "page": f"submissions/s{n}/report.html", "students": [student]}
         own |= {"score": n % 9, "max_total": 11, "answer_sizes": {"Written problems": 10}}
-        summaries.append(model | own)
+        summaries.append(model | own | {"identical": []})
         files = {"report.html": "", "answers.json": json.dumps({"Written problems": f"Reply {n}"})}
         write(tmp_path / f"submissions/s{n}", files)
-    monkeypatch.setattr(questions, "PAGE_BYTES", 3000)
-    pages.write_class(Generated(tmp_path), tmp_path, summaries, [])
+    monkeypatch.setattr(question_pages, "PAGE_BYTES", 3000)
+    class_page.write_class(Generated(tmp_path), tmp_path, summaries)
     assert len(list(tmp_path.glob("questions/*"))) == 4
     browser.open(tmp_path / "index.html", width=360).press("/")
     browser.type("900999")
     assert browser.each(SHOWN) == ["Student 999"]
     browser.follow("tr:not([hidden]) [data-label='Written problems'] a")
     assert browser.each(":target")[0].endswith("Reply 999")
-    pages.write_class(Generated(tmp_path), tmp_path, summaries[:5], [])
+    class_page.write_class(Generated(tmp_path), tmp_path, summaries[:5])
     assert [path.name for path in tmp_path.glob("questions/*")] == ["1-written-problems.html"]
 
 

@@ -9,31 +9,27 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
 import yaml
 
-from autograder.classroom import downloads
+from autograder.classroom.roster import Student
 from autograder.grading.uploads import MAX_BYTES, Loose, Packed, Upload
+from autograder.grading.uploads.downloads import Label, label
 from autograder.model import policy
 from autograder.model.errors import UserError
 
 METADATA = "submission_metadata.yml"
-
-
-@dataclass(frozen=True)
-class Student:
-    name: str
-    sid: str = ""
-    email: str = ""
+_CLUTTER = ("__MACOSX", "Thumbs.db", "desktop.ini")
+BLIND = "Participant"  # Moodle calls everyone this when marking is anonymous.
 
 
 @dataclass
-class Record:
+class ExportRecord:
     """One submission, and what the export says about it."""
 
     key: str  # The name of its folder or file.
@@ -43,7 +39,7 @@ class Record:
     results: policy.Results = field(default_factory=dict)
     canvas_id: str = ""
     moodle_id: str = ""
-    notes: list[str] = field(default_factory=list)
+    is_late_in_canvas: bool = False
 
 
 class Export:
@@ -56,7 +52,17 @@ class Export:
             except zipfile.BadZipFile:
                 raise UserError(f"{path} is neither a folder nor a zip file") from None
         self.top = self._top()
-        if not self.names:
+        self._members: dict[str, list[tuple[str, zipfile.ZipInfo]]] = {}  # By the entry at the top.
+        for member in self.archive.infolist() if self.archive else ():
+            key, _, inner = member.filename.removeprefix(self.top).partition("/")
+            if key and member.filename.startswith(self.top):
+                self._members.setdefault(key, []).append((inner or key, member))
+        found = self._members if self.archive else os.listdir(path / self.top)
+        self.entries = {name for name in found if not _hidden(name)}
+        self._downloads = _by_student(self.entries)
+        grouped = {name for part in self._downloads.values() for name in part}
+        self._keys = (self.entries - grouped) | self._downloads.keys()  # Those with files here.
+        if not self._keys:
             raise UserError(f"{path} holds no submissions")
 
     def _top(self) -> str:
@@ -68,35 +74,10 @@ class Export:
                 return min(found, key=len).removesuffix(METADATA)
             tops = {"".join(path.partition("/")[:2]) for path in paths}
             top = tops.pop() if len(tops) == 1 and min(tops).endswith("/") else ""
-            return "" if downloads.group({top.rstrip("/")}) else top
+            return "" if _by_student({top.rstrip("/")}) else top
         folders = [path for path in self.path.iterdir() if not _hidden(path.name)]
         inner = [f"{f.name}/" for f in folders if f.name.endswith("_export") or len(folders) == 1]
         return next((top for top in ("", *inner) if (self.path / top / METADATA).is_file()), "")
-
-    @cached_property
-    def _members(self) -> dict[str, list[tuple[str, zipfile.ZipInfo]]]:
-        members: dict[str, list[tuple[str, zipfile.ZipInfo]]] = {}
-        for member in self.archive.infolist() if self.archive else ():
-            key, _, inner = member.filename.removeprefix(self.top).partition("/")
-            if key and member.filename.startswith(self.top):
-                members.setdefault(key, []).append((inner or key, member))
-        return members
-
-    @cached_property
-    def entries(self) -> set[str]:
-        """The files and folders at the top."""
-        found = self._members if self.archive else os.listdir(self.path / self.top)
-        return {n for n in found if not _hidden(n) and not n.startswith("submission_metadata.")}
-
-    @cached_property
-    def _downloads(self) -> dict[str, downloads.Part]:
-        return downloads.group(self.entries)
-
-    @cached_property
-    def names(self) -> set[str]:
-        """The key of each submission whose files are here."""
-        grouped = {name for part in self._downloads.values() for name in part.entries}
-        return (self.entries - grouped) | self._downloads.keys()
 
     @property
     def origin(self) -> str:
@@ -105,54 +86,47 @@ class Export:
         return found[0] if found else ""
 
     def upload(self, key: str) -> Upload | None:
-        if key not in self.names:
+        if key not in self._keys:
             return None
         part = self._downloads.get(key)
         if not self.archive:
-            return Loose(self.path / self.top, part.entries) if part else self.path / self.top / key
+            return Loose(self.path / self.top, list(part)) if part else self.path / self.top / key
         if not part:
             return Packed(self.archive, self._members[key])
-        members = [member for name in part.entries for _, member in self._members[name]]
+        members = [member for name in part for _, member in self._members[name]]
         return Packed(self.archive, [(m.filename.removeprefix(self.top), m) for m in members])
 
     def digest(self, key: str) -> str:
         """A hash that changes whenever the submission's files do."""
-        upload, digest = self.upload(key), hashlib.sha256()
-        if isinstance(upload, Packed):
-            digest.update(
-                ascii([(name, m.CRC, m.file_size) for name, m in upload.members]).encode()
-            )
-        elif upload:
-            if isinstance(upload, Loose):
-                base, starts = upload.folder, [upload.folder / name for name in upload.names]
-            else:
-                base, starts = upload, [upload]
-            budget = MAX_BYTES
-            for path in sorted(path for start in starts for path in _files(start)):
-                size = path.lstat().st_size
-                digest.update(ascii((str(path.relative_to(base)), size)).encode())
-                if path.is_file() and not path.is_symlink() and size <= budget:
-                    budget -= size
-                    with contextlib.suppress(PermissionError), path.open("rb") as file:
-                        while chunk := file.read(1 << 20):
-                            digest.update(chunk)
+        names, digest = self._downloads.get(key) or [key] * (key in self._keys), hashlib.sha256()
+        if self.archive:
+            members = [member for name in names for _, member in self._members[name]]
+            stamps = [(m.filename.removeprefix(self.top), m.CRC, m.file_size) for m in members]
+            return hashlib.sha256(ascii(stamps).encode()).hexdigest()
+        base, budget = self.path / self.top, MAX_BYTES
+        for path in sorted(path for name in names for path in _files(base / name)):
+            size = path.lstat().st_size
+            digest.update(ascii((str(path.relative_to(base)), size)).encode())
+            if path.is_file() and not path.is_symlink() and size <= budget:
+                budget -= size
+                with contextlib.suppress(PermissionError), path.open("rb") as file:
+                    while chunk := file.read(1 << 20):
+                        digest.update(chunk)
         return digest.hexdigest()
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[ExportRecord]:
         """Read the records one at a time, since a large class's metadata would fill the memory."""
         seen = set()
         for key, raw in self._metadata():
             if key not in seen:
                 seen.add(key)
                 yield _record(key, raw)
-        for key in sorted(self.names - seen):
-            part = self._downloads.get(key)
-            name = part.student if part else re.sub(r"(?i)\.(zip|py|ipynb)$", "", key)
-            record = Record(key, [Student(name)])
-            if part:
-                record.canvas_id, record.moodle_id = part.id_in("Canvas"), part.id_in("Moodle")
-                record.notes = ["late in Canvas"] * part.is_late
-            yield record
+        for key in sorted(self._keys - seen):
+            if part := self._downloads.get(key):
+                yield _downloaded(key, list(part.values()))
+            else:
+                name = re.sub(r"(?i)\.(zip|py|ipynb)$", "", key)
+                yield ExportRecord(key, [Student(name, "", "", key)])
 
     def _metadata(self) -> Iterator[tuple[str, Any]]:
         try:
@@ -178,7 +152,8 @@ def _files(start: Path) -> list[Path]:
 
 
 def _hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "Thumbs.db", "desktop.ini")
+    """Whether a name at the top of an export is no submission."""
+    return name.startswith((".", "submission_metadata.")) or name in _CLUTTER
 
 
 class _OneDocument:
@@ -239,13 +214,9 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 def _text(value: Any) -> str:
-    return (
-        value.decode(errors="replace")
-        if isinstance(value, bytes)
-        else ""
-        if value is None
-        else str(value)
-    )
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return "" if value is None else str(value)
 
 
 def finite(value: Any) -> float | None:
@@ -256,17 +227,15 @@ def finite(value: Any) -> float | None:
         return None
 
 
-def _record(key: str, raw: Any) -> Record:
+def _record(key: str, raw: Any) -> ExportRecord:
     fields = _fields(raw)
     people = map(_fields, fields.get("submitters") or [])
-    students = [Student(*(_text(p.get(name)) for name in ("name", "sid", "email"))) for p in people]
-    record = Record(
-        key,
-        students or [Student(key)],
-        None,
-        finite(fields.get("score")),
-        _fields(fields.get("results")),
-    )
+    students = [
+        Student(_text(p.get("name")), _text(p.get("sid")), _text(p.get("email")), key)
+        for p in people
+    ]
+    record = ExportRecord(key, students or [Student(key, "", "", key)])
+    record.score, record.results = finite(fields.get("score")), _fields(fields.get("results"))
     if fields.get("created_at"):
         earlier = [
             policy.Earlier(
@@ -283,3 +252,45 @@ def _record(key: str, raw: Any) -> Record:
         due = next((policy.moment(due) for due in dues if due), None)
         record.attempt = policy.Attempt(policy.moment(fields["created_at"]), due, earlier)
     return record
+
+
+def _downloaded(key: str, labels: list[Label]) -> ExportRecord:
+    first = labels[0]
+    name = f"{BLIND} {first.id}" if first.student == BLIND else first.student or first.id
+    return ExportRecord(
+        key,
+        [Student(name, "", "", key)],
+        canvas_id=first.id if first.system == "Canvas" else "",
+        moodle_id=first.id if first.system == "Moodle" else "",
+        is_late_in_canvas=any(each.is_late for each in labels),
+    )
+
+
+def _by_student(entries: Collection[str]) -> dict[str, dict[str, Label]]:
+    """Each student's entries in a download, by a key that stays the same when they submit again.
+
+    An entry with any other name, such as work that came by email, stays a submission of its own.
+    """
+    parts: dict[str, dict[str, Label]] = {}
+    for entry in sorted(entries):
+        if found := label(entry):
+            parts.setdefault(found.owner, {})[entry] = found
+    canvas = {key for key, part in parts.items() if part[min(part)].system == "Canvas"}
+    parts = {k: part for k, part in parts.items() if not (k in canvas and _is_several_people(part))}
+    if 2 * sum(map(len, parts.values())) < len(entries):
+        # A few names in another kind of folder can match Canvas's loose pattern by chance.
+        parts = {key: part for key, part in parts.items() if key not in canvas}
+    if clash := parts.keys() & set(entries):
+        raise UserError(
+            f"{min(clash)} and {min(parts[min(clash)])} are both that student's work; "
+            "keep one of them in the export"
+        )
+    return parts
+
+
+def _is_several_people(part: dict[str, Label]) -> bool:
+    """Names such as hw_2027_10_NAME.zip only look like Canvas's, whose files each have an id."""
+    numbers = [each.number for each in part.values() if each.number]
+    zips = [each for each in part.values() if each.file.lower().endswith(".zip")]
+    is_dated = len(zips) > 1 and any(each.number <= 31 for each in zips)
+    return len(set(numbers)) < len(numbers) or is_dated

@@ -1,18 +1,23 @@
-"""The files that Canvas and Moodle import. A student whose total is not final is left out."""
+"""The class's grades as files: our own table, and those that Canvas and Moodle import."""
 
 from __future__ import annotations
 
+import codecs
+import csv
 import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
-from autograder.classroom import tables
-from autograder.classroom.downloads import BLIND
-from autograder.classroom.roster import plain
+from autograder.classroom import marks, spreadsheets
+from autograder.classroom.export import BLIND
+from autograder.classroom.marks import Summary
+from autograder.classroom.roster import IDENTIFIERS, plain
+from autograder.classroom.spreadsheets import as_csv, cleaned, inert
+from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 
 _NEEDED = ("Identifier", "Grade", "Last modified (grade)")
@@ -40,16 +45,40 @@ class Final:
         return self.canvas_id or self.moodle_id or self.email.casefold() or self.sid or self.name
 
 
-def finals(summaries: Iterable[Any], notices: list[str]) -> list[Final]:
-    everyone = [
-        Final(
-            *(student[name] for name in ("name", "sid", "email")),
-            *(summary[name] for name in ("canvas_id", "moodle_id")),
-            *(student[name] for name in ("total", "comment")),
-        )
-        for summary in summaries
-        for student in summary["students"]
+def grades_files(bundle: Bundle, rows: Iterable[Summary]) -> tuple[bytes, bytes]:
+    """CSV, and a workbook, since a CSV file cannot tell Excel that 00123 is text."""
+    scored = [test for test in bundle.tests if test.leaderboard is None]
+    uses = Counter(test.name for test in scored)
+    titles = [test.name if uses[test.name] == 1 else f"{test.name} ({test.id})" for test in scored]
+    questions = [marks.heading(*question) for question in bundle.config.manual.items()]
+    header = [*IDENTIFIERS, "score", "max_score", *titles, "export_score", "identical_to", "notes"]
+    header += [*questions, marks.ADJUSTMENT, "total", "max_total", marks.COMMENT]
+    table = [header, *map(_grade_cells, rows)]
+    text = as_csv(([*map(inert, cleaned(row))] for row in table), quoting=csv.QUOTE_NONNUMERIC)
+    return codecs.BOM_UTF8 + text, spreadsheets.as_xlsx(table)
+
+
+def _grade_cells(row: Summary) -> list[Any]:
+    fault = [f"no grade, through the grader's fault: {row['fault']}"] if row["fault"] else []
+    return [
+        *(row[name] for name in IDENTIFIERS),
+        "" if fault else row["score"],
+        row["max_score"],
+        *row["scores"],
+        "" if row["before"] is None else row["before"],
+        "; ".join(key for key in row["identical"][:21] if key != row["key"]),
+        "; ".join(fault + row["notes"]),
+        *row["manual"].values(),
+        row["adjustment"] or "",
+        row["total"],
+        row["max_total"],
+        row["comment"],
     ]
+
+
+def finals(rows: Iterable[Summary], notices: list[str]) -> list[Final]:
+    """The grades for a gradebook, which leave out each student whose total is not final."""
+    everyone = [Final(*(row[field.name] for field in fields(Final))) for row in rows]
     if waiting := sum(each.total is None for each in everyone):
         notices.append(
             f"{waiting} of {len(everyone)} students have no total yet, for want of a mark or a "
@@ -66,35 +95,35 @@ def finals(summaries: Iterable[Any], notices: list[str]) -> list[Final]:
 def canvas(title: str, out_of: float, grades: Sequence[Final]) -> bytes:
     """Canvas reads these columns by position, and takes each later one for an assignment."""
     rows = [
-        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", tables.inert(title)],
+        ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", inert(title)],
         ["Points Possible", "", "", "", "", _points(out_of)],
     ]
     for each in grades:
         # Canvas would take a row with these words in its name for the assignment's maximum.
         name = each.name.replace("Points Possible", "points possible")
         cells = name, each.canvas_id, each.sid, each.email, ""
-        rows.append([*map(tables.inert, cells), _points(each.total)])
-    return tables.as_csv(rows)
+        rows.append([*map(inert, cells), _points(each.total)])
+    return as_csv(rows)
 
 
 def moodle(title: str, grades: Sequence[Final], notices: list[str]) -> bytes:
     """For the gradebook's import, where a row with no identifier can land on another student."""
     if nameless := [each.name for each in grades if not each.email]:
         notices.append(f"moodle.csv leaves out students with no email: {'; '.join(nameless)}.")
-    rows = [["Email address", tables.inert(title), "Feedback"]]
+    rows = [["Email address", inert(title), "Feedback"]]
     rows += [
-        [tables.inert(each.email), _points(each.total), _feedback(each.comment)]
+        [inert(each.email), _points(each.total), _feedback(each.comment)]
         for each in grades
         if each.email
     ]
-    return tables.as_csv(rows)
+    return as_csv(rows)
 
 
 class Worksheet:
     """A Moodle assignment's offline grading worksheet, which has the only ids that it accepts."""
 
     def __init__(self, path: Path, out_of: float) -> None:
-        rows = [row for table in tables.read(path, _count_needed)[:1] for row in table.rows]
+        rows = [row for sheet in spreadsheets.read(path, _count_needed)[:1] for row in sheet.rows]
         top = max(range(len(rows)), key=lambda number: _count_needed(rows[number]), default=0)
         header, *rows = rows[top:] or [[]]
         names = [_HEADINGS.get(plain(cell), cell) for cell in header]
@@ -109,7 +138,7 @@ class Worksheet:
         self._out_of = out_of
         for row in self._rows:
             most = row.get("Maximum grade") or _points(out_of)
-            if not tables.is_about(most, out_of):
+            if not spreadsheets.is_about(most, out_of):
                 raise UserError(
                     f"{path}: Moodle's maximum grade is {most}, and this assignment is out of "
                     f"{out_of:g}. Change it in Moodle, and give a new worksheet with --worksheet"
@@ -118,9 +147,7 @@ class Worksheet:
     def filled_in(self, grades: Sequence[Final], notices: list[str]) -> bytes:
         rows, used = [self._header], set()
         for row, grade in self._pairs(grades):
-            cells = {
-                name: tables.inert(cell) if cell != "-" else cell for name, cell in row.items()
-            }
+            cells = {name: inert(cell) if cell != "-" else cell for name, cell in row.items()}
             cells["Grade"] = _points(min(grade.total, self._out_of))
             # Moodle replaces its feedback with this cell, so what it already has must go back.
             cells[_FEEDBACK] = _feedback(grade.comment) or _inert_html(row.get(_FEEDBACK, ""))
@@ -135,7 +162,7 @@ class Worksheet:
             )
         if _FEEDBACK not in self._header and any(each.comment for each in used):
             notices.append("Moodle's worksheet has no Feedback comments column for the comments.")
-        return tables.as_csv(rows)
+        return as_csv(rows)
 
     def _pairs(self, grades: Sequence[Final]) -> Iterator[tuple[dict[str, str], Final]]:
         """A download's number may be a group's and not a participant's, so names must agree too."""
@@ -177,4 +204,4 @@ def _feedback(comment: str) -> str:
 
 def _inert_html(text: str) -> str:
     """An entity keeps a spreadsheet from seeing a formula, and students see no apostrophe."""
-    return text if tables.inert(text) == text else f"&#{ord(text[0])};{text[1:]}"
+    return text if inert(text) == text else f"&#{ord(text[0])};{text[1:]}"

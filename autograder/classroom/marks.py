@@ -1,16 +1,19 @@
-"""What TAs type into their own sheets: manual marks, adjustments, extensions and comments."""
+"""What TAs type into their own sheets (marks, adjustments, extensions and comments), and totals."""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from autograder.classroom import tables
-from autograder.classroom.roster import IDENTIFIERS, Entry, Roster, UnknownStudent, plain
+from autograder.classroom import spreadsheets
+from autograder.classroom.roster import IDENTIFIERS, Roster, Student, UnknownStudent, plain
+from autograder.model.config import Config
 from autograder.model.errors import UserError
+from autograder.model.results import total
 
 ADJUSTMENT, EXTENSION, COMMENT = "adjustment", "extension_days", "comment"
 LONGEST_EXTENSION_DAYS = 366
@@ -25,11 +28,12 @@ _OTHER_HEADINGS = {
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _MAXIMUM = re.compile(r" ?\(out of (\d+(?:[.,]\d+)?)\)$")
+Summary = dict[str, Any]  # What a submission's summary.json holds.
 
 
 def sheets_in(folder: Path) -> list[Path]:
     """Every spreadsheet with "marks" in its name, but for the lock files of open ones."""
-    kinds = (*tables.READABLE, ".xls", ".xlsb", ".ods", ".fods", ".numbers")
+    kinds = (*spreadsheets.READABLE, ".xls", ".xlsb", ".ods", ".fods", ".numbers")
     return [
         path
         for path in sorted(folder.iterdir())
@@ -43,6 +47,23 @@ def heading(question: str, points: float) -> str:
     return f"{question} (out of {points:g})"
 
 
+def empty_sheet(rubric: Mapping[str, float], students: Sequence[Student]) -> bytes:
+    numbers = [*(heading(*question) for question in rubric.items()), ADJUSTMENT, EXTENSION]
+    first, last = len(IDENTIFIERS), len(IDENTIFIERS) + len(numbers)
+
+    def style(book: Any, sheet: Any) -> None:
+        # In a column of text, an id keeps its zeros and "-2 for style" is no formula.
+        text = book.add_format({"num_format": "@"})
+        sheet.set_column(0, first - 1, 22, text)
+        sheet.set_column(first, last - 1, 18)
+        sheet.set_column(last, last, 60, text)
+        sheet.set_row(0, 32, book.add_format({"bold": True, "text_wrap": True}))
+        sheet.autofilter(0, 0, len(students), last)
+
+    header = [*IDENTIFIERS, *numbers, COMMENT]
+    return spreadsheets.as_xlsx([header, *map(astuple, students)], "marks", style)
+
+
 @dataclass
 class Marks:
     """All that was typed for one student."""
@@ -54,11 +75,11 @@ class Marks:
     replaced: str = ""  # An earlier submission that the row names.
 
 
-class Sheets:
+class MarkSheets:
     """Any number of sheets, read as one. TAs may split them by student or by question."""
 
     def __init__(self, rubric: dict[str, float], most_points: float, roster: Roster) -> None:
-        self.marks: dict[Entry, Marks] = {}  # This has everyone who has a row.
+        self.marks: dict[Student, Marks] = {}  # For everyone who has a row.
         self.notices: list[str] = []
         self._rubric, self._roster, self._most_points = rubric, roster, most_points
         self._maxima = {heading(*question): question[1] for question in rubric.items()}
@@ -75,34 +96,34 @@ class Sheets:
         """Raises UserError with every cell that needs correcting."""
         for path in paths:
             self.notices.append(f"Marks were read from {path.name}.")
-            found = tables.read(path, self._count_headings)
-            unread = [table for table in found if not self._read_table(table)]
+            found = spreadsheets.read(path, self._count_headings)
+            unread = [sheet for sheet in found if not self._read_sheet(sheet)]
             if len(unread) == len(found):
                 self._problems.append(
                     f"{path}: no row has the headings. They are name, sid, email or submission, "
                     f"and any of: {', '.join([*self._maxima, ADJUSTMENT, EXTENSION, COMMENT])}"
                 )
             self.notices += [
-                f"{table.place} has no headings for marks, so it is not counted."
-                for table in unread
-                if any(map(any, table.rows))
+                f"{sheet.place} has no headings for marks, so it is not counted."
+                for sheet in unread
+                if any(map(any, sheet.rows))
             ]
         if self._problems:
             lines = ["nothing was changed, because the marks need correcting:", *self._problems]
             raise UserError("\n  ".join(lines))
-        if again := sorted(str(entry) for entry, marks in self.marks.items() if marks.replaced):
+        if again := sorted(str(student) for student, marks in self.marks.items() if marks.replaced):
             self.notices.append(
                 "These marks were typed for an earlier submission, and still count: "
                 f"{'; '.join(again)}."
             )
 
-    def without_a_row(self, questions: Collection[str]) -> list[Entry]:
+    def without_a_row(self, questions: Collection[str]) -> list[Student]:
         """The students who have nowhere to be marked on one of these questions, or no row."""
         needed = {heading(name, self._rubric[name]) for name in questions}
         return [
-            entry
-            for entry in self._roster.entries
-            if entry not in self.marks or not needed <= self.marks[entry].columns
+            student
+            for student in self._roster.students
+            if student not in self.marks or not needed <= self.marks[student].columns
         ]
 
     def _column(self, cell: str) -> str:
@@ -118,16 +139,16 @@ class Sheets:
         columns = set(map(self._column, row)) - {""}
         return len(columns) if len(columns) > 1 and columns & set(IDENTIFIERS) else 0
 
-    def _read_table(self, table: tables.Table) -> bool:
-        top = next((n for n, row in enumerate(table.rows) if self._count_headings(row)), None)
+    def _read_sheet(self, sheet: spreadsheets.Sheet) -> bool:
+        top = next((n for n, row in enumerate(sheet.rows) if self._count_headings(row)), None)
         if top is None:
             return False
-        header, body = table.rows[top], table.rows[top + 1 :]
+        header, body = sheet.rows[top], sheet.rows[top + 1 :]
         columns = list(map(self._column, header))
         used = {index for row in body for index, cell in enumerate(row) if cell}
-        self._check_headings(table.place, header, used)
+        self._check_headings(sheet.place, header, used)
         for number, row in enumerate(body, top + 2):
-            place = f"{table.place}, row {number}"
+            place = f"{sheet.place}, row {number}"
             if any(row[len(header) :]):
                 self._problems.append(
                     f"{place}: it has more cells than the header; put quotes around a cell "
@@ -145,7 +166,7 @@ class Sheets:
             title, column = header[index], columns[index]
             name, stated = _MAXIMUM.sub("", _simple(title)), _MAXIMUM.search(_simple(title))
             if column in self._maxima and stated and _simple(title) not in self._questions:
-                if not tables.is_about(stated[1], self._maxima[column]):
+                if not spreadsheets.is_about(stated[1], self._maxima[column]):
                     self._problems.append(
                         f"{place}: the column {title!r} is now {column!r}. Check its marks, and "
                         "then give it that heading"
@@ -164,7 +185,7 @@ class Sheets:
         cells = [(name, cell) for name, cell in zip(columns, row, strict=False) if name and cell]
         typed = [(column, cell) for column, cell in cells if column not in IDENTIFIERS]
         try:
-            entries = self._roster.find(dict(cells))
+            students = self._roster.find(dict(cells))
         except UnknownStudent as error:
             if dict(typed).keys() - {COMMENT} == {EXTENSION}:  # Their work may be yet to come.
                 self.notices.append(f"{place}: {error}, so the extension is not used yet.")
@@ -174,16 +195,19 @@ class Sheets:
         except ValueError as error:
             self._problems += [f"{place}: {error}"] if typed else []
             return
-        for entry in entries:
-            marks, submission = self.marks.setdefault(entry, Marks()), dict(cells).get("submission")
+        for student in students:
+            marks, submission = (
+                self.marks.setdefault(student, Marks()),
+                dict(cells).get("submission"),
+            )
             marks.columns.update(columns)
-            if typed and submission and plain(submission) != plain(entry.submission):
+            if typed and submission and plain(submission) != plain(student.submission):
                 marks.replaced = submission
             for column, cell in typed:
                 try:
                     self._enter(marks, column, cell, place)
                 except ValueError as error:
-                    self._problems.append(f"{place}, {column} for {entry}: {error}")
+                    self._problems.append(f"{place}, {column} for {student}: {error}")
 
     def _enter(self, marks: Marks, column: str, cell: str, place: str) -> None:
         if column == COMMENT:
@@ -214,3 +238,50 @@ class Sheets:
 
 def _simple(title: str) -> str:
     return " ".join(plain(title.replace("_", " ")).split())
+
+
+def possible(config: Config, autograder_points: float) -> float:
+    """What the whole assignment is out of. Bonus questions do not add to that."""
+    return total([autograder_points, config.manual_points])
+
+
+def with_marks(summary: Summary, config: Config, marks: Mapping[Student, Marks]) -> Summary:
+    """A submission's summary with `max_total`, and with these for each of its `students`:
+
+    manual      the points for each question of the rubric, or None where it has no mark
+    unmarked    the questions that the total is waiting for
+    adjustment  points to add, which may be negative
+    comment     text
+    total       the score with all of those, or None while it is incomplete
+    """
+    group = [marks.get(Student(**student), Marks()) for student in summary["students"]]
+    students, notes = [], list(summary["notes"])
+    for student, own in zip(summary["students"], group, strict=True):
+        manual = {name: _mark(heading(name, n), own, group) for name, n in config.manual.items()}
+        unmarked = [name for name in manual if manual[name] is None and name not in config.bonus]
+        adjustment = own.numbers.get(ADJUSTMENT, 0)
+        points = total([summary["score"], adjustment, *filter(None, manual.values())])
+        lowest = min(summary["score"], 0)  # Only an imported suite's own penalties go below 0.
+        students.append(
+            student
+            | {"manual": manual, "unmarked": unmarked, "adjustment": adjustment}
+            | {"comment": "\n".join(own.comments)}
+            | {"total": None if unmarked or summary["fault"] else max(points, lowest)}
+        )
+    if days := max(own.numbers.get(EXTENSION, 0) for own in group):
+        notes.append(f"extension: {days:g} day{'s' * (days != 1)}")
+    for replaced in sorted({own.replaced for own in group} - {""}):
+        notes.append(f"the marks were typed for {replaced}, which this submission replaces")
+    maximum = possible(config, summary["max_score"])
+    return summary | {"students": students, "notes": notes, "max_total": maximum}
+
+
+def student_rows(summaries: Iterable[Summary]) -> list[Summary]:
+    """One for each student, so a pair who share a submission count as two."""
+    return [summary | student for summary in summaries for student in summary["students"]]
+
+
+def _mark(column: str, own: Marks, group: list[Marks]) -> float | None:
+    """A group hands in one piece of work, so a mark that its members agree on serves the rest."""
+    given = {member.numbers[column] for member in group if column in member.numbers}
+    return own.numbers.get(column, given.pop() if len(given) == 1 else None)

@@ -14,7 +14,7 @@ IDENTIFIERS = ("name", "sid", "email", "submission")
 
 
 @dataclass(frozen=True)
-class Entry:
+class Student:
     """One student on one submission."""
 
     name: str
@@ -38,15 +38,15 @@ def plain(text: str) -> str:
 
 
 class Roster:
-    def __init__(self, entries: Iterable[Entry]) -> None:
-        self.entries = list(entries)
-        self._index: dict[tuple[str, str], set[Entry]] = {}
-        for entry in self.entries:
-            for kind, value in vars(entry).items():
+    def __init__(self, students: Iterable[Student]) -> None:
+        self.students = list(students)
+        self._index: dict[tuple[str, str], set[Student]] = {}
+        for student in self.students:
+            for kind, value in vars(student).items():
                 if value:
-                    self._index.setdefault((kind, plain(value)), set()).add(entry)
+                    self._index.setdefault((kind, plain(value)), set()).add(student)
 
-    def find(self, row: Mapping[str, str]) -> list[Entry]:
+    def find(self, row: Mapping[str, str]) -> list[Student]:
         """The student of a row, or every member where the row has only a group's submission.
 
         A cell that names nobody is passed over, since a resubmission has a new folder and a
@@ -66,10 +66,10 @@ class Roster:
             raise ValueError(f"{cells} belong to different students; was one column sorted alone?")
         if not known.keys() & {"sid", "email"}:
             # A namesake, or another member of the group, has an id or an address of their own.
-            found = {entry for entry in found if not _is_another(entry, given, known)}
+            found = {student for student in found if not _is_another(student, given, known)}
         if not found:
             raise UnknownStudent(f"nobody in the export has {cells}")
-        if given.keys() == {"submission"} and len({entry.submission for entry in found}) == 1:
+        if given.keys() == {"submission"} and len({student.submission for student in found}) == 1:
             return list(found)
         if len(found) > 1:
             raise ValueError(
@@ -78,24 +78,22 @@ class Roster:
             )
         return list(found)
 
-    def named(self, text: str) -> set[Entry]:
+    def named(self, text: str) -> set[Student]:
         """Everyone who has this name, id, email or submission."""
         found = {e for kind in IDENTIFIERS for e in self._index.get((kind, plain(text)), ())}
         if not found:
-            known = [value for entry in self.entries for value in vars(entry).values()]
+            known = [value for student in self.students for value in vars(student).values()]
             raise UserError(f"nobody in the export is called {text!r}.{suggest(text, known)}")
         return found
 
-    def has(self, entry: Entry) -> bool:
+    def has(self, student: Student) -> bool:
         """Whether a student of an earlier run is in this class."""
-        kinds = [kind for kind in ("sid", "email") if getattr(entry, kind)] or [
-            "name",
-            "submission",
-        ]
-        return any((kind, plain(getattr(entry, kind))) in self._index for kind in kinds)
+        ids = [kind for kind in ("sid", "email") if getattr(student, kind)]
+        kinds = ids or ["name", "submission"]
+        return any((kind, plain(getattr(student, kind))) in self._index for kind in kinds)
 
 
-def _is_another(entry: Entry, given: Mapping[str, str], known: Mapping[str, object]) -> bool:
+def _is_another(student: Student, given: Mapping[str, str], known: Mapping[str, object]) -> bool:
     if known.keys() >= {"name", "submission"}:
         return False
-    return any(kind in given and getattr(entry, kind) for kind in ("sid", "email"))
+    return any(kind in given and getattr(student, kind) for kind in ("sid", "email"))

@@ -5,28 +5,30 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from autograder.classroom import changes
-from autograder.classroom.export import Record, open_export
-from autograder.classroom.folder import digest_of, folder_name, keep_edited_results
-from autograder.classroom.pages import answers, report
-from autograder.classroom.pages.files import Files
-from autograder.classroom.starters import is_untouched
-from autograder.classroom.totals import Summary
+from autograder.classroom import output_folder, report_page
+from autograder.classroom.export import ExportRecord, finite, open_export
+from autograder.classroom.marks import Summary
+from autograder.classroom.output_folder import digest_of, folder_name
+from autograder.classroom.question_pages import ANSWERS_FILE, answers_of
 from autograder.grading.grader import Grader
 from autograder.model import policy
 from autograder.model.bundle import Bundle
-from autograder.model.results import Grade
+from autograder.model.results import Grade, total
 from autograder.model.results_json import to_gradescope
+from autograder.model.text import decode
 from autograder.model.work import Work
 from autograder.model.writing import write_json, write_text
+from autograder.proxy.notebooks import cells
 
 _bundle = cache(Bundle)
-_FILES = ("results.json", "report.html", answers.FILE)
+_FILES = ("results.json", "report.html", ANSWERS_FILE)
+_SAME = 0.005  # Gradescope rounds its scores.
 
 
 def work(
@@ -35,14 +37,13 @@ def work(
     path: Path,
     out: Path,
     grader: Callable[[], Grader],
-    record: Record,
+    record: ExportRecord,
 ) -> tuple[Summary, bool]:
     """The submission's summary, and whether an earlier run had made it."""
     bundle, export = _bundle(root), open_export(path)
-    state = hashlib.sha256(
-        ascii((fingerprint, export.digest(record.key), record)).encode()
-    ).hexdigest()
-    folder = out / "submissions" / folder_name(record.key)
+    inputs = fingerprint, export.digest(record.key), record
+    state = hashlib.sha256(ascii(inputs).encode()).hexdigest()
+    folder = output_folder.submission_folder(out, record.key)
     with contextlib.suppress(OSError, ValueError):
         summary = json.loads((folder / "summary.json").read_bytes())
         whole = all((folder / name).exists() for name in _FILES)
@@ -57,26 +58,32 @@ def work(
 
 
 def save(
-    bundle: Bundle, out: Path, record: Record, grade: Grade, state: str, work: Work | None = None
+    bundle: Bundle,
+    out: Path,
+    record: ExportRecord,
+    grade: Grade,
+    state: str,
+    work: Work | None = None,
 ) -> Summary:
     """A later run keeps these files if it comes to the same `state`."""
-    work, folder = work or Work(), out / "submissions" / folder_name(record.key)
+    work, folder = work or Work(), output_folder.submission_folder(out, record.key)
     results = policy.capped(bundle.config, record.attempt)
     results = results or policy.apply(bundle.config, record.attempt, to_gradescope(grade))
     title = f"{bundle.config.title}: {', '.join(student.name for student in record.students)}"
     who = [*(each for s in record.students for each in (s.sid, s.email) if each), record.key]
 
-    def make_pages(files: Files) -> tuple[str, dict[str, str]]:
-        return report.for_staff(title, grade, results, files, who), answers.of(bundle, grade, files)
+    def make_pages(files: report_page.ShownFiles) -> tuple[str, dict[str, str]]:
+        page = report_page.for_staff(title, grade, results, files, who)
+        return page, answers_of(bundle, grade, files)
 
-    page, answered = report.typeset(work, grade, make_pages)
+    page, answered = report_page.typeset(work, grade, make_pages)
     folder.mkdir(exist_ok=True)
-    keep_edited_results(folder)
+    output_folder.keep_edited_results(folder)
     drafts = folder.glob(".*.[0-9]*")  # A killed run leaves these.
     for stale in (folder / "summary.json", *drafts):
         stale.unlink(missing_ok=True)
     write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
-    write_json(folder / answers.FILE, answered)
+    write_json(folder / ANSWERS_FILE, answered)
     write_text(folder / "report.html", page)
     summary = _summary(bundle, record, grade, results, work) | {
         "state": state,
@@ -89,16 +96,17 @@ def save(
 
 
 def _summary(
-    bundle: Bundle, record: Record, grade: Grade, results: policy.Results, work: Work
+    bundle: Bundle, record: ExportRecord, grade: Grade, results: policy.Results, work: Work
 ) -> Summary:
-    applied, untouched = policy.extra(results), is_untouched(bundle, grade, work)
-    notes = [*filter(None, [grade.refusal]), *record.notes]
+    applied, untouched = policy.extra(results), _is_untouched(bundle, grade, work)
+    notes = [grade.refusal] if grade.refusal else []
+    notes += ["late in Canvas"] if record.is_late_in_canvas else []
     notes += ["over the daily cap: the previous score stands"] if applied.get("capped") else []
     notes += [f"late: {applied['late_percent']:g}% off"] if "late_percent" in applied else []
     notes += ["the code is still the starter's"] if untouched else []
     notes += [f"missing: {', '.join(work.missing)}"] if work.missing else []
     faults = (f"{row.test.name}: {row.trace}" for row in grade.rows if row.grader_fault)
-    before = changes.exported_score(record, bool(bundle.config.manual))
+    before = exported_score(record, bool(bundle.config.manual))
     return {
         "key": record.key,
         "page": f"submissions/{folder_name(record.key)}/report.html",
@@ -118,17 +126,87 @@ def _summary(
         "refused": bool(grade.refusal),
         "missing": work.missing,
         "untouched": untouched,
-        "late": any(note.startswith("late") for note in notes),
+        "late": record.is_late_in_canvas or "late_percent" in applied,
         "capped": bool(applied.get("capped")),
         "before": before,
         "uncompared": before is None and record.score is not None,
-        "why": changes.differences(record, results, before),
+        "why": _differences(record, results, before),
     }
 
 
-def twins(summaries: Iterable[Summary]) -> list[list[str]]:
-    """The keys of each group of submissions that have identical code."""
-    by_digest: dict[str, list[str]] = {}
-    for summary in summaries:
-        by_digest.setdefault(summary["digest"] or summary["key"], []).append(summary["key"])
-    return [keys for keys in by_digest.values() if len(keys) > 1]
+def exported_score(record: ExportRecord, has_manual_points: bool) -> float | None:
+    """The autograder's part of the export's score. A record's own total has the TAs' marks too."""
+    if (score := finite(record.results.get("score"))) is not None:
+        return score
+    if checks := _scores(record.results):
+        return total(checks.values())
+    return None if has_manual_points else record.score
+
+
+def _differences(
+    record: ExportRecord, results: policy.Results, exported: float | None
+) -> list[str]:
+    """Every reason why the score is not the export's."""
+    if exported is None or abs(results["score"] - exported) < _SAME:
+        return []
+    before, now = _scores(record.results), _scores(results)
+    why = [
+        f"{name}: was {before[name]:g}, now {score:g}"
+        for name, score in now.items()
+        if abs(before.get(name, score) - score) >= _SAME
+    ]
+    why += [
+        f"{name}: a new check, now {score:g}"
+        for name, score in now.items()
+        if before and score and name not in before
+    ]
+    why += [
+        f"{name}: was {score:g}, and is no longer a check"
+        for name, score in before.items()
+        if score and name not in now
+    ]
+    late = [policy.extra(each).get("late_percent", 0) for each in (record.results, results)]
+    why += [f"Late penalty: was {late[0]}%, now {late[1]:g}%"] if late[0] != late[1] else []
+    why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
+    if not before:
+        why.append("The export has no results for single checks")
+        why += [f"Now fails: {t['name']}" for t in results["tests"] if t.get("status") == "failed"]
+    return why or ["Every check agrees, so the export's total was changed in some other way"]
+
+
+def _scores(results: Mapping[str, Any]) -> dict[str, float]:
+    """The points under each name, which several checks may share."""
+    scores: dict[str, float] = {}
+    for test in results.get("tests") or []:
+        if isinstance(test, dict) and (score := finite(test.get("score"))) is not None:
+            name = str(test.get("name"))
+            scores[name] = total([scores.get(name, 0), score])
+    return scores
+
+
+def _is_untouched(bundle: Bundle, grade: Grade, work: Work) -> bool:
+    """Whether code was handed in, and it is the starter's, but for spaces and comments."""
+    code = [name for name in bundle.config.submit if name.endswith((".py", ".ipynb"))]
+    present = [work.files[name] for name in code if name in work.files]
+    for file in present:
+        own = [each for each in grade.exhibits if each.cell and each.title == file.name]
+        if file.text is None and not own:  # It could not be read.
+            return False
+        sources = [file.text or "", *(each.body for each in own if each.kind == "code")]
+        if _lines(sources) != _starter_lines(bundle, file.name):
+            return False
+    return bool(present)
+
+
+@cache
+def _starter_lines(bundle: Bundle, name: str) -> list[str]:
+    if not (path := bundle.starter / name).exists():
+        return []
+    if path.suffix == ".ipynb":
+        return _lines(cell.source for cell in cells.given(bundle, name) if cell.is_code)
+    return _lines([decode(path.read_bytes())])
+
+
+def _lines(sources: Iterable[str]) -> list[str]:
+    lines = ("".join(line.split()) for source in sources for line in source.splitlines())
+    return [line for line in lines if line and not line.startswith("#")]

@@ -43,7 +43,7 @@ class _Artist:
 
     def __init__(self, session: Session, workspace: Workspace) -> None:
         self._session, self._workspace = session, workspace
-        self._notebook = ""  # The worker holds the attachments of this notebook.
+        self._notebook = ""  # The notebook whose attachments the worker holds.
         self._room = TOTAL_BYTES
 
     def draw_file(self, number: int, file: str) -> None:

@@ -76,7 +76,7 @@ class Places:
         return outcome
 
     def _needs_rerun(self, outcome: Outcome) -> bool:
-        """This also puts the first cause in place of a NameError that follows from it."""
+        """Also puts the first cause in place of a NameError that follows from it."""
         row, needed = outcome.row, False
         for notebook in self._shelf.opened:
             first = notebook.causes.behind(row.message) if outcome.gave_no_answer else None

@@ -1,40 +1,43 @@
-"""A student's notebook, as `autograder.checks.notebook` gives it to a test."""
+"""A student's notebooks, as `autograder.checks.notebook` gives them to a test."""
 
 from __future__ import annotations
 
 import bisect
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from autograder.model.cell_checks import NOT_RUN
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
+from autograder.model.text import suggest
 from autograder.proxy import handles
 from autograder.proxy.figures import Figure
-from autograder.proxy.notebooks import answers, cells
-from autograder.proxy.notebooks.causes import Causes
-from autograder.proxy.notebooks.layout import Layout
-from autograder.proxy.notebooks.running import CellRunner
-from autograder.proxy.notebooks.states import States
+from autograder.proxy.notebooks import cells
+from autograder.proxy.notebooks.cells import MAX_CELL_SIZE, MAX_CELLS, Cell
+from autograder.proxy.notebooks.execution import Causes, CellRunner, Snapshots
+from autograder.proxy.reporter import Reporter
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Borrowed, Workspace
 from autograder.sandbox.copies import Copy
 from autograder.worker.modules import NOTEBOOK
 
-# When a copy ends in one of these ways, the kept states may have used up its memory or processes.
+# When a copy ends in one of these ways, the snapshots may have used up its memory or processes.
 _CROWDED = ("memory", "processes", "-9")
+_EXHIBITS = {"code": "code", "markdown": "prose"}
 
 
 @dataclass
 class Visit:
     """One attempt at a test: the state that it sees, and what it has done there."""
 
-    position: int | None = None  # This many of the cells that are run have run. None is the end.
+    position: int | None = None  # How many of the cells to run have run. None is the end.
     rerun: bool = False  # The state comes from a run of its own, and is no fork.
     names: set[str] = field(default_factory=set)
-    explained: set[str] = field(default_factory=set)  # These causes lie in the notebook's cells.
+    explained: set[str] = field(default_factory=set)  # Causes that lie in the notebook's cells.
     copies: list[Copy] = field(default_factory=list)
 
 
@@ -48,21 +51,21 @@ class Notebook:
         find_owner: Callable[[], Workspace],
         make_room: Callable[[], None],
     ) -> None:
-        """`find_owner` gives the running test's workspace. See `States` for `make_room`."""
+        """`find_owner` gives the running test's workspace. See `Snapshots` for `make_room`."""
         self.file, self.visit = file, Visit()
         self._session, self._find_owner, self._make_room = session, find_owner, make_room
         session.submission.require(file)
-        reader = Workspace(session, session.bundle.config.limits)
-        try:
-            self.cells = cells.read(reader, file, session.reporter)
-            self.layout = Layout(cells.given(session.bundle, file), self.cells)
-            self.answers = answers.find(self.layout, self.cells, reader)
-        finally:
-            reader.close()
-        self.causes = Causes(file, self.cells, self.layout)
+        with contextlib.closing(Workspace(session, session.bundle.config.limits)) as reader:
+            self.cells = _read_cells(reader, file, session.reporter)
+            self.layout = cells.NotebookLayout(cells.given(session.bundle, file), self.cells)
+            self.answers = cells.asked(session.bundle, file, self.layout.given)
+            read_picture = partial(reader.request, "read_picture", what="Reading a picture")
+            for answer in self.answers:
+                cells.fill_in(answer, self.layout, read_picture)
+        self.causes = Causes(file, self.layout)
         self._runner = CellRunner(session, self.causes)
         self._to_run = self._cells_to_run()
-        self._states: States | None = None
+        self._snapshots: Snapshots | None = None
         self._borrower: Workspace | None = None
         self.names = handles.module(session, lambda: self.workspace, NOTEBOOK, "notebook")
 
@@ -76,7 +79,8 @@ class Notebook:
         except AttributeError:
             raise self.missing(name) from None
         if fault := self.causes.of_name(name, is_missing=False, before=self._last_cell):
-            if value is None or (isinstance(value, handles.Handle) and _is_ellipsis(value)):
+            is_ellipsis = isinstance(value, handles.Handle) and value._gradepack.kind == "ellipsis"
+            if value is None or is_ellipsis:
                 self.visit.explained.add(fault.cause)
                 raise fault
             hint = f"The cell that sets {name} did not finish:\n{fault}"
@@ -95,10 +99,6 @@ class Notebook:
         if fault := self.failure(r"\b(plt|sns|plot|hist)\b"):
             self._session.turn.hint_on_failure(f"A cell that plots did not finish:\n{fault}")
         return self._runner.figures(up_to=self._last_cell)
-
-    def figures_of(self, own: Sequence[cells.Cell]) -> Sequence[Figure]:
-        self.run()
-        return self._runner.figures(own[0].number - 1, own[-1].number) if own else []
 
     def failure(self, pattern: str) -> Fault | None:
         """Why the first unfinished cell whose source matches a regular expression stopped."""
@@ -122,22 +122,37 @@ class Notebook:
             self._session.turn.remark_in_any_case(answer.note)
         return answer.text
 
+    def show_to_staff(self) -> None:
+        """Report its text and code, and every answer that staff are to grade."""
+        reporter = self._session.reporter
+        for cell in self.cells:
+            reporter.exhibit(_EXHIBITS.get(cell.kind, "raw"), self.file, cell.source, cell.number)
+        for answer in self.answers:
+            title = answer.label + answer.title
+            first, last = (answer.cells[n].number if answer.cells else 0 for n in (0, -1))
+            drawn = self.run()._runner.figures(first - 1, last) if answer.is_code else []
+            reporter.exhibit("answer", title, answer.text, first)
+            for picture in filter(None, [*answer.pictures, *(each.picture for each in drawn)]):
+                reporter.exhibit("image", title, picture)
+            if answer.note:
+                reporter.note(answer.note)
+
     def run(self) -> Notebook:
         """Run it from the top, unless that has been done."""
-        if not self._states:
-            self._states = States(
+        if not self._snapshots:
+            self._snapshots = Snapshots(
                 self._session, self._to_run, self._runner, self._wanted_places(), self._make_room
             )
             with self._session.reporter.watching_the_machine():
-                self._states.run_to_end()
+                self._snapshots.run_to_end()
             self._report_run()
         return self
 
     @property
     def workspace(self) -> Workspace:
         """The running test's copy of the state. Tests that share a set-up share one."""
-        states, owner = self.run()._states, self._find_owner()
-        assert states
+        snapshots, owner = self.run()._snapshots, self._find_owner()
+        assert snapshots
         if self.file not in owner.of_notebooks:
             position = self.end if self.visit.position is None else self.visit.position
             rerun = self.visit.rerun
@@ -145,20 +160,20 @@ class Notebook:
             def connect(_: Limits) -> Copy:
                 self.release()
                 self._borrower = owner.of_notebooks[self.file]
-                self.visit.copies.append(states.lend(position, rerun))
+                self.visit.copies.append(snapshots.lend(position, rerun))
                 return self.visit.copies[-1]
 
-            borrowed = Borrowed(states.folder, connect, owner)
+            borrowed = Borrowed(snapshots.folder, connect, owner)
             owner.of_notebooks[self.file] = Workspace(self._session, None, borrowed)
         return owner.of_notebooks[self.file]
 
     def release(self, altogether: bool = False) -> None:
-        """End the copy that is in use, and with `altogether` the kept states too."""
+        """End the copy that is in use, and with `altogether` the snapshots too."""
         if self._borrower:
             self._borrower.stop_worker()
         self._borrower = None
-        if altogether and self._states:
-            self._states.close()
+        if altogether and self._snapshots:
+            self._snapshots.close()
 
     @property
     def end(self) -> int:
@@ -186,10 +201,10 @@ class Notebook:
 
     def needs_rerun(self, code_failed: bool) -> bool:
         """Whether the visit's failure could come from its state being a fork."""
-        visit, states = self.visit, self._states
+        visit, snapshots = self.visit, self._snapshots
         forks = [copy for copy in visit.copies if copy.is_fork]
-        if states and any(copy.ending == "memory" for copy in forks):
-            states.be_frugal()
+        if snapshots and any(copy.ending == "memory" for copy in forks):
+            snapshots.be_frugal()
         crowded = any(copy.ending in _CROWDED for copy in forks)
         return crowded or (code_failed and any(copy.is_doubtful for copy in forks))
 
@@ -200,7 +215,7 @@ class Notebook:
         at_end = position is None or position >= self.end
         return len(self.cells) if at_end else self._to_run[position or 0].number - 1
 
-    def _cells_to_run(self) -> list[cells.Cell]:
+    def _cells_to_run(self) -> list[Cell]:
         """The grader has its own copies of the checks, so it passes over the student's."""
         checks = [each.source for each in self.layout.given if each.is_check]
         checks += [each.source for each in self._session.bundle.cell_checks.values()]
@@ -230,5 +245,72 @@ class Notebook:
             reporter.note(note)
 
 
-def _is_ellipsis(handle: handles.Handle) -> bool:
-    return handle._gradepack.kind == "ellipsis"
+def _read_cells(workspace: Workspace, file: str, reporter: Reporter) -> list[Cell]:
+    """The student's cells, as a worker reads them."""
+    try:
+        is_old, raw = workspace.request(
+            "read_notebook", file, MAX_CELL_SIZE, what=f"Reading {file}"
+        )
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise Fault(
+            f"{file} is not a Jupyter notebook, or is damaged. Upload the .ipynb file "
+            "that Jupyter, Colab or VS Code saves, not an export to PDF, HTML or Python."
+        ) from None
+    if len(raw) > MAX_CELLS:
+        raise Fault(f"{file} is over the limit of {MAX_CELLS:,} cells.")
+    if is_old:
+        reporter.note(f"{file} is in an old format. It was read, but save it anew in Jupyter.")
+    cells = [Cell(number, *parts) for number, parts in enumerate(raw, 1)]
+    for cell in (cell for cell in cells if len(cell.source) > MAX_CELL_SIZE):
+        outcome = "it was not run" if cell.is_code else "the rest was not read"
+        problem = f"{cell} is over the limit of {MAX_CELL_SIZE:,} characters, so {outcome}."
+        cell.fault = Fault(problem) if cell.is_code else None
+        reporter.note(problem)
+    return cells
+
+
+class Shelf:
+    """All of a submission's notebooks, each opened when it is first needed."""
+
+    def __init__(self, session: Session, find_owner: Callable[[], Workspace]) -> None:
+        self._session, self._find_owner = session, find_owner
+        self._notebooks: dict[str, Notebook | Fault] = {}
+
+    @property
+    def opened(self) -> list[Notebook]:
+        return [each for each in self._notebooks.values() if isinstance(each, Notebook)]
+
+    def get(self, file: str | None = None) -> Notebook:
+        """Without a name: the running check's own notebook, or else the only one."""
+        file = self.name_of(file)
+        if file not in self._notebooks:
+            try:
+                self._notebooks[file] = Notebook(
+                    self._session, file, self._find_owner, lambda: self._close_all_but(file)
+                )
+            except Fault as fault:
+                self._notebooks[file] = fault
+        if isinstance(notebook := self._notebooks[file], Fault):
+            raise notebook
+        return notebook
+
+    def name_of(self, file: str | None) -> str:
+        bundle = self._session.bundle
+        files, check = bundle.config.notebooks, bundle.cell_checks.get(self._session.turn.name)
+        if not files:
+            raise StaffError("assignment.toml lists no notebook under submit.")
+        if not (file or check or len(files) == 1):
+            raise StaffError(f'There are several notebooks. Name one: notebook("{files[0]}").')
+        if file and file not in files:
+            raise StaffError(f"assignment.toml has no {file} under submit.{suggest(file, files)}")
+        return file or (check.notebook if check else files[0])
+
+    def show_to_staff(self) -> None:
+        for file in self._session.bundle.config.notebooks:
+            with contextlib.suppress(Fault):  # The tests that need the notebook will say why.
+                self.get(file).show_to_staff()
+
+    def _close_all_but(self, file: str) -> None:
+        for notebook in self.opened:
+            if notebook.file != file:
+                notebook.release(altogether=True)

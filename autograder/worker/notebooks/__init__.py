@@ -1,1 +1,1 @@
-"""A notebook in a worker: reading it, running its cells, and keeping copies of its state."""
+"""A notebook in a worker: reading it, running its cells, and taking snapshots of its state."""

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from autograder.classroom.pages import questions, report
-from autograder.classroom.pages.rendering import SEARCH_SCRIPT, render
-from autograder.classroom.totals import Summary
+from autograder.classroom import question_pages, report_page
+from autograder.classroom.marks import Summary, student_rows
+from autograder.classroom.markup import SEARCH_SCRIPT, render
 from autograder.model.bundle import Bundle
 from autograder.model.results import maximum
 from autograder.model.writing import write_text
@@ -26,22 +26,20 @@ class Group:
 
     id: str
     label: str
-    description: str  # It stands above the list of them.
+    description: str  # The heading above the list of them.
     rows: list[int]
 
 
-def write_class(
-    bundle: Bundle, out: Path, summaries: list[Summary], twins: list[list[str]]
-) -> None:
+def write_class(bundle: Bundle, out: Path, summaries: list[Summary]) -> None:
     """Write every page that covers the whole class, and link each report to its neighbours."""
     named = [each | {"names": ", ".join(s["name"] for s in each["students"])} for each in summaries]
     named.sort(key=lambda each: _in_order(each["names"]))
-    asked = list(questions.lay_out(bundle, named))
-    questions.write(bundle, out, asked)
-    write_text(out / "index.html", _Class(bundle, named, twins).page(asked))
+    asked = list(question_pages.lay_out(bundle, named))
+    question_pages.write(bundle, out, asked)
+    write_text(out / "index.html", _Class(bundle, named).page(asked))
     for before, summary, after in zip([None, *named], named, [*named[1:], None], strict=False):
         part = render("in_class.html", before=before, summary=summary, after=after, questions=asked)
-        report.set_class_part(out / summary["page"], part)
+        report_page.set_class_part(out / summary["page"], part)
 
 
 def _in_order(name: str) -> list[Any]:
@@ -52,15 +50,12 @@ def _in_order(name: str) -> list[Any]:
 
 
 class _Class:
-    """It has a row for each student, so a pair who share a submission count as two."""
-
-    def __init__(self, bundle: Bundle, summaries: list[Summary], twins: list[list[str]]) -> None:
-        self._bundle, self._twins, self._top = bundle, twins, maximum(bundle.tests)
-        self._rows = [summary | student for summary in summaries for student in summary["students"]]
-        self._rows.sort(key=lambda row: _in_order(row["name"]))
+    def __init__(self, bundle: Bundle, summaries: list[Summary]) -> None:
+        self._bundle, self._top = bundle, maximum(bundle.tests)
+        self._rows = sorted(student_rows(summaries), key=lambda row: _in_order(row["name"]))
         self._graded = {n: row for n, row in enumerate(self._rows) if not row["fault"]}
 
-    def page(self, asked: list[questions.Question]) -> str:
+    def page(self, asked: list[question_pages.Question]) -> str:
         scores = [row["score"] for row in self._graded.values()]
         return render(
             "class.html",
@@ -80,7 +75,7 @@ class _Class:
             bins=self._bins(),
             failed=self._failed(),
             mistakes=self._mistakes(),
-            twins=self._identical(),
+            identical=self._identical(),
             questions=[(q, self._unmarked(n, q.name)) for n, q in enumerate(asked, 1)],
         )
 
@@ -139,15 +134,16 @@ class _Class:
         return _commonest([Group(f"mistake-{n}", m, f"Mistake: {m}", rows[m]) for n, m in names])
 
     def _identical(self) -> list[Group]:
-        numbers = {key: number for number, keys in enumerate(self._twins, 1) for key in keys}
-        rows: dict[int, list[int]] = {}
+        by_first_key: dict[str, list[int]] = {}
         for n, row in enumerate(self._rows):
-            if row["key"] in numbers:
-                rows.setdefault(numbers[row["key"]], []).append(n)
-        labels = {n: "; ".join(self._rows[row]["name"] for row in rows[n]) for n in rows}
-        return _commonest(
-            [Group(f"identical-{n}", labels[n], "Identical code", rows[n]) for n in rows]
-        )
+            if row["identical"]:
+                by_first_key.setdefault(row["identical"][0], []).append(n)
+        numbers = {key: number for number, key in enumerate(sorted(by_first_key), 1)}
+        groups = []
+        for key, rows in by_first_key.items():
+            names = "; ".join(self._rows[n]["name"] for n in rows)
+            groups.append(Group(f"identical-{numbers[key]}", names, "Identical code", rows))
+        return _commonest(groups)
 
     def _unmarked(self, number: int, question: str) -> Group:
         rows = [n for n, row in enumerate(self._rows) if row["manual"][question] is None]

@@ -1,4 +1,4 @@
-"""Tables as spreadsheets save them, and as they can safely open them."""
+"""Reading sheets as spreadsheet programs save them, and writing ones that they can safely open."""
 
 from __future__ import annotations
 
@@ -8,8 +8,11 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any
+
+import xlsxwriter
 
 from autograder.model.errors import UserError
 from autograder.model.text import decode, printable
@@ -19,15 +22,15 @@ _FORMULA = re.compile(r"\s*[=+\-@]")
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     """A CSV file, or one worksheet. Its rows are numbered from 1, as a spreadsheet shows them."""
 
     place: str
     rows: list[list[str]]
 
 
-def read(path: Path, headings: Callable[[list[str]], int]) -> list[Table]:
-    """Each worksheet of a workbook, or the one table of a text file.
+def read(path: Path, headings: Callable[[list[str]], int]) -> list[Sheet]:
+    """Each worksheet of a workbook, or the one sheet of a text file.
 
     `headings` counts the expected headings in a row, which shows what separates a file's cells.
     """
@@ -44,18 +47,42 @@ def inert(cell: Any) -> Any:
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
-def as_csv(rows: Iterable[Sequence[Any]]) -> bytes:
-    """Plain CSV in UTF-8, with no byte-order mark."""
+def as_csv(rows: Iterable[Sequence[Any]], **dialect: Any) -> bytes:
+    """In UTF-8, with no byte-order mark."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(cleaned, rows))
+    csv.writer(text, **dialect).writerows(map(cleaned, rows))
     return text.getvalue().encode()
+
+
+def as_xlsx(
+    rows: Iterable[Sequence[Any]], name: str = "", style: Callable[[Any, Any], None] | None = None
+) -> bytes:
+    """Text stays text, whatever it looks like. `style` gets XlsxWriter's workbook and worksheet.
+
+    The same cells always give the same bytes, so a file that is current is left alone.
+    """
+    with xlsxwriter.Workbook(file := io.BytesIO(), {"in_memory": True}) as book:
+        book.set_properties({"created": datetime(2000, 1, 1)})
+        sheet = book.add_worksheet(name)
+        sheet.freeze_panes(1, 1)
+        if style:
+            style(book, sheet)
+        for number, row in enumerate(map(cleaned, rows)):
+            for column, cell in enumerate(row):
+                if isinstance(cell, int | float):
+                    sheet.write_number(number, column, cell)
+                elif cell:
+                    # XlsxWriter takes text between these tags for its own XML, unless more follows.
+                    is_tagged = cell.startswith("<r>") and cell.endswith("</r>")
+                    sheet.write_string(number, column, cell + " " * is_tagged)
+    return file.getvalue()
 
 
 def cleaned(row: Sequence[Any]) -> list[Any]:
     return [printable(cell) if isinstance(cell, str) else cell for cell in row]
 
 
-def _delimited(path: Path, data: bytes, headings: Callable[[list[str]], int]) -> Table:
+def _delimited(path: Path, data: bytes, headings: Callable[[list[str]], int]) -> Sheet:
     try:
         text = decode(data, "strict")
     except UnicodeDecodeError:  # Excel's plain "CSV" has the Windows code page.
@@ -73,10 +100,10 @@ def _delimited(path: Path, data: bytes, headings: Callable[[list[str]], int]) ->
         raise UserError(f"{path}: not CSV: {error}") from None
     if last != ["end"]:  # Every later row has been taken into one cell.
         raise UserError(f"{path}, row {len(rows) + 1}: a quotation mark is never closed")
-    return Table(str(path), rows)
+    return Sheet(str(path), rows)
 
 
-def _worksheets(path: Path, data: bytes) -> list[Table]:
+def _worksheets(path: Path, data: bytes) -> list[Sheet]:
     import openpyxl
 
     try:
@@ -88,7 +115,7 @@ def _worksheets(path: Path, data: bytes) -> list[Table]:
     except Exception as error:  # A damaged file can raise nearly anything in the parser.
         raise UserError(f"{path}: not a whole .xlsx file ({error}); save it again") from None
     return [
-        Table(
+        Sheet(
             f"{path}, sheet {sheet.title}" if len(values.worksheets) > 1 else str(path),
             [[_cell(cell, formulas[sheet.title]) for cell in row] for row in sheet.iter_rows()],
         )

@@ -1,21 +1,30 @@
-"""Reading a notebook's file. Its saved outputs are never sent to the runner."""
+"""Reading a notebook's cells from its file, and running a check cell. Neither needs IPython.
+
+The runner also evaluates isolated checks with this file. It never gets a notebook's saved outputs.
+"""
 
 from __future__ import annotations
 
+import ast
 import base64
 import io
 import json
 import re
+import reprlib
+import sys
+from types import ModuleType
 from typing import Any
 
+from autograder.worker import modules, tracebacks
 from autograder.worker.pictures import on_a_page
 
 PICTURE_BYTES = 70_000  # In base64, this fits into one output on Gradescope.
 _EMBEDDED = re.compile(r"data:image/[\w.+-]+;base64,([A-Za-z0-9+/=]+)")
-_pictures: dict[tuple[int, str], str] = {}  # These are in base64, by the cell's number and name.
+_pictures: dict[tuple[int, str], str] = {}  # In base64, by the cell's number and name.
+FILE = "cell of the check"  # Tracebacks keep the frames of any file whose name begins as a cell's.
 
 
-def read(path: str, max_size: int) -> tuple[bool, tuple[tuple[str, str, str], ...]]:
+def read_notebook(path: str, max_size: int) -> tuple[bool, tuple[tuple[str, str, str], ...]]:
     """Whether the format is an old one, and each cell's kind, id and source.
 
     A source is cut one character past `max_size`, so that the runner can tell.
@@ -56,7 +65,7 @@ def _take_pictures(number: int, text: str, attachments: dict[str, dict[str, Any]
     return _EMBEDDED.sub(attach, text)
 
 
-def picture(number: int, name: str) -> bytes:
+def read_picture(number: int, name: str) -> bytes:
     """An attached picture as a JPEG that is small enough for the results."""
     from PIL import Image
 
@@ -68,3 +77,43 @@ def picture(number: int, name: str) -> bytes:
         if out.tell() <= PICTURE_BYTES:
             return out.getvalue()
         page.thumbnail((max(page.size) * 4 // 5,) * 2)
+
+
+def last_expression(source: str, tree: ast.Module) -> ast.expr | None:
+    """The expression whose value Jupyter would show under the cell."""
+    if not (tree.body and isinstance(last := tree.body[-1], ast.Expr)):
+        return None
+    rest = source.split("\n")[(last.end_lineno or 1) - 1].encode()[last.end_col_offset :]
+    return None if rest.lstrip().startswith(b";") else last.value
+
+
+def evaluate(source: str, file: str, names: dict[str, Any]) -> Any:
+    """Run a check's statements, and return the value of its last expression, or None."""
+    tree = ast.parse(source, file)
+    if last := last_expression(source, tree):
+        tree.body.pop()
+    exec(compile(tree, file, "exec", dont_inherit=True), names)
+    return last and eval(compile(ast.Expression(last), file, "eval", dont_inherit=True), names)
+
+
+def run_check(
+    imports: tuple[str, ...], shadowed: tuple[str, ...], source: str, as_text: bool
+) -> tuple[Any, ...]:
+    """Either the last value, or the error with a short form of each value that the check names."""
+    names = vars(sys.modules[modules.NOTEBOOK])
+    used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
+    try:
+        # The student may have changed an import, or used its name for something else since.
+        imported: dict[str, Any] = {}
+        exec("\n".join(imports), imported)
+        names.update({name: imported[name] for name in used & imported.keys() - {*shadowed}})
+        value = evaluate(source, f"<{FILE}>", names)
+        return "passed", repr(value) if as_text and value is not None else value
+    except BaseException as error:
+        values = {name: names[name] for name in sorted(used & names.keys())}
+        shown = [
+            (name, " ".join(reprlib.repr(value).split()))
+            for name, value in values.items()
+            if not (callable(value) or isinstance(value, ModuleType))
+        ]
+        return "failed", tracebacks.describe(error), isinstance(error, AssertionError), tuple(shown)

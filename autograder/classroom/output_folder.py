@@ -14,7 +14,7 @@ from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
-from autograder.classroom.roster import Entry, Roster
+from autograder.classroom.roster import Roster, Student
 from autograder.model.errors import UserError
 from autograder.model.writing import write_json
 
@@ -29,6 +29,10 @@ def folder_name(key: str) -> str:
         return key
     digest = hashlib.sha256(ascii(key).encode()).hexdigest()[:8]
     return f"{re.sub(r'[^A-Za-z0-9_-]+', '_', key)[:60]}-{digest}"
+
+
+def submission_folder(out: Path, key: str) -> Path:
+    return out / "submissions" / folder_name(key)
 
 
 def digest_of(path: Path) -> str:
@@ -57,7 +61,7 @@ def _numbered(path: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Folder]:
+def opened(path: Path) -> Iterator[OutputFolder]:
     """The system holds the lock, so a run that is killed leaves none behind."""
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     with (path / ".lock").open("a") as lock:
@@ -67,10 +71,10 @@ def opened(path: Path) -> Iterator[Folder]:
             raise UserError(
                 f"another grade-all is writing to {path}; wait for it, or give another --out"
             ) from None
-        yield Folder(path)
+        yield OutputFolder(path)
 
 
-class Folder:
+class OutputFolder:
     """Its ledger has whose work it holds, and the digest of each file as gradepack wrote it."""
 
     def __init__(self, path: Path) -> None:
@@ -96,8 +100,8 @@ class Folder:
             raise UserError(f"{self.path} holds the grades of {other}, not {name}. {_ELSEWHERE}")
         if origin and (other := self._ledger.get("origin") or origin) != origin:
             raise UserError(f"{self.path} was graded from {other}, not {origin}. {_ELSEWHERE}")
-        earlier = [Entry(*each) for each in self._ledger.get("students", [])] or [
-            Entry(student["name"], student["sid"], student["email"], summary["key"])
+        earlier = [Student(*each) for each in self._ledger.get("students", [])] or [
+            Student(student["name"], student["sid"], student["email"], summary["key"])
             for summary in self._summaries()
             for student in summary["students"]
         ]
@@ -119,7 +123,7 @@ class Folder:
                 )
         self._ledger["assignment"] = name
         self._ledger["origin"] = origin or self._ledger.get("origin", "")
-        self._ledger["students"] = list(map(astuple, roster.entries))
+        self._ledger["students"] = list(map(astuple, roster.students))
         write_json(self.path / LEDGER, self._ledger)
 
     def is_edited(self, path: Path) -> bool:

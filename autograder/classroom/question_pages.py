@@ -1,0 +1,289 @@
+"""The pages of each manual question, with every student's answer to it.
+
+The question's name and the starter's headings tell where it is answered. That part of a submission
+is cut out when it is graded, and the pages are put together once the whole class is.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path, PurePath
+
+from markupsafe import Markup
+
+from autograder.classroom import markup
+from autograder.classroom.marks import Summary
+from autograder.classroom.markup import render
+from autograder.classroom.report_page import ShownFiles
+from autograder.model.bundle import Bundle
+from autograder.model.results import Grade
+from autograder.model.text import decode
+from autograder.model.work import File
+from autograder.model.writing import write_text
+from autograder.proxy.notebooks import cells
+
+_TERM = re.compile(r"\d+(?:[._]\d+)*(?:[a-z](?![a-z]))?|[^\W\d_]+")
+_IN_FULL = {"q": "question", "ex": "exercise", "prob": "problem"}
+_LABEL_LENGTH = 25  # A question's number is at the start of a line. Later ones refer to others.
+ANSWERS_FILE = "answers.json"  # Kept beside the report, so that a later run need not grade again.
+FOLDER = "questions"
+PAGE_BYTES = 8_000_000  # A class's scans would make one page too large for a phone to open.
+_OURS = re.compile(r"\d+-[a-z0-9-]*(\.\d+)?\.html")
+
+
+@dataclass(frozen=True)
+class Location:
+    """A whole file, a section of a Markdown file, or one answer in a notebook."""
+
+    file: str
+    terms: frozenset[str]
+    headings: tuple[str, ...] = ()  # The way to the section, from the outermost.
+    ends: tuple[str, ...] = ()  # Any of these headings ends the section.
+    answer: cells.Answer | None = None
+
+    def holds(self, other: Location) -> bool:
+        inside = self.headings == other.headings[: len(self.headings)]
+        return self != other and self.file == other.file and inside and not self.answer
+
+
+def terms(text: str) -> frozenset[str]:
+    """Its words, and each number with the word before it, such as "part 2"."""
+    found, word = set(), ""
+    for token in _TERM.findall(text.casefold()):
+        if token[0].isdigit():
+            found.add(f"{word} {token.replace('_', '.').lstrip('0')}")
+            word = ""
+        else:
+            found.add(word := _IN_FULL.get(token, token).removesuffix("s"))
+    return frozenset(found - {""})
+
+
+def _is_same_heading(one: str, other: str) -> bool:
+    """A student may have reworded "Part 2: The fit", but will have kept its number."""
+    numbers = [{term for term in terms(text) if " " in term.strip()} for text in (one, other)]
+    return terms(one) == terms(other) or (bool(numbers[0]) and numbers[0] == numbers[1])
+
+
+@cache
+def locate(bundle: Bundle) -> dict[str, list[Location]]:
+    """By each question's name. The list is empty where the name points to nothing."""
+    questions = list(bundle.config.manual)
+    every = [
+        each for file in bundle.config.submit if questions for each in _locations(bundle, file)
+    ]
+    titles = [(each, each.answer.title) for each in every if each.answer and each.answer.is_code]
+    found = {q: [each for each, title in titles if title == q] for q in questions}
+    unplaced = [question for question in questions if not found[question]]
+    written = [each for each in every if each.answer and not each.answer.is_code]
+    # An importer lists the questions in the notebooks' order, by names that the text may lack.
+    if bundle.config.imported and len(unplaced) == len(written):
+        return found | {q: [each] for q, each in zip(unplaced, written, strict=True)}
+    return found | {question: _choose(terms(question), every) for question in unplaced}
+
+
+def _choose(wanted: frozenset[str], every: list[Location]) -> list[Location]:
+    files = [each for each in every if not each.headings and not each.answer]
+    most = max((len(wanted & each.terms) for each in files), default=0)
+    named = [each for each in files if most and len(wanted & each.terms) == most]
+    inside = [each for each in every if each.file in {file.file for file in named or files}]
+    found = _matching(wanted, inside) or _matching(wanted, inside, by_number_alone=True)
+    if not found:  # A file that shares some words is kept, unless another place has all of them.
+        found = _matching(wanted, every)
+        found += [] if any(wanted <= each.terms for each in found) else named
+    return [each for each in found if not any(other.holds(each) for other in found)]
+
+
+def _matching(
+    wanted: frozenset[str], locations: list[Location], by_number_alone: bool = False
+) -> list[Location]:
+    """By the question's numbers if it has any, and otherwise by all of its words."""
+    needed = {term for term in wanted if " " in term} or wanted
+
+    def has(location: Location, term: str) -> bool:
+        spellings = [term, f" {term.partition(' ')[2]}"][: 1 + by_number_alone]
+        # "Question 3" covers "Question 3.1" and "Question 3a".
+        parts = r"(\.\d+)*[a-z]?" * (" " in term)
+        return any(
+            re.fullmatch(re.escape(s) + parts, own) for s in spellings for own in location.terms
+        )
+
+    return [each for each in locations if needed and all(has(each, term) for term in needed)]
+
+
+def _locations(bundle: Bundle, file: str) -> Iterator[Location]:
+    path = PurePath(file)
+    own = terms(str(path.with_suffix("")))
+    yield Location(file, own | terms("code" if path.suffix in (".py", ".ipynb") else path.suffix))
+    given = next((f / file for f in (bundle.starter, bundle.solution) if (f / file).exists()), None)
+    if given and path.suffix == ".ipynb":
+        yield from _answers(bundle, file, own)
+    elif given and path.suffix.lower() == ".md":
+        headings = markup.headings(decode(given.read_bytes()))
+        for index, heading in enumerate(headings):
+            trail = _trail(headings[: index + 1])
+            ends = tuple(each.text for each in headings[index + 1 :] if each.level <= heading.level)
+            yield Location(file, own.union(*map(terms, trail)), trail, ends)
+
+
+def _answers(bundle: Bundle, file: str, own: frozenset[str]) -> Iterator[Location]:
+    given = cells.given(bundle, file)
+    for answer in cells.asked(bundle, file, given):
+        above = [cell.source for cell in given[: answer.question[-1].number] if not cell.is_code]
+        trail = _trail([heading for text in above for heading in markup.headings(text)])
+        text = "\n".join(cell.source for cell in answer.question if not cell.is_code)
+        labels = [line[:_LABEL_LENGTH] for line in text.splitlines()]
+        numbers = {term for label in labels for term in terms(label) if " " in term}
+        kind = terms(answer.title if answer.is_code else "written answer")
+        found = own.union(numbers, kind, *map(terms, trail))
+        yield Location(file, found, trail, (), answer)
+
+
+def _trail(headings: Sequence[markup.Heading]) -> tuple[str, ...]:
+    """The last heading, after those that it is under."""
+    trail: list[markup.Heading] = []
+    for heading in headings:
+        trail = [*(each for each in trail if each.level < heading.level), heading]
+    return tuple(each.text for each in trail)
+
+
+def answers_of(bundle: Bundle, grade: Grade, files: ShownFiles) -> dict[str, str]:
+    """Markup, by each question's name."""
+    everything = [Location(file, frozenset()) for file in bundle.config.submit]
+    if problem := grade.fault or grade.refusal or files.work.fault:
+        return dict.fromkeys(bundle.config.manual, _remark(f"Nothing can be shown. {problem}"))
+    return {
+        question: "".join(_part(bundle, grade, files, location) for location in found or everything)
+        for question, found in locate(bundle).items()
+    }
+
+
+def _part(bundle: Bundle, grade: Grade, files: ShownFiles, location: Location) -> Markup:
+    if not (file := files.work.files.get(location.file)):
+        return _in_place_of(location.file, bundle, files)
+    if location.answer:
+        return _from_notebook(grade, files, location.file, location.answer)
+    if not location.headings or files.plain:
+        return _whole(files, file)
+    if (section := _section(file.text or "", location)) is None:
+        remark = _remark(f'It has no heading "{location.headings[-1]}", so all of it is shown.')
+        return remark + _whole(files, file)
+    text = Markup('<div class="prose">{}</div>').format(files.markdown(section, file.name))
+    return _remark(file.remark) + text if file.remark else text
+
+
+def _whole(files: ShownFiles, file: File) -> Markup:
+    return Markup("<h3>{}</h3>").format(file.name) + files.whole(file, with_anchors=False)
+
+
+def _in_place_of(name: str, bundle: Bundle, files: ShownFiles) -> Markup:
+    """Written work often comes under another name, or as photographs."""
+    likely = [
+        file
+        for file in files.shown
+        if file.name not in bundle.config.submit
+        and (file.pictures if name.endswith(".pdf") else file.name.endswith(PurePath(name).suffix))
+    ]
+    remark = f"{name} was not handed in.{' The answer may be in what follows.' * bool(likely)}"
+    return _remark(remark) + Markup().join(_whole(files, file) for file in likely)
+
+
+def _section(text: str, location: Location) -> str | None:
+    """Only one of the starter's headings ends it, so a student's own cannot cut an answer short."""
+    headings, start = markup.headings(text), None
+    for wanted in location.headings:
+        start = next((h for h in headings if _is_same_heading(h.text, wanted)), None)
+        headings = headings[headings.index(start) + 1 :] if start else headings
+    if not start:
+        return None
+    ends = (h.line for h in headings if any(_is_same_heading(h.text, e) for e in location.ends))
+    return "\n".join(text.split("\n")[start.line : next(ends, None)])
+
+
+def _from_notebook(grade: Grade, files: ShownFiles, file: str, asked: cells.Answer) -> Markup:
+    own = [each for each in grade.exhibits if each.title.startswith(asked.label)]
+    if not (answer := next((each for each in own if each.kind == "answer"), None)):
+        return _remark(f"{file} could not be read. The report says why.")
+    shown = files.notebooks.get(file, [])
+    return render(
+        "answer.html",
+        files=files,
+        file=file,
+        asked=asked,
+        text=answer.body,
+        cell=next((cell for cell in shown if cell.number == answer.cell and asked.is_code), None),
+        pictures=[each.body for each in own if each.kind == "image"],
+    )
+
+
+def _remark(text: str) -> Markup:
+    return Markup('<p class="warning">{}</p>').format(text)
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    points: float
+    pages: dict[str, list[Summary]]  # By the name of each one's file.
+    addresses: dict[str, str]  # Where each submission's answer is, from the class's folder.
+
+    @property
+    def address(self) -> str:
+        return f"{FOLDER}/{next(iter(self.pages))}"
+
+
+def lay_out(bundle: Bundle, summaries: list[Summary]) -> Iterator[Question]:
+    for number, (name, points) in enumerate(bundle.config.manual.items(), 1):
+        stem = f"{number}-{'-'.join(re.findall('[a-z0-9]+', name.lower()))[:40]}"
+        pages: list[list[Summary]] = [[]]
+        size = 0
+        for summary in summaries:
+            own = summary["answer_sizes"].get(name, 0)
+            if pages[-1] and size + own > PAGE_BYTES:
+                pages, size = [*pages, []], 0
+            pages[-1].append(summary)
+            size += own
+        named = {f"{stem}{f'.{n}' * (n > 1)}.html": page for n, page in enumerate(pages, 1)}
+        addresses = {
+            summary["key"]: f"{FOLDER}/{file}#s{position}"
+            for file, page in named.items()
+            for position, summary in enumerate(page, 1)
+        }
+        yield Question(name, points, named, addresses)
+
+
+def write(bundle: Bundle, out: Path, questions: list[Question]) -> None:
+    """Only one page's answers are in memory at a time."""
+    current = {file for question in questions for file in question.pages}
+    for path in (out / FOLDER).glob("*.html"):
+        if _OURS.fullmatch(path.name) and path.name not in current:
+            path.unlink()
+    for question in questions:
+        (out / FOLDER).mkdir(exist_ok=True)
+        places = dict.fromkeys(map(_described, locate(bundle)[question.name]))
+        for file, summaries in question.pages.items():
+            page = render(
+                "question.html",
+                title=f"{question.name}: {bundle.config.title}",
+                question=question,
+                questions=questions,
+                places=places,
+                file=file,
+                entries=[(each, _answer(out, each, question.name)) for each in summaries],
+            )
+            write_text(out / FOLDER / file, page)
+
+
+def _described(location: Location) -> str:
+    return (
+        f'{location.file}, under "{location.headings[-1]}"' if location.headings else location.file
+    )
+
+
+def _answer(out: Path, summary: Summary, question: str) -> Markup:
+    """The markup was made by `answers_of`, with the student's text escaped."""
+    answers = json.loads((out / summary["page"]).with_name(ANSWERS_FILE).read_bytes())
+    return Markup(answers[question])

@@ -1,0 +1,190 @@
+"""One submission's report: what was lost and why, and then the files that were handed in."""
+
+from __future__ import annotations
+
+import itertools
+import posixpath
+import signal
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from markupsafe import Markup
+
+from autograder.classroom import markup
+from autograder.classroom.markup import render
+from autograder.model import headlines
+from autograder.model.results import Grade, Row, total
+from autograder.model.work import File, Work
+from autograder.model.writing import write_text
+
+MAX_PICTURES_IN_TEXT = 100  # Each mention of a picture adds a copy of it to the page.
+_MARKDOWN = (".md", ".markdown")
+TYPESETTING_SECONDS = 5.0
+# What a report says of its class is between these two, and is filled in once all are graded.
+_BEGIN, _END = "<!--class-->", "<!--/class-->"
+Result = TypeVar("Result")
+
+
+@dataclass
+class ShownCell:
+    number: int
+    kind: str
+    source: str
+    output: str | None = None  # None for a cell that the grader did not run.
+    errors: list[str] = field(default_factory=list)
+    pictures: list[str] = field(default_factory=list)
+
+
+def _cells_of(grade: Grade) -> dict[str, list[ShownCell]]:
+    """By the name of each notebook."""
+    found: dict[str, dict[int, ShownCell]] = defaultdict(dict)
+    for each in (each for each in grade.exhibits if each.cell):
+        cell = found.get(each.title, {}).get(each.cell)
+        if each.kind in ("code", "prose", "raw"):
+            found[each.title][each.cell] = ShownCell(each.cell, each.kind, each.body)
+        elif cell and each.kind == "output":
+            cell.output = each.body
+        elif cell and each.kind in ("error", "image"):
+            (cell.errors if each.kind == "error" else cell.pictures).append(each.body)
+    return {name: list(cells.values()) for name, cells in found.items()}
+
+
+class ShownFiles:
+    def __init__(self, work: Work, grade: Grade, plain: bool) -> None:
+        """With `plain`, text is neither highlighted nor typeset."""
+        self.work, self.plain, self.notebooks = work, plain, _cells_of(grade)
+        self.shown = [
+            file
+            for file in work.files.values()
+            if file.text is not None or file.pictures or file.remark or file.name in self.notebooks
+        ]
+        self.anchors = {file.name: f"f{number}" for number, file in enumerate(self.shown, 1)}
+        self.others = [file for file in work.files.values() if file.name not in self.anchors]
+        self._pictures_in_text = 0
+        places = {(f.name, 0): (self.anchors[f.name], _length(f.text)) for f in self.shown}
+        for name, anchor in self.anchors.items():
+            for cell in self.notebooks.get(name, []):
+                length = _length(cell.source) if cell.kind == "code" else 0
+                places[name, cell.number] = f"{anchor}-c{cell.number}", length
+        self.links = markup.FeedbackLinks(places)
+
+    def whole(self, file: File, with_anchors: bool) -> Markup:
+        """A page of many students' answers has no anchors, since they would repeat."""
+        return render(
+            "file.html",
+            files=self,
+            file=file,
+            anchor=self.anchors.get(file.name, "") if with_anchors else "",
+            is_markdown=file.name.lower().endswith(_MARKDOWN),
+            language=markup.language_of(file.name),
+            cells=self.notebooks.get(file.name, []),
+        )
+
+    def code(self, text: str, language: str, anchor: str = "") -> Markup:
+        return markup.listing(text, "" if self.plain else language, anchor)
+
+    def markdown(self, text: str, file: str, cell: int = 0) -> Markup:
+        if self.plain:
+            return Markup("<pre>{}</pre>").format(text)
+        return markup.markdown(text, lambda address: self._picture(address, file, cell))
+
+    def _picture(self, address: str, file: str, cell: int) -> str:
+        self._pictures_in_text += 1
+        if self._pictures_in_text > MAX_PICTURES_IN_TEXT:
+            return ""
+        if address.startswith("attachment:"):
+            return self.work.attachments.get((file, cell, address.partition(":")[2]), "")
+        path = posixpath.normpath(posixpath.join(posixpath.dirname(file), address))
+        found = self.work.files.get(path)
+        return found.pictures[0] if found and found.pictures else ""
+
+
+def _length(text: str | None) -> int:
+    return 0 if text is None else text.removesuffix("\n").count("\n") + 1
+
+
+class _TooSlow(BaseException):
+    """It is no Exception, so that a library's own handlers let it pass."""
+
+
+def typeset(work: Work, grade: Grade, make: Callable[[ShownFiles], Result]) -> Result:
+    """Some text takes a highlighter hours. If the time runs out, all of it is shown plain."""
+
+    def stop(*_: object) -> NoReturn:
+        raise _TooSlow
+
+    before = signal.signal(signal.SIGVTALRM, stop)
+    try:
+        signal.setitimer(signal.ITIMER_VIRTUAL, TYPESETTING_SECONDS)
+        try:
+            return make(ShownFiles(work, grade, plain=False))
+        finally:
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except (_TooSlow, RecursionError):
+        return make(ShownFiles(work, grade, plain=True))
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def for_student(title: str, grade: Grade, results: Mapping[str, Any]) -> str:
+    """Only what Gradescope shows before grades are published."""
+    nothing = ShownFiles(Work(), Grade([]), plain=True)
+    return render("report.html", **_checks(grade, results, True), title=title, files=nothing)
+
+
+def for_staff(
+    title: str, grade: Grade, results: Mapping[str, Any], files: ShownFiles, who: Sequence[str] = ()
+) -> str:
+    """`who` has the ids, the emails and the submission's name."""
+    loose = [each for each in grade.exhibits if not each.cell]
+    placed = {each.body for each in grade.exhibits if each.cell}
+    placed |= {row.image for row in grade.rows if not row.passed}
+    answers = {each.title for each in grade.exhibits if each.kind == "answer"}
+    pictures = {e.body: e.title for e in loose if e.kind == "image" and e.title not in answers}
+    pictures |= {row.image: row.test.name for row in grade.rows if row.image}
+    return render(
+        "staff.html",
+        **_checks(grade, results, False),
+        title=title,
+        who=who,
+        files=files,
+        faults=list({row.trace: row for row in grade.rows if row.grader_fault}.values()),
+        outputs=[each for each in loose if each.kind == "output"],
+        pictures={picture: name for picture, name in pictures.items() if picture not in placed},
+    )
+
+
+def set_class_part(path: Path, part: str) -> None:
+    """A report that is current, or has no place for this, is left alone."""
+    with path.open(encoding="utf-8", newline="") as file:
+        start = file.read(1 << 16)
+        if f"{_BEGIN}{part}{_END}" in start:
+            return
+        before, found, rest = (start + file.read()).partition(_BEGIN)
+    if found:
+        write_text(path, f"{before}{_BEGIN}{part}{_END}{rest.partition(_END)[2]}")
+
+
+def _checks(grade: Grade, results: Mapping[str, Any], student_view: bool) -> dict[str, Any]:
+    shown = headlines.shown_rows(grade, student_view)
+    pairs = zip(grade.scored, grade.messages(), strict=True)
+    messages = {row.test.id: text for row, text in pairs if row.test.visible or not student_view}
+    scored = [] if grade.fault else headlines.scored_rows(grade, student_view)
+    groups = itertools.groupby(scored, lambda row: next(iter(row.test.tags), ""))
+    return {
+        "headline": headlines.headline(grade, results, student_view),
+        "losses": headlines.losses(grade, student_view),
+        "is_partial": grade.is_partial,
+        "notes": grade.notes,
+        "groups": [_group(tag, list(rows)) for tag, rows in groups],
+        "messages": messages,
+        "leaderboard": [row for row in shown if row.test.leaderboard and row.value is not None],
+    }
+
+
+def _group(tag: str, rows: list[Row]) -> dict[str, Any]:
+    score, out_of = total(row.score for row in rows), total(row.test.out_of for row in rows)
+    return {"tag": tag, "rows": rows, "score": score, "out_of": out_of}

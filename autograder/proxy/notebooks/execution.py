@@ -1,0 +1,296 @@
+"""Running a notebook, tracing what went wrong, and giving each check a copy of its state.
+
+The notebook is run once, and its worker keeps a snapshot, a waiting fork of itself, at each
+question. That is only a shortcut for running it again as far as that question, which is done
+whenever the shortcut is missing or could change a verdict: after a crash, when memory is short,
+or if a fork lacks threads.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from autograder.model.cache import files_in
+from autograder.model.errors import Fault
+from autograder.model.text import suggest
+from autograder.proxy import exceptions
+from autograder.proxy.conversation import Reply, Terms
+from autograder.proxy.figures import Figure, add_figure
+from autograder.proxy.notebooks.cells import Cell, NotebookLayout
+from autograder.proxy.session import Session
+from autograder.proxy.workspace import Borrowed, Workspace
+from autograder.sandbox.connection import FILES_PER_DISK, Worker
+from autograder.sandbox.copies import Copy
+from autograder.sandbox.versions import Version, Versions
+
+MAX_NOTES = 6
+_ANY_NAME = "*"
+_UNDEFINED = re.compile(r"raised NameError: name '(\w+)' is not defined")
+_MAX_LEFT_OUT, _MAX_HABITS = 200, 6
+MAX_SNAPSHOTS = 64
+
+
+class Causes:
+    """Traces a name that a notebook lacks back to the first thing that went wrong."""
+
+    def __init__(self, file: str, layout: NotebookLayout) -> None:
+        self._file, self._cells, self._layout = file, layout.cells, layout
+
+    def behind(self, message: str) -> Fault | None:
+        """The earlier failure that left a name unset, if this message is about a NameError."""
+        undefined = _UNDEFINED.search(message)
+        return self.of_name(undefined[1], is_missing=True) if undefined else None
+
+    def of_name(self, name: str, is_missing: bool, before: int | None = None) -> Fault | None:
+        """What saved the cells above a position from setting a name, if anything did."""
+        cells = self._cells[:before]
+        faults = [
+            *(fault for cell in cells for fault, names in cell.left_out if name in names),
+            *(cell.fault for cell in cells if cell.fault and name in cell.sets),
+        ]
+        if is_missing:
+            faults += [self._never_run(c) for c in cells if name in c.sets and self._is_misfiled(c)]
+            faults += [fault for c in cells for fault, names in c.left_out if _ANY_NAME in names]
+        return next(iter(faults), None)
+
+    def undefined(self, name: str) -> Fault:
+        known = {each for cell in self._cells if cell.is_code for each in cell.sets} - {name}
+        return Fault(f"No cell of {self._file} sets {name}.{suggest(name, sorted(known)[:2000])}")
+
+    def notes(self) -> Iterator[str]:
+        """What to tell the student of the whole run, with first causes first."""
+        by_cause: dict[str, list[tuple[Cell, Fault]]] = {}
+        for cell in self._cells:
+            for fault, _ in cell.left_out:
+                by_cause.setdefault(fault.cause, []).append((cell, fault))
+        for group in sorted(by_cause.values(), key=len, reverse=True)[:MAX_NOTES]:
+            yield _about_left_out(*group[0], followers=len(group) - 1)
+        for cell in [cell for cell in self._cells if self._is_misfiled(cell)][:MAX_NOTES]:
+            if cell in self._layout.origin:
+                yield str(self._never_run(cell))
+        if failed := [str(cell.number) for cell in self._cells if cell.fault]:
+            yield (
+                f"These cells of {self._file} did not finish: {', '.join(failed)}. "
+                "Cells are counted from the top, text cells included."
+            )
+
+    def _is_misfiled(self, cell: Cell) -> bool:
+        """Whether a cell of text holds what should be code."""
+        origin = self._layout.origin.get(cell)
+        return not cell.is_code and (origin.is_code and not origin.is_check if origin else True)
+
+    def _never_run(self, cell: Cell) -> Fault:
+        return Fault(
+            f"{cell} of {self._file} is {cell.described_kind}, so its code is never run. "
+            "Change the cell's type to Code."
+        )
+
+
+def _about_left_out(cell: Cell, fault: Fault, followers: int) -> str:
+    """`followers` is the number of later statements that failed for the same cause."""
+    more = f" and {followers} more that {'needs' if followers == 1 else 'need'} it were"
+    outcome = f"That statement{more if followers else ' was'} left out, and the rest was run."
+    if not fault.cause.startswith("import "):
+        return f"{fault}\n{outcome}"
+    package, available = fault.cause.removeprefix("import "), str(fault).rpartition(". ")[2]
+    return f"Cell {cell.number} imports {package}, which is not installed. {outcome} {available}"
+
+
+class CellRunner:
+    """Runs the student's cells, and keeps what the first run of each one showed."""
+
+    def __init__(self, session: Session, causes: Causes) -> None:
+        self._session, self._causes = session, causes
+        self._finished: set[Cell] = set()
+        self._stop_at: dict[Cell, int] = {}  # The statement of each cell that ended the worker.
+        self._figures: list[Figure] = []
+        self.habits: list[str] = []  # What the worker did about paths of the student's machine.
+
+    def figures(self, after: int = 0, up_to: float = float("inf")) -> Sequence[Figure]:
+        """The figures that some cells drew or changed, each as it last was."""
+        own = [each for each in self._figures if after < each.cell <= up_to]
+        return list({(each.number, each.path): each for each in own}.values())
+
+    def run(self, cell: Cell, workspace: Workspace, may_be_crowded: bool) -> Reply:
+        """Run a cell. If the worker ends, the next run of it stops short of the fatal statement.
+
+        With `may_be_crowded`, running out of memory is blamed on the snapshots and not the cell.
+        """
+        reached, is_first = 0, cell not in self._finished
+        cell.left_out = [] if is_first else cell.left_out
+
+        def follow(note: Any) -> None:
+            nonlocal reached
+            match note:
+                case ("statement", int(number)):
+                    reached = number
+                case _ if is_first:
+                    self._record(note, cell, workspace)
+
+        allowance = self._session.budget.grant(cell, self._session.bundle.config.limits.seconds)
+        request = ("run_cell", f"cell {cell.number}", cell.source, self._stop_at.get(cell))
+        reply = workspace.ask(request, Terms(cell, allowance, quiet=True, on_note=follow))
+        if may_be_crowded and reply.ending == "memory":
+            return reply
+        if reply.fault and (is_first or reply.worker_ended):
+            cell.fault = cell.fault or self._causes.behind(str(reply.fault)) or reply.fault
+        if reply.worker_ended:
+            self._stop_at[cell] = 0 if cell in self._stop_at else max(reached, 0)
+        else:
+            self._finished.add(cell)
+        cell.printed = cell.printed or reply.printed
+        return reply
+
+    def is_hopeless(self, cell: Cell) -> bool:
+        return self._stop_at.get(cell) == 0
+
+    def _record(self, note: Any, cell: Cell, workspace: Workspace) -> None:
+        match note:
+            case ("left out", description, tuple(names)):
+                if len(cell.left_out) < _MAX_LEFT_OUT:
+                    raised = exceptions.read(description, str(workspace.folder.path))
+                    limits = self._session.bundle.config.limits
+                    fault = self._session.blame.raised(cell, raised, limits)
+                    names = tuple(str(name)[:100] for name in names[:100])
+                    cell.left_out.append((self._causes.behind(str(fault)) or fault, names))
+            case ("habit", str(text)):
+                self.habits = list(dict.fromkeys([*self.habits, text[:400]]))[:_MAX_HABITS]
+            case _:
+                add_figure(self._figures, note)
+                if self._figures and not (latest := self._figures[-1]).cell:
+                    self._figures[-1] = replace(latest, cell=cell.number)
+
+
+@dataclass(frozen=True)
+class _Saved:
+    files: Version
+    # The notebook had threads or children, which no fork has, or a fork can crash BLAS here.
+    is_doubtful: bool
+
+
+class Snapshots:
+    """Positions here count only the cells that are run."""
+
+    def __init__(
+        self,
+        session: Session,
+        cells: Sequence[Cell],
+        runner: CellRunner,
+        wanted: Collection[int],
+        make_room: Callable[[], None],
+    ) -> None:
+        """`make_room` ends the workers of any other notebooks."""
+        self._session, self._cells, self._runner = session, cells, runner
+        self._limits, self._make_room = session.bundle.config.limits, make_room
+        self._wanted = set(sorted(wanted)[-MAX_SNAPSHOTS:])
+        self.folder = session.workers.new_folder()
+        self._versions = Versions(self.folder, FILES_PER_DISK * (self._limits.file_mb << 20))
+        self._worker: Worker | None = None
+        self._position = 0
+        self._saved: dict[int, _Saved] = {}
+        self._is_frugal = False  # Only one snapshot is kept, since more did not fit in memory.
+        self._is_faulty = False  # Student code has broken forking, so none is taken.
+
+    def run_to_end(self) -> None:
+        self._reach(len(self._cells), keep=True)
+
+    def lend(self, position: int, rerun: bool) -> Copy:
+        """A copy of a state. With `rerun`, it is the worker of a new run that stopped there."""
+        if rerun or position not in self._saved or not self._is_alive:
+            self._reach(position, keep=not rerun)
+        assert self._worker
+        if not rerun and (saved := self._saved.get(position)):
+            self._versions.restore(saved.files)
+            if (copy := Copy(self._worker, position, saved.is_doubtful)).begin():
+                return copy
+            self._is_faulty = True
+            self._reach(position, keep=False)
+        copy, self._worker, self._saved = Copy(self._worker, None), None, {}
+        copy.begin()
+        return copy
+
+    def be_frugal(self) -> None:
+        self._is_frugal = True
+        self._make_room()
+
+    def close(self) -> None:
+        if self._worker:
+            self._worker.close()
+        self._worker, self._saved = None, {}
+
+    @property
+    def _is_alive(self) -> bool:
+        return bool(self._worker and not self._worker.has_ended)
+
+    def _reach(self, target: int, keep: bool) -> None:
+        """Run the notebook up to a position, from the top unless its worker is short of that."""
+        keep &= not self._is_faulty
+        can_go_on = keep and self._is_alive and self._position in self._saved
+        workspace = self._resume() if can_go_on and self._position < target else self._restart()
+        while not self._run_on(workspace, target, keep):
+            workspace = self._restart()
+
+    def _restart(self) -> Workspace:
+        self.close()
+        self._versions.start_again()
+        self._position, room = 0, len(self._wanted) + 1
+        self._worker = self._session.workers.start_keeper(self.folder, self._limits, room)
+        workspace, supplied = self._workspace(), self._session.bundle.supplied
+        names = tuple(path.relative_to(supplied).as_posix() for path in files_in(supplied))
+        self._ask(workspace, "know_data", str(self.folder.path), names).unwrap()
+        return workspace
+
+    def _resume(self) -> Workspace:
+        self._versions.restore(self._saved[self._position].files)
+        workspace = self._workspace()
+        if self._is_frugal or len(self._saved) > len(self._wanted):
+            self._saved.clear()
+            self._ask(workspace, "forget_kept")
+        return workspace
+
+    def _workspace(self) -> Workspace:
+        worker = self._worker
+        assert worker
+        return Workspace(self._session, self._limits, Borrowed(self.folder, lambda _: worker))
+
+    def _run_on(self, workspace: Workspace, target: int, keep: bool) -> bool:
+        """False if the worker ended on the way. The next run leaves out whatever ended it."""
+        while True:
+            on_the_way = self._position in self._wanted and not self._is_frugal
+            wanted = (on_the_way or self._position == target) and self._position not in self._saved
+            if keep and wanted and not self._is_faulty and self._save(workspace).worker_ended:
+                return False
+            if self._position == target:
+                return True
+            cell, self._position = self._cells[self._position], self._position + 1
+            if not self._runner.is_hopeless(cell) and self._run(workspace, cell).worker_ended:
+                return False
+
+    def _run(self, workspace: Workspace, cell: Cell) -> Reply:
+        if seed := self._session.bundle.config.seed:
+            self._ask(workspace, "reseed", seed.value, seed.variable)
+        reply = self._runner.run(cell, workspace, may_be_crowded=not self._is_frugal)
+        if reply.ending == "memory":
+            self.be_frugal()
+        return reply
+
+    def _save(self, workspace: Workspace) -> Reply:
+        if not (files := self._versions.save()):
+            return Reply()
+        reply = self._ask(workspace, "keep", self._position)
+        if reply.error is None:
+            is_doubtful = reply.value is not False or not self._session.workers.forks_safely
+            self._saved[self._position] = _Saved(files, is_doubtful)
+        elif reply.ending == "memory" and not self._is_frugal:
+            self.be_frugal()
+        else:
+            self._is_faulty = True
+        return reply
+
+    def _ask(self, workspace: Workspace, *request: object) -> Reply:
+        what = "Keeping the notebook's state"
+        allowance = self._session.budget.grant(what, self._limits.seconds)
+        return workspace.ask(request, Terms(what, allowance, quiet=True))
