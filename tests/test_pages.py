@@ -15,7 +15,7 @@ from autograder.classroom.report_page import ShownFiles
 from autograder.cli.terminal import grade_table
 from autograder.model import policy
 from autograder.model.config import Cap, Config, Imported, Late
-from autograder.model.results import Grade, GradedTest, Row
+from autograder.model.results import Exhibit, Grade, GradedTest, Row
 from autograder.model.results_json import to_gradescope
 from autograder.model.work import File, Work
 
@@ -279,3 +279,20 @@ def test_no_part_of_an_answer_is_cut_off(tmp_path, text, shown, left_out):
     answer = words(f"<body>{answers['Part 2']}")
     assert shown in answer
     assert not re.search(left_out, answer)
+
+
+@pytest.mark.parametrize(
+    ("titles", "shown"),
+    [
+        (["Answer 3: The plot"], "plot(0)"),
+        (["Other", "The plot"], "plot(1)"),
+        (["The plot", "The plot"], "Several questions"),
+        (["Other"], "could not be read"),
+    ],
+)
+def test_a_notebooks_answer_is_found_with_or_without_its_label(tmp_path, titles, shown):
+    exhibits = [Exhibit("answer", title, f"plot({n})") for n, title in enumerate(titles)]
+    grade = Grade([], exhibits=exhibits)
+    files = ShownFiles(Work({"lab.ipynb": File("lab.ipynb", 1)}), grade, plain=True)
+    answers = question_pages.answers_of(handout(tmp_path, ["The plot"]), grade, files)
+    assert shown in answers["The plot"]

@@ -204,9 +204,12 @@ def _section(text: str, location: Location) -> str | None:
 
 
 def _from_notebook(grade: Grade, files: ShownFiles, file: str, asked: cells.Answer) -> Markup:
-    own = [each for each in grade.exhibits if each.title.startswith(asked.label)]
+    # The harness in a zip of format 1 gives the title alone, with no label.
+    own = [e for e in grade.exhibits if e.title.startswith(asked.label) or e.title == asked.title]
     if not (answer := next((each for each in own if each.kind == "answer"), None)):
         return _remark(f"{file} could not be read. The report says why.")
+    if sum(each.kind == "answer" for each in own) > 1:
+        return _remark(f"Several questions in {file} have these words. Read the answer there.")
     shown = files.notebooks.get(file, [])
     return render(
         "answer.html",
