@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import stat
@@ -101,7 +102,8 @@ def _search_folders() -> list[str]:
     folders = [folder for folder in os.get_exec_path() if Path(folder).name != "shims"]
     folders.append(os.path.dirname(os.path.realpath(sys.executable)))
     folders += sorted(map(str, store.root().glob("pythons/cpython-*/bin")))
-    folders += sorted(map(str, store.pyenv_versions().glob("3.[1-9][0-9]*/bin")))
+    with contextlib.suppress(PermissionError):  # PYENV_ROOT may be another user's.
+        folders += sorted(map(str, store.pyenv_versions().glob("3.[1-9][0-9]*/bin")))
     return folders
 
 
