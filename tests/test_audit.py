@@ -1,4 +1,4 @@
-"""`gradepack audit`: the changes that it makes, and what it reports of them."""
+"""`gradepack audit`: the mutants that it makes, and what it reports of them."""
 
 import ast
 import json
@@ -11,7 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograder.audit import records, search, variants
+from autograder.audit import mutation, records
+from autograder.audit.trials import Original
 from autograder.builder import course as courses
 from autograder.builder import staging
 from autograder.grading.attempt import NOT_REACHED
@@ -67,10 +68,10 @@ def test_from_a_survivor_to_a_clean_audit(course):
     alive = survivors(first)
     assert (first.returncode, list(alive)) == (1, ["return age > 18", "return age >= 19"])
     assert "solution/a/student.py, line 6, in is_adult\n  - return age >= 18\n" in first.stdout
-    assert "3 changes. Caught: 1." in first.stdout
-    # The one change that is caught stops at test_child, so only a second look fails test_grown.
+    assert "3 mutants. Caught: 1." in first.stdout
+    # The one mutant that is caught stops at test_child, so only a second look fails test_grown.
     assert re.findall(r"::(test_\w+)", first.stdout) == ["test_hollow"]
-    assert "Grading changes: 0 of 3" in first.stderr
+    assert "Grading mutants: 0 of 3" in first.stderr
 
     strict, later = alive.values()
     assert "no check yet" in audit(course, "--example", strict).stdout
@@ -78,8 +79,8 @@ def test_from_a_survivor_to_a_clean_audit(course):
     assert audit(course, "--harmless", later, "--reason", 'Say "why".').returncode == 0
     resumed = audit(course)
     assert list(survivors(resumed).values()) == [strict]
-    assert resumed.stderr.count("Grading changes") == 1
-    assert "Grading changes: 2 of 2" in resumed.stderr
+    assert resumed.stderr.count("Grading mutants") == 1
+    assert "Grading mutants: 2 of 2" in resumed.stderr
 
     course.add("# A new first line moves every other.\n" + SOLUTION, TESTS + BOUNDARY)
     clean = audit(course)
@@ -94,27 +95,27 @@ def test_from_a_survivor_to_a_clean_audit(course):
 
 def test_files_as_windows_saves_them_and_a_record_that_is_out_of_date(course):
     course.add(SOLUTION, TESTS)
-    clean = changes_of(course.root, "a")
+    clean = mutants_of(course.root, "a")
     record = '# Mine.\n[1234abc]\nreason = "Gone."\n'
     saved = {"student.py": SOLUTION, records.HARMLESS: record}
     folder = write(
         course.root / "solution/a",
         {name: text.replace("\n", "\r\n").encode("utf-8-sig") for name, text in saved.items()},
     )
-    assert changes_of(course.root, "a") == clean
+    assert mutants_of(course.root, "a") == clean
     assert audit(course, "--harmless", *(c.id for c in clean), "--reason", "Fine.").returncode == 0
     assert (folder / records.HARMLESS).read_text().startswith(record)
     done = audit(course)
     assert (done.returncode, "You can delete them: 1234abc." in done.stdout) == (0, True)
 
 
-def changes_of(root, name):
+def mutants_of(root, name):
     source = courses.Source(root, name)
-    return search.find(source, staging.staged_bundle(source, print))[0]
+    return mutation.find(source, staging.staged_bundle(source, print))[0]
 
 
 def test_bad_input_is_named_and_writes_nothing(course):
-    known = changes_of(course.add(SOLUTION, TESTS).root, "a")[0].id
+    known = mutants_of(course.add(SOLUTION, TESTS).root, "a")[0].id
     for options, cause in [
         (["--harmless", known], "--reason"),
         (["--harmless", known, "--reason", " "], "the reason is empty"),
@@ -136,7 +137,7 @@ def test_unmarked_code_is_changed_anywhere_and_an_interrupted_audit_resumes(cour
         "@weight(1)\ndef test_total():\n    assert [*map(student.total, (3, 4, 5))] == [9, 8, 9]"
     )
     course.add(solution, tests, "[limits]\nseconds = 0.5")
-    count = len(changes_of(course.root, "a"))
+    count = len(mutants_of(course.root, "a"))
     cache = staging.staged(courses.Source(course.root, "a"), print).parent
     before = set(cache.glob("*/???????.json"))
     with subprocess.Popen(
@@ -147,17 +148,17 @@ def test_unmarked_code_is_changed_anywhere_and_an_interrupted_audit_resumes(cour
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        name = changes_of(course.root, "a")[1].id
+        name = mutants_of(course.root, "a")[1].id
         while process.poll() is None and not set(cache.glob(f"*/{name}.json")) - before:
             time.sleep(0.02)
         process.send_signal(signal.SIGINT)
         assert "run the same command to go on" in process.stderr.read()
     done = audit(course)
-    assert 0 < int(re.search(r"Grading changes: (\d+) of", done.stderr)[1]) < count
+    assert 0 < int(re.search(r"Grading mutants: (\d+) of", done.stderr)[1]) < count
     assert (done.returncode, f"Caught: {count}." in done.stdout) == (0, True), done.stdout
 
 
-def test_a_difference_from_pytest_that_only_a_change_shows(course):
+def test_a_difference_from_pytest_that_only_a_mutant_shows(course):
     solution = """
     import os
     def place(folder):
@@ -176,7 +177,7 @@ def test_a_difference_from_pytest_that_only_a_change_shows(course):
         assert os.getcwd() == before
     """
     done = audit(course.add(solution, tests))
-    assert re.search(r"change \w{7} passes isolated, but fails under pytest", done.stdout)
+    assert re.search(r"mutant \w{7} passes isolated, but fails under pytest", done.stdout)
     assert 'in_worker = ["test_a.py::test_comes_back"]' in done.stdout
     course.add(solution, tests, 'in_worker = ["test_comes_back"]')
     in_worker = audit(course).stdout
@@ -208,7 +209,7 @@ def test_a_notebook(course):
     write(course.root, files)
     done = audit(course)
     assert "lab.ipynb, cell 3, line 4\n  - unchecked = given\n  + pass" in done.stdout
-    assert "2 changes. Caught: 1." in done.stdout
+    assert "2 mutants. Caught: 1." in done.stdout
     written = audit(course, "--example", survivors(done)["pass"])
     assert "no check yet" in written.stdout
 
@@ -224,8 +225,8 @@ def test_a_grading_that_stops_has_the_rows_of_a_whole_one(course, tmp_path):
     assert [row.message == NOT_REACHED for row in stopped.rows] == [False, False, True]
 
 
-def new_lines(text, **options):
-    found = variants.of(text, range(text.count("\n") + 1), **options)
+def new_lines(text, cell=None):
+    found = mutation.mutants_of(Original("a", text, [], cell), range(text.count("\n") + 1))
     return {"\n".join(each.new).strip() for each in found}
 
 
@@ -242,14 +243,14 @@ def new_lines(text, **options):
         ("for x in y:\n    break", {"pass"}),  # A return would be a syntax error here.
     ],
 )
-def test_the_changes_to_one_statement(text, expected):
+def test_the_mutants_of_one_statement(text, expected):
     assert new_lines(text) == expected
 
 
 def test_ipythons_own_lines_are_left_alone():
     cell = "%%time\nfiles = !ls\nif a:\n    %pip install b\nc = d\nc?"
-    assert new_lines(cell, is_cell=True) == {"if True:", "if False:", "pass"}
-    assert not new_lines("%%bash\nls -l", is_cell=True)
+    assert new_lines(cell, cell=0) == {"if True:", "if False:", "pass"}
+    assert not new_lines("%%bash\nls -l", cell=0)
     with pytest.raises(SyntaxError):
         new_lines(cell)
 
@@ -268,17 +269,17 @@ STATEMENTS = [
 
 @settings(max_examples=30)
 @given(st.lists(st.sampled_from(STATEMENTS), max_size=3), st.sets(st.integers(0, 8)), st.booleans())
-def test_a_change_is_valid_and_new_and_stays_in_the_allowed_lines(parts, allowed, ends_line):
+def test_a_mutant_is_valid_and_new_and_stays_in_the_allowed_lines(parts, allowed, ends_line):
     text = "\n".join(parts) + "\n" * ends_line
-    for variant in variants.of(text, allowed):
-        assert ast.dump(ast.parse(variant.applied_to(text))) != ast.dump(ast.parse(text))
-        assert set(range(variant.start, variant.start + len(variant.old))) <= allowed
+    for mutant in mutation.mutants_of(Original("a", text, []), allowed):
+        assert ast.dump(ast.parse(mutant.text)) != ast.dump(ast.parse(text))
+        assert set(range(mutant.start, mutant.start + len(mutant.old))) <= allowed
 
 
-def test_each_change_to_hw03_can_be_an_example_and_its_record_is_current(tmp_path):
+def test_each_mutant_of_hw03_can_be_an_example_and_its_record_is_current(tmp_path):
     source = courses.Source(PROJECT, "hw03")
-    shipped, changes = staging.staged_bundle(source, print).solution, changes_of(PROJECT, "hw03")
-    assert records.load_harmless(source.solution).keys() < {change.id for change in changes}
-    for change in changes:
-        text, each = change.piece.text, records.edit_for(change, shipped)
-        assert text.replace(each.old, each.new) == change.variant.applied_to(text)
+    shipped, mutants = staging.staged_bundle(source, print).solution, mutants_of(PROJECT, "hw03")
+    assert records.load_harmless(source.solution).keys() < {mutant.id for mutant in mutants}
+    for mutant in mutants:
+        text, each = mutant.original.text, records.edit_for(mutant, shipped)
+        assert text.replace(each.old, each.new) == mutant.text

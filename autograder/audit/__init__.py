@@ -1,1 +1,1 @@
-"""Finding what the tests miss, by grading small changes to the solution."""
+"""Finding what the tests miss, by grading mutants: the solution with one small change."""

@@ -3,40 +3,44 @@
 from __future__ import annotations
 
 import functools
+import hashlib
+import json
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-from autograder.audit import records, search, trials
-from autograder.audit.changes import Change
-from autograder.audit.journal import Journal
-from autograder.audit.trials import Comparison, Trial
-from autograder.audit.unfailed import Unfailed, wrong_examples
+from autograder.audit import mutation, records, trials
+from autograder.audit.trials import Mutant, Trial
 from autograder.builder import examples, staging
 from autograder.builder.course import Source
 from autograder.grading import environment, pool
+from autograder.model import cache
+from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 from autograder.model.progress import Say, Show
 from autograder.model.results import GradedTest, Row
 from autograder.model.text import suggest
+from autograder.model.writing import write_json
 
-# Each batch of changes starts pytest's processes anew, and an interrupted audit resumes at the
+# Each batch of mutants starts pytest's processes anew, and an interrupted audit resumes at the
 # start of a batch.
 COMPARED_AT_ONCE = 40
+_MESSAGE_SIZE = 2000
 Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class Findings:
-    changes: list[Change]
-    # Each change that keeps full marks comes with any checks of no weight that it fails.
-    survivors: list[tuple[Change, list[GradedTest]]]
+    mutants: list[Mutant]
+    # Each mutant that keeps full marks comes with any checks of no weight that it fails.
+    survivors: list[tuple[Mutant, list[GradedTest]]]
     harmless: int
     never_failed: list[GradedTest]
-    differences: dict[str, str]  # This says, by a test's id, why its verdict is not pytest's.
+    differences: dict[str, str]  # Why a test's verdict is not pytest's, by its id.
+    differing: list[Mutant]  # The mutants that showed those differences.
     listed_in_worker: list[str]
     notes: list[str]
 
@@ -44,7 +48,36 @@ class Findings:
 @dataclass(frozen=True)
 class Written:
     path: Path
-    fails: dict[str, list[str]]  # This has the checks that each new example fails, by its name.
+    fails: dict[str, list[str]]  # The checks that each new example fails, by its name.
+
+
+class Journal:
+    """What an audit has found so far, kept in the user's cache so that it can resume.
+
+    A grade depends only on the zip and the submission, so each zip has a journal of its own.
+    """
+
+    def __init__(self, bundle: Bundle) -> None:
+        key = hashlib.sha256(f"audit {bundle.fingerprint}".encode()).hexdigest()
+        self._folder = cache.cached(key, lambda folder: None)
+        self._tests = {test.id: test for test in bundle.tests}
+
+    def read(self, key: str) -> Any:
+        """None if there is no such entry. One that a crash has damaged is as good as none."""
+        try:
+            return json.loads((self._folder / f"{key}.json").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def write(self, key: str, value: object) -> None:
+        write_json(self._folder / f"{key}.json", value)
+
+    def rows(self, key: str) -> list[Row]:
+        return [Row(**row | {"test": self._tests[row["test"]]}) for row in self.read(key) or []]
+
+    def add_rows(self, key: str, rows: list[Row]) -> None:
+        brief = [replace(r, image="", message=r.message[:_MESSAGE_SIZE]) for r in rows]
+        self.write(key, [vars(row) | {"test": row.test.id} for row in [*self.rows(key), *brief]])
 
 
 class Auditor:
@@ -53,26 +86,29 @@ class Auditor:
         self._harmless = records.load_harmless(source.solution)
         self._bundle = staging.staged_bundle(source, say)
         self._python = environment.provide(self._bundle, say)
-        self._changes, self._unread = search.find(source, self._bundle)
+        self._mutants, self._unread = mutation.find(source, self._bundle)
         self._journal = Journal(self._bundle)
 
     def run(self) -> Findings:
         solution = self._grade_solution()
         scores = {row.test.id: row.score for row in solution}
-        tried = [change for change in self._changes if change.id not in self._harmless]
-        rows = self._grade_changes(tried, scores)
+        tried = [mutant for mutant in self._mutants if mutant.id not in self._harmless]
+        rows = self._grade_mutants(tried, scores)
         passes = {row.test.id for row in solution if row.passed and row.test.leaderboard is None}
         survivors = [
-            (change, [r.test for r in rows[change.id] if r.test.id in passes and not r.passed])
-            for change in tried
-            if all(row.score >= scores[row.test.id] for row in rows[change.id])
+            (mutant, [r.test for r in rows[mutant.id] if r.test.id in passes and not r.passed])
+            for mutant in tried
+            if all(row.score >= scores[row.test.id] for row in rows[mutant.id])
         ]
+        never_failed = self._never_failed(solution, rows)
+        differences = self._compare(solution, [(mutant, rows[mutant.id]) for mutant in tried])
         return Findings(
-            self._changes,
+            self._mutants,
             survivors,
-            len(self._changes) - len(tried),
-            self._never_failed(solution, rows),
-            self._compare(solution, [(change, rows[change.id]) for change in tried]),
+            len(self._mutants) - len(tried),
+            never_failed,
+            differences,
+            _named_in(differences, tried),
             self._bundle.config.in_worker,
             [*self._unread, *self._stale_records(), *_broken_tests(rows)],
         )
@@ -85,7 +121,7 @@ class Auditor:
         chosen, solution = self._named(ids), self._source.solution
         records.check_new_examples(solution, chosen)
         self._grade_solution()
-        whole = [Trial(change.id, change) for change in chosen]
+        whole = [Trial(mutant.id, mutant) for mutant in chosen]
         fails = {
             trial.key: [r.test.id for r in rows if r.test.leaderboard is None and not r.passed]
             for trial, rows in self._each(trials.grade, whole)
@@ -93,12 +129,12 @@ class Auditor:
         path = records.add_examples(solution, self._bundle.solution, chosen, fails)
         return Written(path, {records.example_name(each): fails[each.id] for each in chosen})
 
-    def _named(self, ids: Sequence[str]) -> list[Change]:
-        by_id = {change.id: change for change in self._changes}
+    def _named(self, ids: Sequence[str]) -> list[Mutant]:
+        by_id = {mutant.id: mutant for mutant in self._mutants}
         for name in ids:
             if name not in by_id:
                 hint = suggest(name, by_id) or " Run the audit again for today's ids."
-                raise UserError(f"{self._source.name} has no change {name}.{hint}")
+                raise UserError(f"{self._source.name} has no mutant {name}.{hint}")
         return [by_id[name] for name in dict.fromkeys(ids)]
 
     def _grade_solution(self) -> list[Row]:
@@ -113,50 +149,82 @@ class Auditor:
         self._journal.add_rows("solution", rows)
         return self._journal.rows("solution")
 
-    def _grade_changes(self, tried: list[Change], scores: dict[str, float]) -> dict[str, list[Row]]:
-        """Each change's rows up to its first lost point, by its id."""
-        left = [Trial(c.id, c, stop_below=scores) for c in tried if not self._journal.read(c.id)]
-        for trial, rows in self._counted("Grading changes", trials.grade, left, len(tried)):
+    def _grade_mutants(self, tried: list[Mutant], scores: dict[str, float]) -> dict[str, list[Row]]:
+        """Each mutant's rows up to its first lost point, by its id."""
+        left = [Trial(m.id, m, stop_below=scores) for m in tried if not self._journal.read(m.id)]
+        for trial, rows in self._counted("Grading mutants", trials.grade, left, len(tried)):
             self._journal.add_rows(trial.key, rows)
-        return {change.id: self._journal.rows(change.id) for change in tried}
+        return {mutant.id: self._journal.rows(mutant.id) for mutant in tried}
 
-    def _never_failed(self, solution: list[Row], rows: dict[str, list[Row]]) -> list[GradedTest]:
-        unfailed = Unfailed(solution, rows, self._journal)
-        known = examples.load(self._source.solution)
-        with tempfile.TemporaryDirectory() as scratch:
-            candidates = wrong_examples(known, self._bundle, Path(scratch))
-            candidates += unfailed.quickest_first(self._changes)
+    def _never_failed(self, solution: list[Row], reached: dict[str, list[Row]]) -> list[GradedTest]:
+        """A grading that stops at its first lost point says nothing of the checks after it.
+
+        So each check that has not failed gets the wrong examples and the mutants, until it fails.
+        """
+        left = {row.test.id: row for row in solution if row.test.leaderboard is None}
+
+        def strike_out(rows: Iterable[Row]) -> None:
+            for row in rows:
+                usual = left.get(row.test.id)
+                if usual and (row.score, row.passed) < (usual.score, usual.passed):
+                    del left[row.test.id]
+
+        def untried(whole: list[Trial]) -> Iterator[Trial]:
+            """Each trial is made only when it is wanted, with the checks that are left by then."""
             show = functools.partial(self._progress, "Trying the checks that have not failed")
-            for trial, found in self._each(trials.grade, unfailed.trials(candidates, show)):
-                unfailed.add(trial, found)
-        return unfailed.tests
+            for done, trial in enumerate(whole):
+                show(done, len(whole))
+                key = f"{trial.key}-later"
+                strike_out(known := [*reached.get(trial.key, []), *self._journal.rows(key)])
+                ids = left.keys() - {row.test.id for row in known}
+                if tests := [test for test in trial.tests or () if test.id in ids]:
+                    yield Trial(key, trial.upload, tests)
+            show(len(whole), len(whole))
+
+        strike_out(row for rows in reached.values() for row in rows)
+        # A mutant that hangs could use up the time limit of every check, so those come last.
+        hung = {key for key, rows in reached.items() if any(row.usage >= 1 for row in rows)}
+        with tempfile.TemporaryDirectory() as scratch:
+            whole = [Trial(mutant.id, mutant, self._bundle.tests) for mutant in self._mutants]
+            whole = [
+                *self._wrong_examples(Path(scratch)),
+                *sorted(whole, key=lambda t: t.key in hung),
+            ]
+            for trial, rows in self._each(trials.grade, untried(whole) if left else []):
+                self._journal.add_rows(trial.key, rows)
+                strike_out(rows)
+        return [row.test for row in left.values()]
+
+    def _wrong_examples(self, scratch: Path) -> Iterator[Trial]:
+        """Each wrong example, with the checks that it says it fails."""
+        wrong = {n: each for n, each in examples.load(self._source.solution).items() if each.fails}
+        for made in examples.submissions(wrong, self._bundle, self._bundle.starter, scratch):
+            if example := wrong.get(made.name):
+                tests = [t for t in self._bundle.tests if any(map(t.matches, example.fails))]
+                yield Trial(hashlib.sha256(ascii(example).encode()).hexdigest(), made.folder, tests)
 
     def _compare(
-        self, solution: list[Row], tried: list[tuple[Change, list[Row]]]
+        self, solution: list[Row], tried: list[tuple[Mutant, list[Row]]]
     ) -> dict[str, str]:
-        """Run the isolated tests that each change reached under pytest too."""
+        """Run the isolated tests that each mutant reached under pytest too."""
         if all(test.in_worker for test in self._bundle.tests):
             return {}
         left = [pair for pair in tried if self._journal.read(f"{pair[0].id}-compared") is None]
         size = min(math.ceil(len(left) / self._jobs), COMPARED_AT_ONCE) or 1
-        batches = [
-            Comparison(self._python, solution, left[start : start + size])
-            for start in range(0, len(left), size)
-        ]
-        for batch, reasons in self._counted(
-            "Comparing with pytest, in batches", trials.compare, batches
-        ):
-            for change, _ in batch.changes:
-                self._journal.write(f"{change.id}-compared", reasons)
+        batches = [left[start : start + size] for start in range(0, len(left), size)]
+        compare = functools.partial(trials.compare, self._python, solution)
+        for batch, reasons in self._counted("Comparing with pytest, in batches", compare, batches):
+            for mutant, _ in batch:
+                self._journal.write(f"{mutant.id}-compared", reasons)
         found: dict[str, str] = {}
-        for change, _ in tried:
-            found = self._journal.read(f"{change.id}-compared") | found
+        for mutant, _ in tried:
+            found = self._journal.read(f"{mutant.id}-compared") | found
         return found
 
     def _stale_records(self) -> Iterator[str]:
-        if stale := sorted(self._harmless.keys() - {change.id for change in self._changes}):
+        if stale := sorted(self._harmless.keys() - {mutant.id for mutant in self._mutants}):
             yield (
-                f"{records.HARMLESS} lists changes to code that is no longer there. "
+                f"{records.HARMLESS} lists mutants of code that is no longer there. "
                 f"You can delete them: {', '.join(stale)}."
             )
 
@@ -183,9 +251,13 @@ class Auditor:
             yield item, result
 
 
+def _named_in(differences: dict[str, str], mutants: Sequence[Mutant]) -> list[Mutant]:
+    return [each for each in mutants if any(each.id in text for text in differences.values())]
+
+
 def _broken_tests(rows: dict[str, list[Row]]) -> list[str]:
     broken = {r.test.id: (key, r) for key, each in rows.items() for r in each if r.grader_fault}
     return [
-        f"The test {name} itself breaks on change {key}, at {row.trace.strip()}"
+        f"The test {name} itself breaks on mutant {key}, at {row.trace.strip()}"
         for name, (key, row) in broken.items()
     ]

@@ -1,41 +1,89 @@
-"""The work that the pool's processes do for an audit."""
+"""A mutant, and the work that the pool's processes do on one. They load none of the parsers."""
 
 from __future__ import annotations
 
+import json
+import shutil
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autograder.audit.changes import Change
 from autograder.builder import differences, examples
 from autograder.grading.attempt import NOT_REACHED
 from autograder.grading.grader import Grader
 from autograder.model.results import Grade, GradedTest, Row
 
 
-class NoGrade(Exception):
-    """The machine or the autograder failed, so nothing has been learnt."""
+@dataclass(frozen=True)
+class Original:
+    """A script, or a notebook's code cell, as the zip has it: without its markers."""
+
+    file: str
+    text: str
+    origins: list[tuple[int, bool]]  # As in `markers.Split`.
+    cell: int | None = None  # Its index among the cells of the zip's notebook.
+    cell_number: int | None = None  # Its number in the author's notebook.
+
+    @property
+    def marked(self) -> set[int]:
+        return {index for index, (_, in_block) in enumerate(self.origins) if in_block}
+
+    @property
+    def name(self) -> str:
+        return self.file if self.cell is None else f"{self.file}, cell {self.cell_number}"
+
+
+@dataclass(frozen=True)
+class Mutant:
+    """The solution with one small change."""
+
+    original: Original
+    start: int  # The index of the first line that differs.
+    old: list[str]
+    new: list[str]
+    scope: str  # The function or class around it, such as "Stack.push".
+    id: str = ""
+
+    @property
+    def text(self) -> str:
+        lines = self.original.text.split("\n")
+        lines[self.start : self.start + len(self.old)] = self.new
+        return "\n".join(lines)
+
+    @property
+    def where(self) -> str:
+        """The file and the line, as the author sees them."""
+        scope = f", in {self.scope}" if self.scope else ""
+        return f"{self.original.name}, line {self.original.origins[self.start][0]}{scope}"
+
+    @property
+    def diff(self) -> list[str]:
+        signed = [("-", line) for line in self.old] + [("+", line) for line in self.new]
+        indent = min(len(line) - len(line.lstrip()) for _, line in signed if line.strip())
+        return [f"{sign} {line[indent:]}".rstrip() for sign, line in signed]
+
+    def make(self, solution: Path, folder: Path) -> Path:
+        """Write the changed solution into a new folder."""
+        shutil.copytree(solution, folder, ignore=shutil.ignore_patterns("__pycache__"))
+        path, text = folder / self.original.file, self.text
+        if self.original.cell is not None:
+            notebook = json.loads(path.read_bytes())
+            notebook["cells"][self.original.cell]["source"] = text
+            text = json.dumps(notebook)
+        path.write_bytes(text.encode())
+        return folder
 
 
 @dataclass(frozen=True)
 class Trial:
-    """One grading: of a change, or of a folder that is there already."""
+    """One grading: of a mutant, or of a folder that is there already."""
 
     key: str
-    upload: Change | Path
+    upload: Mutant | Path
     tests: Sequence[GradedTest] | None = None
     # With the solution's score for each test, by its id, grading stops at the first lost point.
     stop_below: Mapping[str, float] | None = None
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Some changes with their isolated rows, to be run under pytest too."""
-
-    python: Path
-    solution: list[Row]
-    changes: list[tuple[Change, list[Row]]]
 
 
 def grade(start_grader: Callable[[], Grader], trial: Trial) -> list[Row]:
@@ -43,24 +91,33 @@ def grade(start_grader: Callable[[], Grader], trial: Trial) -> list[Row]:
     grader, scores = start_grader(), trial.stop_below
     until = None if scores is None else lambda row: row.score < scores[row.test.id]
     with tempfile.TemporaryDirectory() as scratch:
-        if isinstance(upload := trial.upload, Change):
-            upload.make(grader.bundle.solution, upload := Path(scratch, "change"))
+        if isinstance(upload := trial.upload, Mutant):
+            upload = upload.make(grader.bundle.solution, Path(scratch, "mutant"))
         result = grader.grade(upload, trial.tests, until=until)
     if result.fault or result.refusal:
-        raise NoGrade(result.fault or result.refusal)
-    return [row for row in result.rows if row.message != NOT_REACHED]
+        raise RuntimeError(result.fault or result.refusal)  # The pool tries it once more.
+    return list(filter(_was_reached, result.rows))
 
 
-def compare(start_grader: Callable[[], Grader], comparison: Comparison) -> dict[str, str]:
-    """Why some tests differ under pytest, by their ids. Each reason names its change's id."""
+def _was_reached(row: Row) -> bool:
+    return row.message != NOT_REACHED
+
+
+def compare(
+    python: Path,
+    solution: list[Row],
+    start_grader: Callable[[], Grader],
+    batch: Sequence[tuple[Mutant, list[Row]]],
+) -> dict[str, str]:
+    """Why some tests differ under pytest, by their ids. Each mutant has its isolated rows."""
     grader = start_grader()
     bundle = grader.bundle
     made = [examples.Submission("the solution", bundle.solution)]
-    grades = {bundle.solution: Grade(comparison.solution)}
+    grades = {bundle.solution: Grade(solution)}
     with tempfile.TemporaryDirectory() as scratch:
-        for change, rows in comparison.changes:
-            change.make(bundle.solution, folder := Path(scratch, change.id))
-            # Like a wrong example, a change may fail any test by running out of time.
-            made.append(examples.Submission(f"change {change.id}", folder, fails=["*"]))
+        for mutant, rows in batch:
+            folder = mutant.make(bundle.solution, Path(scratch, mutant.id))
+            # Like a wrong example, a mutant may fail any test by running out of time.
+            made.append(examples.Submission(f"mutant {mutant.id}", folder, fails=["*"]))
             grades[folder] = Grade(rows)
-        return differences.find(bundle, comparison.python, bundle.tests, made, grades, grader)
+        return differences.find(bundle, python, bundle.tests, made, grades, grader)
