@@ -200,6 +200,15 @@ def test_time_limits_are_raised_for_a_solution_that_needs_it(course, tmp_path, m
 
 
 @linux_only
+def test_the_memory_limit_is_raised_for_a_solution_that_needs_it(course, tmp_path):
+    large = "def double(number):\n    return len(b'x' * (500 << 20)) and 2 * number\n"
+    suite = write(tmp_path / "suite", {"test_calc.py": PLAIN_TEST})
+    suites.adopt(course.root, "a", suite, write(tmp_path / "large", {"calc.py": large}), print)
+    settings = config.load(course.root / "assignment/a/assignment.toml")
+    assert (settings.limits.memory_mb, settings.in_worker) == (1200, [])
+
+
+@linux_only
 def test_a_version_that_cannot_be_installed_is_dropped_with_a_note(course, tmp_path):
     files = {"test_calc.py": PLAIN_TEST, "requirements.txt": "six==0.0.0.1"}
     right = write(tmp_path / "right", {"calc.py": "import six\ndouble = lambda n: 2 * n\n"})

@@ -170,7 +170,7 @@ def leading_to(folder: str, texts: dict[str, str]) -> list[str]:
 
     Things of one name are not told apart, which can only add to the list.
     """
-    trees = [(PurePosixPath(file).stem, ast.parse(text)) for file, text in texts.items()]
+    trees = [(PurePosixPath(file).stem, syntax.parse_cell(text)) for file, text in texts.items()]
     modules = {module for module, _ in trees}
     uses = [use for module, tree in trees for use in _uses(tree.body, module, modules)]
     found = {text for _, named in uses for text in named if folder in text}
