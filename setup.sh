@@ -17,7 +17,7 @@ trap 'rm -rf "$installer"' EXIT
 python3 -m venv "$installer"
 "$installer/bin/python" -m pip install --no-cache-dir -r installer.txt
 
-# This is the function that gives `gradepack grade` its environment. An image is built only once,
+# `gradepack grade` gets its environment from the same function. An image is built only once,
 # so a download is worth trying again, and a cache of downloads would only take up room.
 needs_compiler=3
 make_environment() {

@@ -25,8 +25,8 @@ top=$root/autograder
 DOCKER_CAPABILITIES=-all,+audit_write,+chown,+dac_override,+fowner,+fsetid,+kill,+mknod
 DOCKER_CAPABILITIES+=,+net_bind_service,+net_raw,+setfcap,+setgid,+setpcap,+setuid,+sys_chroot
 
-# This runs its arguments under a seccomp filter that answers ENOSYS to every call that is newer
-# than Linux 4.14: io_pgetevents, rseq, and all from number 424 upward.
+# A program that runs its arguments under a seccomp filter that answers ENOSYS to every call
+# newer than Linux 4.14: io_pgetevents, rseq, and all from number 424 upward.
 OLD_KERNEL='
 import ctypes, errno, os, platform, struct, sys
 

@@ -100,13 +100,12 @@ def new(options: Namespace) -> None:
 
 
 def adopt(options: Namespace) -> None:
-    from autograder.importers import suites
-    from autograder.importers.masters import adopting
+    from autograder.importers import master_import, suites
 
     course, name, source = options.course, options.name, options.source
     with Progress(f"Importing {name}") as progress:
-        if adopting.is_for_notebooks(source, options.solution):
-            report = adopting.adopt(course, name, source, progress.say)
+        if master_import.is_for_notebooks(source, options.solution):
+            report = master_import.adopt(course, name, source, progress.say)
         else:
             report = suites.adopt(course, name, source, options.solution, progress.say)
     print(f"{report}\n\nTo build it: {_program()} build {options.name}")
@@ -243,11 +242,13 @@ def _write_reports(options: Namespace, bundle: Bundle, grade: Grade, work: Work 
     if options.json:
         write_json(options.json, results)
     if options.html:
-        from autograder.classroom.pages import report
+        from autograder.classroom import report_page
 
         title = f"{bundle.config.title}: {options.submission.resolve().name}"
         if work:
-            page = report.typeset(work, grade, partial(report.for_staff, title, grade, results))
+            page = report_page.typeset(
+                work, grade, partial(report_page.for_staff, title, grade, results)
+            )
         else:
-            page = report.for_student(title, grade, results)
+            page = report_page.for_student(title, grade, results)
         write_text(options.html, page)
