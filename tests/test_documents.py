@@ -14,7 +14,8 @@ import pytest
 from matplotlib.figure import Figure
 from PIL import ExifTags, Image
 
-from autograder.builder.typesetting import images, markdown, pdf, tex
+from autograder.builder.handouts import typesetting
+from autograder.builder.handouts.typesetting import TEX_CHARACTERS, TEX_COMMANDS, as_pdf, as_tex
 from autograder.model.markers import PLACEHOLDER
 
 from support import PROJECT, contents, edit, grade, unzip, write
@@ -99,11 +100,7 @@ def read(tmp_path):
     }
     assignment = write(tmp_path, files) / "a"
     (assignment / "templates/link.png").symlink_to(tmp_path / "outside.png")
-
-    def load(address):
-        return images.load(address, assignment / "templates/t.md", assignment)
-
-    return lambda text: markdown.read(text, load, "images")
+    return lambda text: typesetting.read(text, assignment / "templates/t.md", assignment, "images")
 
 
 @pytest.fixture(params=["typst", pytest.param("pdflatex", marks=needs_tex)])
@@ -112,10 +109,10 @@ def typeset(request, read, tmp_path):
 
     def through_tex(text):
         document = read(text)
-        folder = write(tmp_path / "tex", {"t.tex": tex.write(document), **document.images})
+        folder = write(tmp_path / "tex", {"t.tex": as_tex(document), **document.images})
         return pdflatex(folder / "t.tex")
 
-    return through_tex if request.param == "pdflatex" else lambda text: pdf.write(read(text))
+    return through_tex if request.param == "pdflatex" else lambda text: as_pdf(read(text))
 
 
 @pytest.mark.parametrize(
@@ -134,7 +131,7 @@ def test_text_stays_text(typeset, text):
 
 def test_every_ascii_symbol_stays_text_in_prose_and_in_code(read):
     escaped = " ".join(f"\\{symbol}a\\{symbol}\\{symbol}" for symbol in string.punctuation)
-    shown = page_texts(pdf.write(read(f"{escaped}\n\n~~~\n{string.punctuation}\n~~~")))
+    shown = page_texts(as_pdf(read(f"{escaped}\n\n~~~\n{string.punctuation}\n~~~")))
     prose = " ".join(f"{symbol}a{symbol}{symbol}" for symbol in string.punctuation)
     assert shown == [f"{prose} {string.punctuation}"]
 
@@ -157,7 +154,7 @@ def test_mathematics(typeset):
     ],
 )
 def test_a_matrix_has_its_own_brackets(read, environment, expected):
-    data = pdf.write(read(rf"$x \begin{{{environment}}} 1 & 3 \\ 2 & 4 \end{{{environment}}} y$"))
+    data = as_pdf(read(rf"$x \begin{{{environment}}} 1 & 3 \\ 2 & 4 \end{{{environment}}} y$"))
     shown = page_texts(data)[0].replace(" ", "")
     assert re.sub(r"(.)\1+", r"\1", shown) == expected  # A tall bracket is made of several pieces.
     letters = pypdfium2.PdfDocument(data)[0].get_textpage()
@@ -225,7 +222,7 @@ def test_images_keep_their_size_but_fit_the_page(typeset):
 )
 def test_what_cannot_be_typeset_is_refused(read, bad, cause, good):
     def make_both(text):
-        return pdf.write(read(text)), tex.write(read(text))
+        return as_pdf(read(text)), as_tex(read(text))
 
     with pytest.raises(ValueError, match=re.escape(cause)):
         make_both(bad)
@@ -234,9 +231,9 @@ def test_what_cannot_be_typeset_is_refused(read, bad, cause, good):
 
 @needs_tex
 def test_pdflatex_knows_all_that_a_tex_may_hold(read, tmp_path):
-    tests = [rf"\ifdefined\{name}\else\errmessage{{{name}}}\fi" for name in sorted(tex.COMMANDS)]
+    tests = [rf"\ifdefined\{name}\else\errmessage{{{name}}}\fi" for name in sorted(TEX_COMMANDS)]
     symbols = " ".join(f"\\{symbol}" for symbol in string.punctuation)
-    source = tex.write(read(f"{' '.join(sorted(tex.CHARACTERS))} {symbols} × − ± → ∞\n\nHERE"))
+    source = as_tex(read(f"{' '.join(sorted(TEX_CHARACTERS))} {symbols} × − ± → ∞\n\nHERE"))
     write(tmp_path, {"t.tex": source.replace(b"HERE", "\n".join([*tests, "Done"]).encode())})
     assert page_texts(pdflatex(tmp_path / "t.tex"))[0].endswith("Done")
 

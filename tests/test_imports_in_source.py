@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder import syntax
+from autograder.builder import inspection
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from autograder.builder import syntax
 )
 def test_imports_are_found(code, required, optional):
     expected = dict.fromkeys(required.split(), True) | dict.fromkeys(optional.split(), False)
-    assert syntax.usages({"f": [code]})["f"]["imports"] == expected
+    assert inspection.usages({"f": [code]})["f"]["imports"] == expected
 
 
 STATEMENTS = ["import a", "x = 7 % 2", "y = (7\n% 2)", "s = '''\n%magic\n!ls\n'''", "x != y"]
@@ -38,11 +38,13 @@ MAGICS = ["%cd it's", "!echo (", "z = %pwd", "a, b = !ls", "len?", "?len", "!pip
 
 @given(st.lists(st.sampled_from(STATEMENTS + MAGICS)))
 def test_magics_never_hide_or_change_a_cells_python(parts):
-    kept = [node for node in syntax.parse_cell("\n".join(parts)).body if type(node) is not ast.Pass]
+    kept = [
+        node for node in inspection.parse_cell("\n".join(parts)).body if type(node) is not ast.Pass
+    ]
     expected = ast.parse("\n".join(part for part in parts if part in STATEMENTS)).body
     assert list(map(ast.dump, kept)) == list(map(ast.dump, expected))
 
 
 @given(st.text("%!?\\\n (='time-n1\0"))
 def test_any_cell_can_be_read(cell):
-    assert isinstance(syntax.parse_cell(cell), ast.Module)
+    assert isinstance(inspection.parse_cell(cell), ast.Module)

@@ -11,9 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder import leaks
 from autograder.builder.course import Source
-from autograder.builder.starter import split_solution
+from autograder.builder.starter import leaks, split_solution
 from autograder.model import markers
 from autograder.model.errors import UserError
 
@@ -242,6 +241,12 @@ def word_document(*runs):
 def test_no_marker_is_passed_on(hand_out, solution, assignment, cause):
     with pytest.raises(UserError, match=cause):
         hand_out(solution, assignment)
+
+
+def test_a_damaged_notebook_among_the_data_is_named(hand_out):
+    assert "data/n.ipynb" in hand_out({"s.py": ""}, {"data/n.ipynb": notebook("1")})
+    with pytest.raises(UserError, match=r"data/n\.ipynb: not a valid notebook"):
+        hand_out({"s.py": ""}, {"data/n.ipynb": "{"})
 
 
 def test_markers_that_reach_no_student_and_words_in_data_are_left_alone(hand_out):

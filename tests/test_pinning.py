@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder import lock, resolver
+from autograder.builder import locks
 from autograder.grading import environment
 from autograder.grading.installer import pythons
 from autograder.model.bundle import open_zip
@@ -27,14 +27,14 @@ from support import Course, edit, grade, linux_only, make_zip, unzip, write
     st.dictionaries(st.sampled_from(["a", "b-c", "d2"]), st.sampled_from(["1", "2.0+cpu", "1!2"])),
 )
 def test_a_lock_reads_back_as_it_was_written(needs, pins):
-    written = lock.Lock(Wanted((3, 13, 1)), needs, pins)
-    assert lock.parse(written.text()) == written
+    written = locks.Lock(Wanted((3, 13, 1)), needs, pins)
+    assert locks.parse(written.text()) == written
 
 
 @given(st.lists(st.sampled_from(["# format: 2", "# python: 3.13", "# python: x", "a==1", "a", ""])))
 def test_a_damaged_lock_is_refused_and_never_half_read(lines):
     try:
-        read = lock.parse("\n".join(lines))
+        read = locks.parse("\n".join(lines))
     except ValueError:
         assert {"a", "# python: x"} & {*lines} or not {"# format: 2", "# python: 3.13"} <= {*lines}
     else:
@@ -46,10 +46,10 @@ def test_torch_is_pinned_to_its_cpu_build_unless_another_is_named(offline):
     python = pythons.choose(Wanted.parse(OURS), print)[0]
     wheel(offline, "trainer", "1.0", "Requires-Dist: torch\n")
     wheel(offline, "torch", "2.0+cpu")
-    assert resolver.resolve(["trainer"], python, {}) == {"torch": "2.0+cpu", "trainer": "1.0"}
+    assert locks.resolve(["trainer"], python, {}) == {"torch": "2.0+cpu", "trainer": "1.0"}
     wheel(offline, "torch", "2.0+cu128")
-    assert resolver.resolve(["torch==2.0+cu128"], python, {}) == {"torch": "2.0+cu128"}
-    assert resolver.resolve(["torch"], python, {}) == {"torch": "2.0+cpu"}
+    assert locks.resolve(["torch==2.0+cu128"], python, {}) == {"torch": "2.0+cu128"}
+    assert locks.resolve(["torch"], python, {}) == {"torch": "2.0+cpu"}
 
 
 def test_only_what_is_used_is_carried_and_student_code_can_import_nothing_else(course):
@@ -221,17 +221,17 @@ def small_autograder(tmp_path_factory):
     ],
 )
 def test_setup_stops_at_the_first_error(small_autograder, tmp_path, statuses, steps, succeeds):
-    """Its programs are stand-ins here, which log which step they were called for."""
+    """Its programs are stubs here, which log which step they were called for."""
     unzip(small_autograder, tmp_path / "source")
     names = ["update", "ca-certificates", "build-essential", "pip", "compileall", "prove"]
     cases = [(f"*[\\ -]{name}\\ *", name) for name in names]
     cases += [("*grading.installer*", "installer")]
-    stand_in = '#!/bin/sh\ncase " $* " in\n'
+    stub = '#!/bin/sh\ncase " $* " in\n'
     for pattern, name in cases:
-        stand_in += f"{pattern}) echo {name} >>{tmp_path}/log; exit {statuses.get(name, 0)};;\n"
-    stand_in += f'*) echo venv >>{tmp_path}/log; mkdir "$3/bin"; cp "$0" "$3/bin/python";;\nesac'
+        stub += f"{pattern}) echo {name} >>{tmp_path}/log; exit {statuses.get(name, 0)};;\n"
+    stub += f'*) echo venv >>{tmp_path}/log; mkdir "$3/bin"; cp "$0" "$3/bin/python";;\nesac'
     for name in ("bin/apt-get", "bin/python3", "bin/python"):
-        (write(tmp_path, {name: stand_in}) / name).chmod(0o755)
+        (write(tmp_path, {name: stub}) / name).chmod(0o755)
     (tmp_path / "venv").symlink_to(tmp_path)
     env = {"AUTOGRADER_ROOT": str(tmp_path), "PATH": f"{tmp_path}/bin:{os.environ['PATH']}"}
     status = subprocess.call(["bash", tmp_path / "source/setup.sh"], env=env)

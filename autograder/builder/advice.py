@@ -10,7 +10,7 @@ from autograder.model.config import Limits
 from autograder.model.results import maximum
 
 LONGEST_TIMEOUT_MINUTES = 40
-_START_SECONDS = 60  # This covers starting up and writing the results.
+_START_SECONDS = 60  # For starting up and writing the results.
 _GRADER_MB = 360  # The container needs this much beside the memory limit of student code.
 
 

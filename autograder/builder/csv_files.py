@@ -8,9 +8,9 @@ import math
 import re
 from pathlib import Path
 
-from autograder.builder.starter import text_of
 from autograder.model.config import Table
 from autograder.model.errors import UserError
+from autograder.model.text import text_of
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")

@@ -12,8 +12,8 @@ from autograder.model import config, toml_files
 from autograder.model.bundle import Bundle
 from autograder.model.cell_checks import MARK
 from autograder.model.errors import UserError
+from autograder.model.presentation import to_gradescope
 from autograder.model.results import Grade, GradedTest
-from autograder.model.results_json import to_gradescope
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,7 @@ class Edit:
 
 @dataclass(frozen=True)
 class Example:
-    # These are tests' names or tags, in which * is a wildcard.
-    fails: list[str] = field(default_factory=list)
+    fails: list[str] = field(default_factory=list)  # Tests' names or tags. * is a wildcard.
     says: str = ""
     edits: list[Edit] = field(default_factory=list)
     write: dict[str, str] = field(default_factory=dict)

@@ -7,8 +7,8 @@ import re
 import shutil
 from pathlib import Path
 
-from autograder.model.cache import files_in
 from autograder.model.errors import UserError
+from autograder.model.storage import files_in
 
 SCAFFOLDS = Path(__file__).with_name("scaffolds")
 PARTS = ("assignment", "solution")

@@ -1,21 +1,30 @@
-"""A master notebook, and the starter and the solution that are written from it."""
+"""Master notebooks, and what is written from them: the starter, the solution and the checks."""
 
 from __future__ import annotations
 
 import hashlib
+import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autograder.builder.notebooks import headers
+from autograder.builder import in_worker, inspection, remote
+from autograder.builder.course import Files, Source
+from autograder.builder.notebooks import check_cells
+from autograder.builder.notebooks.check_cells import Header
 from autograder.model import markers
-from autograder.model.cell_checks import MARK
+from autograder.model.bundle import NOTEBOOKS
+from autograder.model.cell_checks import MARK, CellCheck
+from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
+from autograder.model.text import text_of
+from autograder.proxy.notebooks.recorded import LAST_VALUE
 
+Recorded = Mapping[str, Mapping[str, str]]  # By test and key: a value from the master's run.
 _HELPER = Path(__file__).with_name("self_check.py")
 _HELPER_TITLE = "# @title Run this cell first. The CHECK cells below need it.\n"
 # Jupyter and Colab both fold the helper's cell away.
@@ -23,10 +32,11 @@ _FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}
 
 
 @dataclass(frozen=True)
-class Check:
+class _Check:
     test: GradedTest
-    header: headers.Header
+    header: Header
     number: int
+    where: str
     source: str
     position: int  # This many of the starter's cells come before it.
 
@@ -45,11 +55,11 @@ class Master:
     def __init__(self, name: str, path: Path, text: str) -> None:
         """`name` is the file's path in the solution."""
         self.name, self.path = name, path
-        self.checks: list[Check] = []
+        self.checks: list[_Check] = []
         self._cells: list[_Cell] = []
         raw = _read(path, text)
         found = [
-            headers.read(cell.source, f"{path}, cell {number}")
+            check_cells.read(cell.source, f"{path}, cell {number}")
             if cell.cell_type == "code"
             else None
             for number, cell in enumerate(raw, 1)
@@ -79,7 +89,7 @@ class Master:
         answers = [answer for cell in self._cells for answer in cell.parts.answers]
         return markers.Split(write("starter"), write("solution"), answers)
 
-    def _add(self, cell: Any, number: int, header: headers.Header | None) -> None:
+    def _add(self, cell: Any, number: int, header: Header | None) -> None:
         where = f"{self.path}, cell {number}"
         parts = markers.split(cell.source, where)
         _refuse_other_tools_markers(cell, parts, header, where)
@@ -90,7 +100,7 @@ class Master:
         if parts.answers:
             raise UserError(f"{where}: a check cannot hold a solution block")
         test = self._test(header, where)
-        self.checks.append(Check(test, header, number, cell.source, len(self._cells)))
+        self.checks.append(_Check(test, header, number, where, cell.source, len(self._cells)))
         if header.is_shown:
             title = _same(f"# CHECK: {header.title}")
             self._cells.append(_Cell("code", id, title, metadata={MARK: "check"}, check=test.id))
@@ -101,7 +111,7 @@ class Master:
         taken = {cell.id for cell in self._cells}
         return next(each for each in _numbered(wanted) if each not in taken)
 
-    def _test(self, header: headers.Header, where: str) -> GradedTest:
+    def _test(self, header: Header, where: str) -> GradedTest:
         taken = {check.test.id.partition("::")[2] for check in self.checks}
         if header.name in taken:
             raise UserError(f"{where}: another check is named {header.name} too")
@@ -119,8 +129,77 @@ class Master:
         )
 
 
+class Checks:
+    """The check cells of all an assignment's masters."""
+
+    def __init__(self, source: Source, config: Config, python: Path) -> None:
+        paths = {name: source.solution / name for name in config.notebooks}
+        self._masters = [Master(name, path, text_of(path)) for name, path in paths.items()]
+        self._cells: dict[str, CellCheck] = {}
+        modules = [Path(name).parts[0].removesuffix(".py") for name in config.submit]
+        for master in (master for master in self._masters if master.checks):
+            self._describe(master, modules, python)
+        self.tests = in_worker.choose(config, [c.test for m in self._masters for c in m.checks])
+
+    def _describe(self, master: Master, modules: Sequence[str], python: Path) -> None:
+        own = [(c.position, c.source, c.where) for c in master.checks]
+        found = remote.call(python, inspection.names_in_checks, master.code, own, modules)
+        for check, uses in zip(master.checks, found, strict=True):
+            header = check.header
+            self._cells[check.test.id] = CellCheck(
+                master.name,
+                check.number,
+                check.source,
+                check.position,
+                header.hint,
+                header.as_text,
+                header.tolerance,
+                as_score=header.as_score,
+                praise=header.praise,
+                **uses,
+            )
+
+    @property
+    def code(self) -> Files:
+        """The checks as the cells of a notebook, whose imports the environment has to satisfy."""
+        files = {}
+        for master in self._masters:
+            cells = [{"cell_type": "code", "source": check.source} for check in master.checks]
+            files[master.name] = json.dumps({"cells": cells}).encode()
+        return files
+
+    def stored(self, recorded: Recorded) -> Files:
+        """The zip's `notebooks.json`."""
+        checks = {id: asdict(cell) for id, cell in self._cells.items()}
+        text = json.dumps({"checks": checks, "recorded": recorded}, indent=1)
+        return {NOTEBOOKS: text.encode()} if self._masters else {}
+
+    def finish(
+        self, tests: Sequence[GradedTest], recorded: Recorded, python: Path
+    ) -> dict[str, markers.Split]:
+        """Each master's starter and solution, with the checks as students get them."""
+        weights = {test.id: test.weight for test in tests}
+        finished = {}
+        for master in self._masters:
+            checks = {
+                check.test.id: {
+                    "where": check.where,
+                    "header": asdict(check.header),
+                    "weight": weights.get(check.test.id),
+                    "source": check.source,
+                    "recorded": recorded.get(check.test.id, {}).get(LAST_VALUE),
+                }
+                for check in master.checks
+                if check.header.is_shown
+            }
+            shown = list(checks.values())
+            texts = remote.call(python, check_cells.student_copies, shown) if shown else []
+            finished[master.name] = master.split(dict(zip(checks, texts, strict=True)))
+        return finished
+
+
 def _refuse_other_tools_markers(
-    cell: Any, parts: markers.Split, header: headers.Header | None, where: str
+    cell: Any, parts: markers.Split, header: Header | None, where: str
 ) -> None:
     """Only what students get matters. A cell that has been marked our way may keep old metadata."""
     if not header:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from autograder.builder import remote, syntax
+from autograder.builder import inspection, remote
 from autograder.builder.course import EXAMPLES, Files
 from autograder.builder.notebooks.master import Master
 from autograder.model import markers
-from autograder.model.cache import files_in
 from autograder.model.errors import UserError
+from autograder.model.storage import files_in
 from autograder.model.text import decode
+from autograder.model.text import text_of as text_of
 
-# These are always read as text, and so written with plain line ends. Other files are, if marked.
+# Files with these suffixes are always read as text, and so get plain line ends. Others, if marked.
 _TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")
 _HOLD_PYTHON = (".py", ".pyi", ".pyw", ".pyx", ".md")
 
@@ -41,22 +42,12 @@ def _is_marked_text(data: bytes) -> bool:
     return "\0" not in text and markers.seems_marked(text)
 
 
-def text_of(path: Path) -> str:
-    try:
-        return decode(path.read_bytes(), "strict")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{path}, line {line}: not UTF-8 text; save it as UTF-8") from None
-    except OSError as error:
-        raise UserError(f"{path}: {error.strerror}") from None
-
-
 def check_syntax(folder: Path, starter: Files, python: Path) -> None:
     """The solution in `folder` must be valid on `python`, both with its blocks and without."""
     scripts = [name for name in starter if name.endswith(".py")]
     texts = {f"solution/{name}": text_of(folder / name) for name in scripts}
     texts |= {f"starter/{name}": starter[name].decode() for name in scripts}
-    for label, (number, reason, line) in remote.call(python, syntax.errors, texts).items():
+    for label, (number, reason, line) in remote.call(python, inspection.errors, texts).items():
         version, _, name = label.partition("/")
         if version == "solution":
             raise UserError(f"{folder / name}, line {number}: {reason}")

@@ -1,0 +1,303 @@
+"""Reading an assignment's code: its syntax, its imports and its names.
+
+These functions are called on the zip's Python, through `remote`, and often before it has any
+packages. So this file uses only the standard library.
+"""
+
+from __future__ import annotations
+
+import ast
+import builtins
+import contextlib
+import os
+import re
+import signal
+import symtable
+import sys
+import tempfile
+import warnings
+from collections.abc import Collection, Iterator, Sequence
+from importlib import import_module
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
+from typing import TypedDict
+
+from autograder.model.errors import UserError
+
+# The rest of a cell under one of these magics is Python. Under any other, it is another language.
+_PYTHON_CELL = re.compile(r"%%(?:time|timeit|capture|prun|(?:writefile|file)\b.*?(\w+)\.py)\b")
+_MAGIC_LINE = re.compile(r"(?P<indent>\s*)(?:[\w.,\s]+=\s*)?(?P<magic>[%!?].*)|(\s*)[\w.]+\?+\s*")
+_TIMED_STATEMENT = re.compile(r"%(?:time|timeit|prun)\s+(?:-[nrpsl]\s*\w+\s+|-\w+\s+)*(.*)")
+_IMPORT_ERROR = re.compile(r"\b(ImportError|ModuleNotFoundError)\b")
+_ONLY_SOMETIMES = re.compile(r"\b(TYPE_CHECKING|version_info|platform|os\.name|sys\.modules)\b")
+_NAME_FIELDS = ("id", "attr", "name")
+_IMPORT_SECONDS = 120
+_ANY_NAME = "*"
+Import = ast.Import | ast.ImportFrom
+
+
+class Usage(TypedDict):
+    """What one file refers to."""
+
+    imports: dict[str, bool]  # By dotted name: whether the file fails without that module.
+    standard: list[str]  # Its imports from the standard library, which `imports` leaves out.
+    writes: list[str]  # The modules that a notebook's cells write out.
+    reads_pdf: bool
+    names: list[str]  # All its variables, attributes and imported names.
+
+
+def top(module: str) -> str:
+    return module.partition(".")[0]
+
+
+# Syntax
+
+
+def errors(texts: dict[str, str]) -> dict[str, tuple[int, str, str]]:
+    """For each text that does not parse: the line's number, the reason and the line."""
+    found = {}
+    for name, text in texts.items():
+        try:
+            _parse(text)
+        except (SyntaxError, ValueError) as error:  # Before 3.12, a null byte is a ValueError.
+            found[name] = _describe(error)
+    return found
+
+
+def _describe(error: SyntaxError | ValueError) -> tuple[int, str, str]:
+    version = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+    reason, line = getattr(error, "msg", error), getattr(error, "text", None) or ""
+    return getattr(error, "lineno", None) or 1, f"{reason}, in {version}", line.strip()
+
+
+def function_bodies(text: str, names: list[str]) -> list[tuple[str, str]]:
+    """The name and the body's text of each function that has one of these names."""
+    lines = text.split("\n")
+    return [
+        (node.name, "\n".join(lines[node.body[0].lineno - 1 : node.end_lineno]))
+        for node in ast.walk(_parse(text))
+        if isinstance(node, ast.FunctionDef) and node.name in names
+    ]
+
+
+def parse_cell(cell: str) -> ast.Module:
+    """The Python in a cell, without IPython's magics. It is empty if the cell cannot run.
+
+    A line is taken for a magic only once Python has rejected it, which leaves strings and the
+    `%` operator alone.
+    """
+    lines = cell.strip().split("\n")
+    if lines[0].startswith("%%"):
+        lines = lines[1:] if _PYTHON_CELL.match(lines[0]) else []
+    while True:
+        try:
+            return _parse("\n".join(lines))
+        except (SyntaxError, ValueError) as error:
+            if not _replace_magic(lines, getattr(error, "lineno", None) or 1):
+                return ast.Module([], [])
+
+
+def _replace_magic(lines: list[str], error_line: int) -> bool:
+    """Put Python in place of the last magic up to an error's line, and say if there was one."""
+    for index in reversed(range(min(error_line, len(lines)))):
+        if match := _MAGIC_LINE.fullmatch(lines[index]):
+            while lines[index].endswith("\\") and index + 1 < len(lines):
+                lines[index] = lines.pop(index + 1)
+            lines[index] = (match["indent"] or match[3] or "") + _meaning(match["magic"] or "")
+            return True
+    return False
+
+
+def _meaning(magic: str) -> str:
+    if timed := _TIMED_STATEMENT.fullmatch(magic):
+        return timed[1] or "pass"
+    return "import numpy, matplotlib" if magic.startswith("%pylab") else "pass"
+
+
+def _parse(text: str) -> ast.Module:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A bad escape in a string is no concern of the build's.
+        return ast.parse(text)
+
+
+# What a file imports
+
+
+def usages(files: dict[str, list[str]]) -> dict[str, Usage]:
+    """What each file uses, given its text or its code cells."""
+    return {name: _usage(cells) for name, cells in files.items()}
+
+
+def _usage(cells: list[str]) -> Usage:
+    usage = Usage(imports={}, standard=[], writes=[], reads_pdf=False, names=[])
+    for cell in cells:
+        tree = parse_cell(cell)
+        for name, required in _imports(tree, required=True):
+            if top(name) not in {*sys.stdlib_module_names, "__main__"}:
+                usage["imports"][name] = required or usage["imports"].get(name, False)
+            else:
+                usage["standard"].append(name)
+        if (magic := _PYTHON_CELL.match(cell.lstrip())) and magic[1]:
+            usage["writes"].append(magic[1])
+        names = {getattr(node, field, None) for node in ast.walk(tree) for field in _NAME_FIELDS}
+        usage["names"] += [name for name in names if isinstance(name, str)]
+        usage["reads_pdf"] |= "read_pdf" in names
+        # The labels of a figure that is saved as a PDF are looked for in that file.
+        usage["reads_pdf"] |= "savefig" in cell and ".pdf" in cell
+    return usage
+
+
+def _imports(node: ast.AST, required: bool) -> Iterator[tuple[str, bool]]:
+    """`from a import b` gives both `a` and `a.b`, since `b` may be a module."""
+    if isinstance(node, ast.Import):
+        yield from ((alias.name, required) for alias in node.names)
+    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        yield node.module, required
+        yield from ((f"{node.module}.{alias.name}", False) for alias in node.names)
+    elif isinstance(node, ast.Call) and (name := _imported_by_call(node)):
+        yield name, False
+    if not isinstance(node, ast.expr) or isinstance(node, ast.Call | ast.Attribute):
+        for child in ast.iter_child_nodes(node):
+            yield from _imports(child, required and not _guards_imports(node))
+
+
+def _imported_by_call(call: ast.Call) -> str | None:
+    """The module in a call such as `importlib.import_module("numpy")`."""
+    function = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
+    if function in ("__import__", "import_module", "importorskip", "library"):
+        with contextlib.suppress(IndexError, ValueError):
+            return str(ast.literal_eval(call.args[0]))
+    return None
+
+
+def _guards_imports(node: ast.AST) -> bool:
+    """Whether a statement is written to cope with a missing module."""
+    if isinstance(node, ast.Try):
+        caught = [ast.unparse(each.type) if each.type else "Exception" for each in node.handlers]
+        return any(_IMPORT_ERROR.search(kind) or kind == "Exception" for kind in caught)
+    if isinstance(node, ast.With):
+        return any(_IMPORT_ERROR.search(ast.unparse(item)) for item in node.items)
+    return isinstance(node, ast.If) and bool(_ONLY_SOMETIMES.search(ast.unparse(node.test)))
+
+
+# What an environment has
+
+
+def existing(names: list[str]) -> list[str]:
+    """Those of these dotted names that are modules. None is imported, as that can take seconds."""
+    return [name for name in names if _exists(name)]
+
+
+def _exists(name: str) -> bool:
+    package, *rest = name.split(".")
+    spec = find_spec(package) if package.isidentifier() else None
+    for part in rest:
+        folders = spec.submodule_search_locations if spec else None
+        spec = PathFinder.find_spec(part, list(folders)) if folders else None
+    return spec is not None
+
+
+def loaded_by(names: list[str]) -> list[str]:
+    """All the modules that importing these loads. The process is fit for nothing afterwards."""
+    signal.alarm(_IMPORT_SECONDS)
+    for stream in (1, 2):  # Some libraries print a greeting, or leave a file where they load.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
+    before = set(sys.modules)
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for name in names:
+            with contextlib.suppress(Exception, SystemExit):  # It may name a function or a class.
+                import_module(name)
+    return sorted(set(sys.modules) - before)
+
+
+# Where each name in a check cell comes from
+
+
+def names_in_checks(
+    code: Sequence[tuple[int, str]], checks: Sequence[tuple[int, str, str]], modules: Sequence[str]
+) -> list[dict[str, list[str]]]:
+    """The `imports`, `shadowed` and `globals` of each check's `CellCheck`.
+
+    Cells and checks come with their positions, and a check with its name for errors too. The
+    student writes `modules`, so the grader never imports those.
+    """
+    cells = [(position, parse_cell(text)) for position, text in code]
+    written = _usage([text for _, text in code])["writes"]
+    untrusted = {*modules, *written, "google"}
+    found = []
+    for position, source, where in checks:
+        above = [tree for index, tree in cells if index < position]
+        found.append(_names_in_check(_parse_check(source, where), above, untrusted))
+    return found
+
+
+def _parse_check(source: str, where: str) -> ast.Module:
+    try:
+        tree = ast.parse(source)
+        compile(tree, where, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        number, reason, _ = _describe(error)
+        advice = "A check is plain Python, with no magics"
+        raise UserError(f"{where}, line {number}: {reason}. {advice}") from None
+    if not tree.body:
+        raise UserError(f"{where}: this check has no code")
+    return tree
+
+
+def _names_in_check(
+    check: ast.Module, above: Sequence[ast.Module], untrusted: Collection[str]
+) -> dict[str, list[str]]:
+    imports: dict[str, list[str]] = {}  # The statements that last set each name, if they import.
+    own: set[str] = set()
+    read_by_functions: set[str] = set()
+    for statement in (statement for tree in above for statement in tree.body):
+        if isinstance(statement, Import) and not _is_untrusted(statement, untrusted):
+            for name, text in _single_imports(statement):
+                imports.setdefault(name, []).append(text)
+                own.discard(name)
+        elif table := _symbols(ast.Module([statement], [])):
+            own |= _set_in(table)
+            read_by_functions.update(_globals_below(table))
+    used = {node.id for node in ast.walk(check) if isinstance(node, ast.Name)}
+    wanted = [name for name in imports if name == _ANY_NAME or name in used - own]
+    table = _symbols(check)
+    changed = {s.get_name() for s in table.get_symbols() if s.is_assigned()} if table else set()
+    has_star = _ANY_NAME in imports
+    return {
+        "imports": list(dict.fromkeys(text for name in wanted for text in imports[name])),
+        "shadowed": sorted(name for name in used & own if has_star or hasattr(builtins, name)),
+        "globals": sorted(changed & read_by_functions & own),
+    }
+
+
+def _is_untrusted(statement: Import, untrusted: Collection[str]) -> bool:
+    if isinstance(statement, ast.ImportFrom):
+        return bool(statement.level) or top(str(statement.module)) in untrusted
+    return any(top(alias.name) in untrusted for alias in statement.names)
+
+
+def _single_imports(statement: Import) -> Iterator[tuple[str, str]]:
+    """Each name that a statement sets, with a statement that sets only that one."""
+    for alias in statement.names:
+        start = f"from {statement.module} " if isinstance(statement, ast.ImportFrom) else ""
+        yield alias.asname or top(alias.name), f"{start}import {ast.unparse(alias)}"
+
+
+def _symbols(tree: ast.Module) -> symtable.SymbolTable | None:
+    try:
+        return symtable.symtable(ast.unparse(tree), "", "exec")
+    except SyntaxError:  # Only IPython can run it, as with an `await` outside any function.
+        return None
+
+
+def _set_in(table: symtable.SymbolTable) -> set[str]:
+    return {
+        each.get_name() for each in table.get_symbols() if each.is_assigned() or each.is_imported()
+    }
+
+
+def _globals_below(table: symtable.SymbolTable) -> Iterator[str]:
+    for child in table.get_children():
+        yield from (each.get_name() for each in child.get_symbols() if each.is_global())
+        yield from _globals_below(child)

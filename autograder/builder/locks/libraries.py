@@ -1,0 +1,255 @@
+"""The libraries that an assignment's code uses: which to install, to preload and to announce."""
+
+from __future__ import annotations
+
+import functools
+import json
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from autograder.builder import inspection, remote
+from autograder.builder.course import Files, Source
+from autograder.builder.inspection import Usage, top
+from autograder.grading.environment import HARNESS
+from autograder.model.config import Config
+from autograder.model.errors import UserError
+from autograder.model.text import decode
+from autograder.sandbox import preload
+
+# Importing one of these modules is enough to have its package installed.
+_NEED_NO_DECLARATION = {
+    "numpy": "numpy",
+    "matplotlib": "matplotlib",
+    "mpl_toolkits": "matplotlib",
+    "pylab": "matplotlib",
+    "PIL": "pillow",
+    "pypdfium2": "pypdfium2",
+}
+# Well-known packages that are imported under another name.
+PACKAGE_OF = {
+    "Bio": "biopython",
+    "Crypto": "pycryptodome",
+    "IPython": "ipython",
+    "attr": "attrs",
+    "bs4": "beautifulsoup4",
+    "cv2": "opencv-python-headless",
+    "docx": "python-docx",
+    "dotenv": "python-dotenv",
+    "fitz": "PyMuPDF",
+    "imblearn": "imbalanced-learn",
+    "jwt": "PyJWT",
+    "serial": "pyserial",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "PyYAML",
+}
+# Libraries that can be imported once, before workers are forked. Others may start threads or open
+# devices on import, which a fork would not survive.
+_SAFE_TO_FORK = (
+    *("numpy", "scipy", "pandas", "matplotlib", "seaborn"),
+    *("sklearn", "statsmodels", "sympy", "networkx", "torch"),
+    *("imblearn", "lightgbm", "xgboost", "skimage", "cv2"),
+)
+# Only the top module of these is loaded ahead, so a missing import of a submodule still shows.
+_SAFE_AT_THE_TOP = (
+    *("altair", "bs4", "cvxpy", "flask", "gymnasium", "joblib", "mpmath", "openpyxl", "patsy"),
+    *("requests", "shapely", "sqlalchemy", "yaml"),
+    *("click", "fastapi", "httpx", "jinja2", "pint", "pydantic", "simpy", "tqdm", "xarray"),
+    *("argparse", "asyncio", "calendar", "csv", "decimal", "doctest", "fractions", "json"),
+    *("logging", "pickle", "statistics", "string", "tempfile", "unittest", "zipfile"),
+)
+# Nearly all of the time for importing one of these goes on its subpackages.
+_IN_PARTS = ("scipy", "sklearn", "statsmodels", "skimage")
+_LOAD_PYPLOT = {"matplotlib", "mpl_toolkits", "pylab", "seaborn"}
+_LOAD_NUMPY = {*_SAFE_TO_FORK, *_LOAD_PYPLOT} - {"sympy", "networkx"}
+_KNOWN = {*_SAFE_TO_FORK, *_SAFE_AT_THE_TOP, *_LOAD_PYPLOT, "PIL", "IPython", "google", "pytest"}
+
+
+class Libraries:
+    """What the solution, the tests and the supplied code import, as read by `python`."""
+
+    def __init__(self, source: Source, config: Config, files: Files, python: Path) -> None:
+        """`files` are named as in the zip, such as `solution/a.py`."""
+        self._source, self._config = source, config
+        self._declared = [_parse(text, source) for text in config.requirements]
+        code = {name: cells for name, data in files.items() if (cells := _code(name, data))}
+        self._usages = remote.call(python, inspection.usages, code)
+        self._own = {"autograder", *_module_names(files)}
+        self._own.update(*(usage["writes"] for usage in self._usages.values()))
+
+    @property
+    def declared(self) -> list[str]:
+        """The `requirements` setting, each item in its standard spelling."""
+        return sorted(map(str, self._declared))
+
+    @property
+    def requirements(self) -> list[str]:
+        """All that the environment must have. Where versions conflict, the earlier ones win."""
+        extra = self._undeclared()
+        if self._config.notebooks:
+            extra |= {"ipython", "pillow"}  # An answer can be a picture.
+        if self._submits_pdf or any(usage["reads_pdf"] for usage in self._usages.values()):
+            extra |= {"pillow", "pypdfium2"}
+        return list(dict.fromkeys([*self.declared, *sorted(extra), *HARNESS]))
+
+    @property
+    def announced(self) -> list[str]:
+        """The packages that students are told they can use."""
+        undeclared = self._undeclared()
+        common = [name for name in ("numpy", "matplotlib", "pillow") if name in undeclared]
+        return list(dict.fromkeys([*common, *(each.name for each in self._declared)]))
+
+    def check_installed(self, python: Path) -> None:
+        """Refuse an import that the environment, whose interpreter this is, cannot satisfy."""
+        if self._config.imported and self._config.notebooks:
+            return  # Otter and nbgrader go on after such an import too, and the importer names it.
+        needed: dict[str, str] = {}
+        for file, usage in self._usages.items():
+            for name, required in usage["imports"].items():
+                # The notebook's worker stands in for Colab's own module.
+                is_colab = file.endswith(".ipynb") and name.startswith("google.colab")
+                if required and not is_colab and top(name) not in self._own:
+                    needed.setdefault(top(name), file)
+        present = remote.call(python, inspection.existing, list(needed))
+        problems = [
+            f"{self._source.config_file}: {file.partition('/')[2]} imports {module}; "
+            f"add {PACKAGE_OF.get(module, f'its package, probably {module},')} to requirements"
+            for module, file in needed.items()
+            if module not in present
+        ]
+        if problems:
+            raise UserError("\n".join(problems))
+
+    def preload(self, python: Path) -> list[str]:
+        """The modules to import once for all workers, out of those that the environment has."""
+        imported = self._imported(folders := ("solution/", "supplied/"))
+        imported |= _brought_in_by(python, imported)
+        standard = {top(name) for usage in self._in(folders) for name in usage["standard"]}
+        declared = {canonicalize_name(each.name) for each in self._declared}
+        imported = {name for name in imported | standard if top(name) not in self._own}
+        ordered = _for_workers(imported, bool(declared & _LOAD_PYPLOT))
+        ordered += ["IPython"] if self._config.notebooks else []
+        ordered += ["pypdfium2"] if self._submits_pdf else []
+        return remote.call(python, inspection.existing, ordered)
+
+    def preload_for_tests(self, python: Path) -> list[str]:
+        """The modules to import once for all runners, where a submission's isolated tests run."""
+        imported, of_solution = self._imported(("assignment/",)), self._imported(("solution/",))
+        if self._names(("assignment/",)) & {"expect", "solution"}:  # Both helpers run the solution.
+            imported |= of_solution
+        # An array or a table that student code returns needs its library here too.
+        tops = set(map(top, imported | of_solution))
+        names = _fork_safe(imported) | (tops & {"pandas"})
+        names |= {"numpy.random"} if tops & _LOAD_NUMPY else set()
+        return remote.call(python, inspection.existing, _in_order(names))
+
+    @property
+    def _submits_pdf(self) -> bool:
+        return any(name.lower().endswith(".pdf") for name in self._config.submit)
+
+    def _imported(self, folders: tuple[str, ...] = ("",)) -> set[str]:
+        names = {name for usage in self._in(folders) for name in usage["imports"]}
+        # The first optimizer imports torch's compiler, which takes as long as torch itself.
+        if "torch.optim" in names or ("torch" in names and "optim" in self._names(folders)):
+            names.add(preload.TORCH_COMPILER)
+        return {name for name in names if top(name) not in self._own}
+
+    def _names(self, folders: tuple[str, ...]) -> set[str]:
+        return {name for usage in self._in(folders) for name in usage["names"]}
+
+    def _in(self, folders: tuple[str, ...]) -> list[Usage]:
+        return [usage for file, usage in self._usages.items() if file.startswith(folders)]
+
+    def _undeclared(self) -> set[str]:
+        """The packages that are installed without being listed in `requirements`."""
+        tops = set(map(top, self._imported()))
+        packages = {_NEED_NO_DECLARATION[name] for name in tops if name in _NEED_NO_DECLARATION}
+        # torch does not depend on numpy, but warns on import without it.
+        has_torch = any(canonicalize_name(each.name) == "torch" for each in self._declared)
+        return packages | ({"numpy"} if has_torch or "matplotlib" in packages else set())
+
+
+def _parse(text: str, source: Source) -> Requirement:
+    try:
+        requirement = Requirement(text)
+    except InvalidRequirement:
+        raise UserError(
+            f"{source.config_file}: {text!r} is not a requirement, such as scipy>=1.11"
+        ) from None
+    if requirement.url:
+        raise UserError(
+            f"{source.config_file}: the requirement {requirement.name} names an address, but a "
+            "zip records only versions. Name a release, or put the code under `supplied`"
+        )
+    return requirement
+
+
+def _code(name: str, data: bytes) -> list[str]:
+    """A script's text, or a notebook's code cells."""
+    if name.endswith(".py"):
+        return [decode(data)]
+    try:
+        cells = json.loads(data)["cells"] if name.endswith(".ipynb") else []
+        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    except (ValueError, KeyError, TypeError):
+        return []  # The solution's notebook has been checked. Any other is only data.
+
+
+def _module_names(files: Iterable[str]) -> set[str]:
+    """The names under which the assignment's own files and folders could be imported."""
+    paths = [Path(name) for name in files if name.endswith((".py", ".pyc", ".so"))]
+    return {part.partition(".")[0] for path in paths for part in path.parts[1:]}
+
+
+# Preloading
+
+
+def _for_workers(imported: set[str], may_plot: bool) -> list[str]:
+    """`imported` has dotted names. `may_plot` says that a plotting library is installed."""
+    tops = set(map(top, imported))
+    names = _fork_safe(imported)
+    names |= {"numpy"} if tops & _LOAD_NUMPY else set()
+    # Libraries such as pandas import matplotlib only once they plot, which is too late for
+    # recording figures.
+    plots = tops & _LOAD_PYPLOT or (may_plot and tops - sys.stdlib_module_names - {"numpy"})
+    names |= {preload.PYPLOT} if plots else set()
+    names |= {name for name in imported if top(name) == "seaborn"}
+    ordered = [*_in_order(names), *(name for name in _SAFE_AT_THE_TOP if name in tops)]
+    return [*ordered, preload.IMAGES] if preload.IMAGES in imported else ordered
+
+
+def _brought_in_by(python: Path, imported: Iterable[str]) -> set[str]:
+    """The safe modules that the other libraries among these import as they load.
+
+    Those libraries are imported again in each worker, but most of their time goes on such modules.
+    """
+    others = tuple(sorted(name for name in imported if top(name) not in _KNOWN))
+    return set(filter(_is_worth_loading, _loaded_by(python, others))) if others else set()
+
+
+@functools.cache
+def _loaded_by(python: Path, names: tuple[str, ...]) -> list[str]:
+    try:
+        return remote.call(python, inspection.loaded_by, names)
+    except UserError:  # The import crashed or hung. Grading the solution will explain that.
+        return []
+
+
+def _is_worth_loading(name: str) -> bool:
+    package, _, part = name.partition(".")
+    if not part:
+        return package in (*_SAFE_TO_FORK, *_SAFE_AT_THE_TOP) and package != "matplotlib"
+    is_public_part = package in _IN_PARTS and part.isidentifier() and not part.startswith("_")
+    return is_public_part or name == preload.PYPLOT
+
+
+def _fork_safe(imported: set[str]) -> set[str]:
+    return {name for name in imported if top(name) in set(_SAFE_TO_FORK) - _LOAD_PYPLOT}
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: (_SAFE_TO_FORK.index(top(name)), name))

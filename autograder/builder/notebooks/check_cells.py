@@ -1,0 +1,231 @@
+"""One check cell: reading its header and GRADER ONLY blocks, and writing the student's copy.
+
+# CHECK: The median of three numbers
+# points: 2
+median([7, 1, 3])
+"""
+
+from __future__ import annotations
+
+import ast
+import base64
+import json
+import math
+import pprint
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from autograder import wire
+from autograder.builder.notebooks.self_check import self_check
+from autograder.model.errors import UserError
+from autograder.model.text import suggest
+from autograder.worker.notebooks.checks import last_expression
+
+MAX_EXPECTED_SIZE = 20_000
+_INDENT = "    "
+_TITLE = re.compile(r"#+ *CHECK *:(.*)")
+_SETTING = re.compile(r"#+ *(\w+) *:(.*)")
+_BLOCK = re.compile(r"# *(BEGIN|END) GRADER ONLY *")
+_NEAR_BLOCK = re.compile(r"#\W*(begin|start|end)[\W_]*grader[\W_]*only", re.IGNORECASE)
+# A cell with such a line was meant to be a check, and might be a hidden one.
+_STRAY = re.compile(r"^\s*#+ *visibility *: *(hidden|after_\w+)\s*$", re.IGNORECASE | re.MULTILINE)
+_CHOICES = {
+    "visibility": ("visible", "after_published", "after_due_date", "hidden"),
+    "compare": ("value", "text", "score"),
+    "order": ("desc", "asc"),
+}
+_KEYS = (
+    "name",
+    "points",
+    "tags",
+    "hint",
+    "praise",
+    "seconds",
+    "tolerance",
+    "leaderboard",
+    *_CHOICES,
+)
+
+
+@dataclass(frozen=True)
+class Header:
+    title: str
+    name: str  # Empty unless the cell gives one.
+    points: float
+    visibility: str
+    tags: list[str]
+    hint: str
+    praise: str
+    as_text: bool
+    as_score: bool
+    seconds: float | None
+    tolerance: float | None
+    leaderboard: str | None
+    order: str
+    # The cell's lines, with None for the header's and those that only the grader runs.
+    shared_lines: list[str | None]
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether the student's notebook gets a copy of the check."""
+        lines = (line.strip() for line in self.shared_lines if line)
+        return self.visibility == "visible" and any(line[:1] not in ("", "#") for line in lines)
+
+
+def read(source: str, where: str) -> Header | None:
+    """None if the cell is no check. `where` names it in an error."""
+    lines = source.split("\n")
+    first = next((n for n, line in enumerate(lines) if line.strip()), 0)
+    title = _TITLE.fullmatch(lines[first].strip())
+    settings, end = _settings(lines, first + 1, where) if title else ({}, 0)
+    if _STRAY.search("\n".join(lines[end:])):
+        raise UserError(
+            f"{where}: a check's visibility goes in the comments at the very top of its cell, "
+            'just under a first line such as "# CHECK: a title"'
+        )
+    if not title:
+        return None
+    if not title[1].strip():
+        raise UserError(f"{where}: write the check's title after CHECK:")
+    if not re.fullmatch(r"[\w.-]*", name := settings.get("name", "")):
+        raise UserError(f"{where}: a check's name has only letters, digits, _, - and full stops")
+    if (seconds := _number(settings, "seconds", where)) == 0:
+        raise UserError(f"{where}: seconds must be above 0")
+    points = _number(settings, "points", where)
+    return Header(
+        title=title[1].strip(),
+        name=name,
+        points=1 if points is None else points,
+        visibility=settings.get("visibility", "visible"),
+        tags=[tag.strip() for tag in settings.get("tags", "").split(",") if tag.strip()],
+        hint=settings.get("hint", ""),
+        praise=settings.get("praise", ""),
+        as_text=settings.get("compare") == "text",
+        as_score=settings.get("compare") == "score",
+        seconds=seconds,
+        tolerance=_number(settings, "tolerance", where),
+        leaderboard=settings.get("leaderboard"),
+        order=settings.get("order", "desc"),
+        shared_lines=[*[None] * end, *_without_blocks(lines[end:], end, where)],
+    )
+
+
+def _settings(lines: list[str], start: int, where: str) -> tuple[dict[str, str], int]:
+    """The header's settings, and the index of the first line after them."""
+    settings: dict[str, str] = {}
+    end = start
+    for index, line in enumerate(map(str.strip, lines[start:]), start):
+        if not line.startswith("#"):
+            break
+        if not (setting := _SETTING.fullmatch(line)):
+            continue
+        key, value, end = setting[1].lower(), setting[2].strip(), index + 1
+        if key not in _KEYS:
+            raise UserError(
+                f"{where}: a check has no setting {setting[1]}.{suggest(key, _KEYS)} "
+                "If the line is only a comment, leave an empty line above it"
+            )
+        if key in settings or not value:
+            raise UserError(f"{where}: give {key} one value")
+        if value not in _CHOICES.get(key, [value]):
+            raise UserError(f"{where}: {key} must be one of {', '.join(_CHOICES[key])}")
+        settings[key] = value
+    if any(_NEAR_BLOCK.search(line) for line in lines[start:end]):
+        raise UserError(f"{where}: a check's settings go above its GRADER ONLY block")
+    return settings, end
+
+
+def _number(settings: dict[str, str], key: str, where: str) -> float | None:
+    if key not in settings:
+        return None
+    try:
+        if 0 <= (number := float(settings[key])) < math.inf:
+            return number
+    except ValueError:
+        pass
+    raise UserError(f"{where}: {key} must be a number from 0 up, not {settings[key]!r}")
+
+
+def _without_blocks(lines: list[str], offset: int, where: str) -> list[str | None]:
+    kept: list[str | None] = []
+    inside = False
+    for number, line in enumerate(lines, offset + 1):
+        marker = _BLOCK.fullmatch(line)
+        if _NEAR_BLOCK.search(line) and not (marker and (marker[1] == "END") == inside):
+            word = "END" if inside else "BEGIN"
+            raise UserError(f'{where}, line {number}: expected "# {word} GRADER ONLY", unindented')
+        kept.append(None if inside or marker else line)
+        inside ^= bool(marker)
+    if inside:
+        raise UserError(f"{where}: BEGIN GRADER ONLY has no END GRADER ONLY")
+    return kept
+
+
+def student_copies(checks: list[dict[str, Any]]) -> list[str]:
+    """The visible checks as students get them. Unpacking their values takes the zip's packages."""
+    return [_student_copy(Header(**check.pop("header")), **check) for check in checks]
+
+
+def _student_copy(
+    header: Header, where: str, weight: float | None, source: str, recorded: str | None
+) -> str:
+    """`recorded` is what the check's last expression gave, or its text, in the master's run."""
+    expected = wire.loads(base64.b64decode(recorded)) if recorded else None
+    lines = header.shared_lines
+    last = last_expression(source, ast.parse(source))
+    body = "\n".join(line for line in lines if line is not None).strip("\n")
+    try:
+        tree = ast.parse(body)
+    except SyntaxError:
+        raise UserError(f"{where}: put GRADER ONLY blocks around whole statements") from None
+    last = last_expression(body, tree) if last and lines[last.lineno - 1] is not None else None
+    arguments = [_quoted(header.title)]
+    arguments += [f"hint={_quoted(header.hint)}"] if header.hint else []
+    arguments += [f"praise={_quoted(header.praise)}"] if header.praise else []
+    arguments += [f"shows={_quoted(str(expected))}"] if header.as_text else []
+    if last and (header.as_text or header.leaderboard):
+        body = _wrap(body, tree.body[-1], last, "show")
+    elif last and header.as_score:
+        body = _wrap(body, tree.body[-1], last, "earns", f"{weight or 0:g}")
+    elif last and expected is not None:
+        tolerance = [] if header.tolerance is None else [repr(header.tolerance)]
+        body = _wrap(body, tree.body[-1], last, "expect", _literal(expected, where), *tolerance)
+    points = f" ({weight:g} point{'' if weight == 1 else 's'})" if weight else ""
+    opening = f"# CHECK: {header.title}{points}\nwith self_check({', '.join(arguments)}):\n"
+    return opening + _indented(body)
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def _literal(expected: Any, where: str) -> str:
+    text = pprint.pformat(self_check.plain(expected), width=88, compact=True, sort_dicts=False)
+    if len(text) > MAX_EXPECTED_SIZE:
+        raise UserError(
+            f"{where}: the value of this visible check takes over {MAX_EXPECTED_SIZE:,} characters "
+            "to write into the student's notebook. Check a smaller part of it, or hide the check"
+        )
+    return text
+
+
+def _wrap(body: str, statement: ast.stmt, value: ast.expr, method: str, *more: str) -> str:
+    """Put a call of one of the helper's methods in place of the last statement."""
+    lines = body.encode().split(b"\n")  # The tree counts columns in bytes.
+    start = sum(len(line) + 1 for line in lines[: statement.lineno - 1]) + statement.col_offset
+    before, own = body.encode()[:start].decode(), ast.get_source_segment(body, statement) or ""
+    arguments = [f"({own})" if isinstance(value, ast.Tuple) else own, *more]
+    call = f"self_check.{method}({', '.join(arguments)})"
+    if "\n" in call or len(call) > 88:
+        inner = "".join(f"{_indented(each)},\n" for each in arguments)
+        call = f"self_check.{method}(\n{inner})"
+    return before + call + body[len(before + own) :]
+
+
+def _indented(code: str) -> str:
+    """The lines inside a string stay as they are."""
+    strings = [n for n in ast.walk(ast.parse(code)) if isinstance(n, ast.Constant | ast.JoinedStr)]
+    inside = {line for each in strings for line in range(each.lineno, each.end_lineno or 0)}
+    lines = enumerate(code.split("\n"))
+    return "\n".join(line if n in inside or not line else _INDENT + line for n, line in lines)
