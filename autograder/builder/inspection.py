@@ -36,7 +36,7 @@ _ANY_NAME = "*"
 Import = ast.Import | ast.ImportFrom
 
 
-class Usage(TypedDict):
+class FileUsage(TypedDict):
     """What one file refers to."""
 
     imports: dict[str, bool]  # By dotted name: whether the file fails without that module.
@@ -123,13 +123,13 @@ def _parse(text: str) -> ast.Module:
 # What a file imports
 
 
-def usages(files: dict[str, list[str]]) -> dict[str, Usage]:
+def usages(files: dict[str, list[str]]) -> dict[str, FileUsage]:
     """What each file uses, given its text or its code cells."""
     return {name: _usage(cells) for name, cells in files.items()}
 
 
-def _usage(cells: list[str]) -> Usage:
-    usage = Usage(imports={}, standard=[], writes=[], reads_pdf=False, names=[])
+def _usage(cells: list[str]) -> FileUsage:
+    usage = FileUsage(imports={}, standard=[], writes=[], reads_pdf=False, names=[])
     for cell in cells:
         tree = parse_cell(cell)
         for name, required in _imports(tree, required=True):

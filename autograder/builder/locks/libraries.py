@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from autograder.builder import inspection, remote
 from autograder.builder.course import Files, Source
-from autograder.builder.inspection import Usage, top
+from autograder.builder.inspection import FileUsage, top
 from autograder.grading.environment import HARNESS
 from autograder.model.config import Config
 from autograder.model.errors import UserError
@@ -161,7 +161,7 @@ class Libraries:
     def _names(self, folders: tuple[str, ...]) -> set[str]:
         return {name for usage in self._in(folders) for name in usage["names"]}
 
-    def _in(self, folders: tuple[str, ...]) -> list[Usage]:
+    def _in(self, folders: tuple[str, ...]) -> list[FileUsage]:
         return [usage for file, usage in self._usages.items() if file.startswith(folders)]
 
     def _undeclared(self) -> set[str]:
