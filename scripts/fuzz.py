@@ -19,8 +19,8 @@ import numpy
 
 with atheris.instrument_imports(include=["autograder"]):
     from autograder import wire
-    from autograder.checks.printed import Printed
-    from autograder.proxy.values import describe
+    from autograder.values.printed import Printed
+    from autograder.values.showing import describe
 
 PRINTED = [b"a  b\n1  2.5e-3\n", b"SGD cost: 1,000 (exact)\nw = [1.\n -2]\ny = 1.5 - 2x"]
 

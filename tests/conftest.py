@@ -22,9 +22,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Most tests in these files build an assignment, install packages or wait for a time limit.
 SLOW = (
-    "accidents audit blame build check_cells comparison data documents environment hw03 import "
+    "accidents audit blame build check_cells data documents environment hw03 import "
     "import_masters in_worker install lab library_objects notebook_habits notebook_places "
-    "ordinary_python pandas_assignment pinning progress suites time"
+    "ordinary_python pandas_assignment pinning progress released_zips routing suites time "
+    "helpers_in_a_worker hidden_inputs like_pytest tripwires"
 )
 
 

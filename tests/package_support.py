@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from autograder.grading import environment
-from autograder.grading.installer import store
+from autograder.grading import environment, store
 from autograder.model.versions import dotted
 
 from support import PROJECT, make_zip, write

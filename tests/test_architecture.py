@@ -14,7 +14,7 @@ PACKAGE = PROJECT / "autograder"
 SOURCES = {
     ".".join(path.relative_to(PROJECT).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))
-    if "scaffolds" not in path.parts and "# noqa: F40" not in path.read_text()
+    if "scaffolds" not in path.parts
 }
 PAGE = (PROJECT / "docs/architecture.md").read_text()
 FOLDERS = re.findall(r"^\| `(\w+)/` \|", PAGE, re.MULTILINE)

@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from autograder.audit import mutation, records
 from autograder.audit.trials import Original
 from autograder.builder import course as courses
-from autograder.builder import staging
-from autograder.grading.attempt import NOT_REACHED
+from autograder.builder import zips
 from autograder.grading.environment import provide
-from autograder.grading.grader import Grader
+from autograder.grading.grader import NOT_REACHED, Grader
 from autograder.grading.parents import Parents
 
 from support import PROJECT, command, edit, environment, write
@@ -111,7 +110,7 @@ def test_files_as_windows_saves_them_and_a_record_that_is_out_of_date(course):
 
 def mutants_of(root, name):
     source = courses.Source(root, name)
-    return mutation.find(source, staging.staged_bundle(source, print))[0]
+    return mutation.find(source, zips.staged_bundle(source, print))[0]
 
 
 def test_bad_input_is_named_and_writes_nothing(course):
@@ -138,7 +137,7 @@ def test_unmarked_code_is_changed_anywhere_and_an_interrupted_audit_resumes(cour
     )
     course.add(solution, tests, "[limits]\nseconds = 0.5")
     count = len(mutants_of(course.root, "a"))
-    cache = staging.staged(courses.Source(course.root, "a"), print).parent
+    cache = zips.staged(courses.Source(course.root, "a"), print).parent
     before = set(cache.glob("*/???????.json"))
     with subprocess.Popen(
         command("audit", "a", "--jobs", 1),
@@ -215,7 +214,7 @@ def test_a_notebook(course):
 
 
 def test_a_grading_that_stops_has_the_rows_of_a_whole_one(course, tmp_path):
-    bundle = staging.staged_bundle(courses.Source(course.add(SOLUTION, TESTS).root, "a"), print)
+    bundle = zips.staged_bundle(courses.Source(course.add(SOLUTION, TESTS).root, "a"), print)
     work = write(tmp_path / "work", {"student.py": SOLUTION.replace("18", "99")})
     with Parents(bundle, provide(bundle, print)) as parents:
         grader = Grader(parents, trusted=True)
@@ -278,7 +277,7 @@ def test_a_mutant_is_valid_and_new_and_stays_in_the_allowed_lines(parts, allowed
 
 def test_each_mutant_of_hw03_can_be_an_example_and_its_record_is_current(tmp_path):
     source = courses.Source(PROJECT, "hw03")
-    shipped, mutants = staging.staged_bundle(source, print).solution, mutants_of(PROJECT, "hw03")
+    shipped, mutants = zips.staged_bundle(source, print).solution, mutants_of(PROJECT, "hw03")
     assert records.load_harmless(source.solution).keys() < {mutant.id for mutant in mutants}
     for mutant in mutants:
         text, each = mutant.original.text, records.edit_for(mutant, shipped)

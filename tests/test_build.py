@@ -1,7 +1,6 @@
 """The build: what it proves, what it refuses, and what it leaves alone."""
 
 import json
-import shutil
 import zipfile
 
 import pytest
@@ -20,8 +19,6 @@ from support import (
     unzip,
     write,
 )
-
-RELEASED = PROJECT.parent / "shared/released/format-1"
 
 
 @pytest.fixture
@@ -222,25 +219,3 @@ def test_the_zip_has_the_projects_own_scripts_at_its_top(dist):
     with zipfile.ZipFile(dist / "hw03/hw03-autograder.zip") as archive:
         for name in ("setup.sh", "run_autograder"):
             assert archive.read(name) == (PROJECT / name).read_bytes()
-
-
-@pytest.mark.skipif(not RELEASED.is_dir(), reason="../shared/released is absent")
-@pytest.mark.parametrize(("name", "points"), [("hw03", 75), ("regression_lab", 40)])
-def test_a_released_zip_of_format_1_gives_its_solution_full_marks(tmp_path, name, points):
-    released = RELEASED / f"{name}-autograder.zip"
-    shutil.unpack_archive(released, tmp_path)
-    assert grade(released, tmp_path / "solution")["score"] == points
-
-
-def test_a_zip_of_format_1_opens(tmp_path):
-    """The least that such a zip holds, written out here so that the format cannot drift."""
-    manifest = """{"format": 1, "name": "a", "modules": ["m"], "preload": [],
-        "packages": [], "files": {},
-        "checks": [{"id": "test_m.py::test_f", "name": "F", "weight": 2.0, "tags": [],
-        "visibility": "visible", "number": null, "leaderboard": null, "order": "desc"}]}"""
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
-        archive.writestr("bundle.json", manifest)
-        archive.writestr("assignment/assignment.toml", 'format = 1\ntitle = "A"\nsubmit = ["m.py"]')
-        archive.writestr("assignment/test_m.py", "import m\ndef test_f(): assert m.f() == 1")
-        archive.writestr("solution/m.py", "def f(): return 1")
-    assert grade(tmp_path / "a.zip", write(tmp_path / "w", {"m.py": "f = lambda: 1"}))["score"] == 2

@@ -84,5 +84,5 @@ def test_two_threads_of_a_test_are_refused_only_while_they_overlap(course):
         student.call(lambda: ThreadPoolExecutor().submit(student.call, int).result())
     """
     code = "def call(f): return f()"
-    results = course.add(code, tests).grade(code)
-    assert results.row("in_turn")["score"] == 1 and results.row("at_once")["score"] == 0
+    error = course.add(code, tests).run("build", ok=False)
+    assert "Two threads" in error and 'in_worker = ["test_a.py::test_at_once"]' in error

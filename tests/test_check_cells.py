@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder.notebooks import headers
+from autograder.builder.notebooks import check_cells
 from autograder.builder.notebooks.self_check import self_check
 from autograder.model.errors import UserError
 
@@ -116,7 +116,7 @@ NEEDS_THE_WORKER = [
 
 def test_the_build_lists_the_checks_that_need_the_worker(course, tmp_path_factory):
     error = add_master(course, NEEDS_THE_WORKER).run("build", ok=False)
-    assert 'in_worker = ["n.ipynb::object", "n.ipynb::kind"]' in error
+    assert 'in_worker = ["n.ipynb::kind", "n.ipynb::object"]' in error
     built = Built(
         tmp_path_factory.mktemp("listed"), NEEDS_THE_WORKER, 'in_worker = ["kind", "object"]'
     )
@@ -128,7 +128,7 @@ def test_the_build_lists_the_checks_that_need_the_worker(course, tmp_path_factor
     assert "cannot pass was reported as passed" in cheat.row("object")["output"]
 
 
-def test_a_check_that_would_pass_anything_is_refused_by_reading_it(course):
+def test_a_check_that_would_pass_anything_is_refused(course):
     cells = ["from PIL import Image", answer("x = [1]"), "# CHECK: kind\n# points: 1\nassert {}"]
     forbids = [*cells[:2], cells[2].format("x and type(x) is not Image.Image")]
     assert 'in_worker = ["n.ipynb::kind"]' in add_master(course, forbids).run("build", ok=False)
@@ -177,11 +177,11 @@ def test_a_wrong_check_stops_the_build(course, check, says):
 )
 def test_a_slip_that_could_show_a_hidden_check_is_refused(source, says):
     assert (
-        headers.read("\n#CHECK: c\n# Visibility: hidden\n\n# Note: a\nf()", "").visibility
+        check_cells.read("\n#CHECK: c\n# Visibility: hidden\n\n# Note: a\nf()", "").visibility
         == "hidden"
     )
     with pytest.raises(UserError, match=says):
-        headers.read(source, "here")
+        check_cells.read(source, "here")
 
 
 LINES = ["# CHECK: c", "# points: 2", "# visibility: hidden", "# BEGIN GRADER ONLY", "", "f()"]
@@ -190,7 +190,7 @@ LINES = ["# CHECK: c", "# points: 2", "# visibility: hidden", "# BEGIN GRADER ON
 @given(st.lists(st.sampled_from([*LINES, "# END GRADER ONLY", "# a remark"]), max_size=8))
 def test_no_header_shows_what_was_meant_to_be_hidden(lines):
     try:
-        header = headers.read("\n".join(lines), "here")
+        header = check_cells.read("\n".join(lines), "here")
     except UserError:
         return
     if "# visibility: hidden" in lines:

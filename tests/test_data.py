@@ -17,8 +17,8 @@ from hypothesis.extra import pandas as frames
 from scipy import sparse
 
 from autograder import wire
-from autograder.checks.compare import difference
-from autograder.proxy.values import describe
+from autograder.values.comparing import Comparison
+from autograder.values.showing import describe
 from autograder.wire import codec
 from autograder.wire.standard import Packed
 
@@ -138,7 +138,7 @@ def test_library_data_comes_back_identical(value):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         back, copy = crossed(value), wire.Shared(None, None).write(value).read()
-        assert difference(back, value) is None
+        assert Comparison().difference(back, value) is None
         assert len(describe(back).splitlines()) == 1
     assert_identical(back, value)
     assert_identical(copy, value)
@@ -311,9 +311,9 @@ def test_plain_python_imports_no_library():
     code = """
 import collections, datetime, sys
 from autograder import wire
-from autograder.proxy import values
+from autograder.values import showing
 value = [collections.defaultdict(list), datetime.datetime.now(datetime.timezone.utc), object()]
-values.describe(wire.Shared(str, str).loads(wire.Shared(str, str).dumps(value)))
+showing.describe(wire.Shared(str, str).loads(wire.Shared(str, str).dumps(value)))
 print(sorted({"numpy", "pandas", "scipy", "torch", "zoneinfo"} & set(sys.modules)))
 """
     run = [sys.executable, "-c", code]

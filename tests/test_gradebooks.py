@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from autograder.classroom import gradebooks
 from autograder.classroom.export import Export
 from autograder.classroom.gradebooks import Final
-from autograder.grading import uploads
-from autograder.grading.uploads.downloads import Label, label, restore
+from autograder.grading import unpacking
+from autograder.grading.unpacking import Label, label, restore
 from autograder.model.errors import UserError
 
 from support import contents, make_zip, write
@@ -59,7 +59,7 @@ def download(request, tmp_path):
         export, found = Export(path), {}
         for number, record in enumerate(export):
             upload, folder = export.upload(record.key), tmp_path / str(number)
-            uploads.unpack(upload, REQUIRED, tmp_path / "none", tmp_path / "none", folder)
+            unpacking.unpack(upload, REQUIRED, tmp_path / "none", tmp_path / "none", folder)
             found[record.key] = record, contents(folder)
         return found
 

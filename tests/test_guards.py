@@ -169,12 +169,13 @@ def test_a_result_that_explodes_when_printed_costs_only_its_test(course):
 def attempt():
     import sys
     wire, channel = sys.modules["autograder.wire"], sys.modules["autograder.worker.channel"]
+    messages = wire.messages
     keyed = lambda key, body: b"k" + wire.HEADER.pack(2) + wire.dumps(key) + body
     level = lambda n: keyed(n, b"l" + wire.HEADER.pack(2) + 2 * keyed(n + 1, wire.dumps([])))
-    body = b"t" + wire.HEADER.pack(2) + wire.dumps("returned") + level(0)
+    body = b"t" + wire.HEADER.pack(2) + wire.dumps(messages.Answer.RETURNED.value) + level(0)
     big = keyed(40, wire.dumps(["x" * 100_000]))
     body += b"".join(map(level, range(1, 40))) + big
-    channel.send("done", b"t" + wire.HEADER.pack(41) + body)
+    channel.send(messages.Note.DONE, b"t" + wire.HEADER.pack(41) + body)
     __import__("time").sleep(1)
 """
     results = course.grade(code)
@@ -301,13 +302,13 @@ def test_results_are_valid_throughout_and_after_a_kill(top, autograder):
 NOTHING_PRELOADED = """
 import json, sys
 from pathlib import Path
-from autograder.builder import course, staging
+from autograder.builder import course, zips
 from autograder.grading import environment
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
-from autograder.model.results_json import to_gradescope
+from autograder.model.presentation import to_gradescope
 
-bundle = staging.staged_bundle(course.Source(Path.cwd(), sys.argv[1]), len)
+bundle = zips.staged_bundle(course.Source(Path.cwd(), sys.argv[1]), len)
 with Parents(bundle, environment.provide(bundle, len), fork=False) as parents:
     print(json.dumps(to_gradescope(Grader(parents).grade(Path(sys.argv[2])))))
 """

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from autograder.proxy.recent import RecentAttributes
+from autograder.proxy.workspace import RecentAttributes
 
 METHODS = {
     "__len__": ["return 0", "return 2"],
@@ -252,7 +252,8 @@ def test_enums_and_subclasses_of_built_in_types_behave_as_they_do_directly(cours
 def test_student_code_cannot_get_a_test_past_its_assertions(course, body):
     code = f"{STYLES}\nclass Quiet:\n    __enter__ = __exit__ = lambda *_: True"
     control = "@weight(1)\ndef test_control():\n    with student.Quiet(): pass"
-    results = course.add(code, f"{control}\n@weight(2)\ndef test_a():\n    {body}").grade(code)
+    honest = code.replace("lambda *_: True", "lambda *_: None")
+    results = course.add(honest, f"{control}\n@weight(2)\ndef test_a():\n    {body}").grade(code)
     assert results["score"] == 1
 
 
@@ -296,6 +297,8 @@ def test_a_name_that_is_bound_anew_is_seen_at_once(course):
     """
     tests = """
     import time
+    @pytest.fixture(autouse=True)
+    def apart(one_worker): pass
     def test_by_a_call():
         assert (student.f(), student.f(), student.swap(), student.f()) == (1, 1, None, 2)
     def test_by_the_test():

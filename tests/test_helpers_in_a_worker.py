@@ -182,9 +182,9 @@ def test_another_helper_fails_the_test_even_if_it_is_caught(both, tmp_path, name
 
 @pytest.mark.parametrize("where", ["", "@weight(1)\ndef test_x(): student.total(), "])
 def test_the_build_names_a_helper_that_needs_isolation(course, where):
-    tests = f"{where}checks.settings()\n@weight(1)\ndef test_y(): assert student.total() == 7"
+    tests = f"{where}checks.settings().title\n@weight(1)\ndef test_y(): assert student.total() == 7"
     error = course.add(SOLUTION, tests, 'in_worker = ["*"]').run("build", ok=False)
-    assert "settings needs an isolated test" in error
+    assert "settings needs an isolated test" in error and "take it out of in_worker" in error
 
 
 @pytest.mark.parametrize(

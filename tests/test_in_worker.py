@@ -259,7 +259,6 @@ MIXED = {
         class Real(unittest.TestCase):
             def setUp(self):
                 self.pair, self.total = cases.PAIR, 3
-                self.private = ["SECRET_6"]
 
             @weight(1)
             @limits(seconds=0.5)
@@ -281,7 +280,7 @@ MIXED = {
             @weight(1)
             @visibility("after_published")
             def test_4(self):
-                self.assertEqual(student.add(self.private, []), self.private)
+                self.assertEqual(student.add(["SECRET_6"], []), ["SECRET_6"])
         """,
     "cases.py": "PAIR = 1, 2\ndef hidden():\n    return 'SECRET_7'\n",
     "hidden.txt": "SECRET_7",
@@ -418,14 +417,33 @@ def test_the_builds_advice_makes_a_test_work(course, tests, line, pattern):
     assert "is built" in assignment(course, files, ["test_b", pattern]).run("build")
 
 
+def test_a_worker_gets_only_the_files_that_its_tests_opened(course):
+    tests = """
+    import pathlib, subprocess
+    CASES = pathlib.Path(__file__).parent / "cases"
+    def run(kind):
+        for path in CASES.rglob("*.txt"):
+            if kind in str(path): assert student.add(path.read_text(), "")
+    @weight(1)
+    def test_shown():
+        run("small")
+        assert subprocess.check_output("cat cases/by_a*", shell=True) == b"3"
+    @visibility("hidden")
+    def test_hidden(): run("large")
+    """
+    files = {"cases/small.txt": "1", "cases/large.txt": "SECRET", "cases/large/1.txt": "SECRET"}
+    files |= {"cases/by_a_program": "3", "key.md": "SECRET", "reference.py": "KEY = 'SECRET'"}
+    write(course.add(SOLUTION, tests, 'in_worker = ["*"]').root / "assignment/a", files)
+    listed = "  cases/by_a_program\n  cases/small.txt\n  test_a.py: CASES, run, test_shown\n\n"
+    assert f"worker for the visible tests of test_a.py:\n{listed}" in course.run("build")
+    results = course.grade("import os\ndef add(a, b): return os.system('grep -rc SECRE[T] .') or 1")
+    assert "small.txt:0" in results.visible and ":1" not in results.row("shown")["output"]
+    assert results.row("hidden")["status"] == "passed" and "large.txt:1" in results.text
+
+
 def test_a_pattern_must_match(course):
     error = assignment(course, MIXED, ["Reall"]).run("build", ok=False)
     assert "matches 'Reall'. Did you mean Real?" in error
-
-
-def test_a_helper_that_needs_the_runner_is_refused(course):
-    error = assignment(course, MIXED, ["*"]).run("build", ok=False)
-    assert "test_a.py, line 21: autograder.checks.expect works only in isolated tests" in error
 
 
 def test_only_a_zip_with_such_tests_loads_pytest_for_its_workers(course, mixed, tmp_path):

@@ -14,6 +14,7 @@ class Roads(networkx.DiGraph): pass
 def roots(): return sympy.Matrix([[2, 0], [0, 3]]).eigenvals()
 def result(): return scipy.stats.f_oneway([1, 2, 4], [2, 3, 9])
 def picture(): return Image.new("L", (2, 1), 7)
+def one(): return 1
 def same(f): return f
 def is_own(f): return f is math.sin or f is numpy.sin
 """
@@ -45,9 +46,8 @@ def test_alike(case):
 def test_expect_takes_a_librarys_number():
     checks.expect(student.sympy.sqrt, 2, equals=math.sqrt(2))
 
-def test_a_formula_does_not_decide():
-    with pytest.raises(checks.Fault):
-        student.x == 1
+def test_a_formula(): assert student.x + 1 - student.x == 1 and student.x != 1
+def test_a_number(): assert student.one() != 2
 """
 
 
@@ -55,7 +55,9 @@ def test_they_behave_as_they_do_directly(course):
     course.add(CODE, TESTS, 'requirements = ["networkx", "scipy", "sympy", "mpmath"]')
     results = course.grade(CODE)
     assert [(test["name"], test["output"]) for test in results.failed] == []
-    assert len(results["tests"]) == len(CASES) + 2
+    assert len(results["tests"]) == len(CASES) + 3
+    (row,) = course.grade(f"{CODE}def one(): return x").failed  # A formula decides nothing here.
+    assert "where this check needs a plain value" in row["output"]
 
 
 GRAPHS = """

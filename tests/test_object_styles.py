@@ -21,7 +21,7 @@ def test_same():
 """
 
 
-def test_an_object_with_its_own_equality_may_say_no_but_not_yes(course):
+def test_an_equality_that_the_solution_lacks_may_say_no_but_its_yes_is_checked(course):
     course.add(NODES, NODE_TESTS)
 
     def grade(equality):
@@ -35,17 +35,8 @@ def test_an_object_with_its_own_equality_may_say_no_but_not_yes(course):
     assert agreeable["score"] == 0 and "Node.__eq__" in agreeable.text
 
 
-@pytest.mark.parametrize(
-    ("body", "method"),
-    [
-        ("len({student.State(1), student.State(2)}) == 2", "__hash__"),
-        ("student.State(1) != student.State(2)", "__eq__"),
-        ("0.5 in student.State(1)", "__contains__"),
-        ("student.State(1) != None and list(student.costs().values()) == [1, 2]", None),
-    ],
-)
 @pytest.mark.slow
-def test_the_build_moves_a_test_that_relies_on_the_solutions_operator(course, body, method):
+def test_a_test_that_relies_on_the_solutions_operators_stays_isolated(course):
     code = """
     import dataclasses
     @dataclasses.dataclass(frozen=True)
@@ -54,8 +45,14 @@ def test_the_build_moves_a_test_that_relies_on_the_solutions_operator(course, bo
         def __contains__(self, x): return x < self.n
     def costs(): return {State(-1): 1, State(-2): 2}
     """
-    said = course.add(code, f"@weight(1)\ndef test_a(): assert {body}").run("build", ok=not method)
-    assert (f"the solution's State.{method}" if method else "is built") in said
+    tests = """
+    from student import State, costs
+    @weight(1)
+    def test_a():
+        assert len({State(1), State(2)}) == 2 and State(1) != State(2) and 0.5 in State(1)
+        assert State(1) != None and costs() == {State(-2): 2, State(-1): 1}
+    """
+    assert "Points: 1 isolated" in course.add(code, tests).run("build")
 
 
 def test_a_cause_and_a_path_arrive(course):

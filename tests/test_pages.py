@@ -15,8 +15,8 @@ from autograder.classroom.report_page import ShownFiles
 from autograder.cli.terminal import grade_table
 from autograder.model import policy
 from autograder.model.config import Cap, Config, Imported, Late
+from autograder.model.presentation import to_gradescope
 from autograder.model.results import Exhibit, Grade, GradedTest, Row
-from autograder.model.results_json import to_gradescope
 from autograder.model.work import File, Work
 
 from support import LOOSE, write

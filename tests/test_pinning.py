@@ -1,6 +1,5 @@
 """One version of each package for a zip, in its lock file and in setup.sh."""
 
-import json
 import os
 import re
 import shutil
@@ -12,14 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.builder import locks
-from autograder.grading import environment
-from autograder.grading.installer import pythons
+from autograder.grading import environment, pythons
 from autograder.model.bundle import open_zip
-from autograder.model.errors import UserError
 from autograder.model.versions import Wanted
 
 from package_support import OURS, SOLUTION, TEST, members, sdist, wheel
-from support import Course, edit, grade, linux_only, make_zip, unzip, write
+from support import Course, edit, grade, linux_only, unzip, write
 
 
 @given(
@@ -175,16 +172,6 @@ def test_a_lock_of_format_1_keeps_its_versions_and_its_python(course):
     assert {"iniconfig==2.0.0", "mdurl==0.1.1"} < set(members(course.build())[1].split())
 
 
-def test_a_zip_of_format_1_gets_python_3_10_and_its_own_requirements(tmp_path):
-    manifest = {"format": 1, "name": "a", "modules": [], "preload": [], "packages": []}
-    files = {"bundle.json": json.dumps(manifest | {"files": {}, "checks": []})}
-    bundle = open_zip(make_zip(tmp_path / "a.zip", files | {"requirements.txt": "six==1.17.0\n"}))
-    assert (bundle.format, bundle.python, bundle.pins) == (1, "3.10", ["six==1.17.0"])
-    files = {"bundle.json": json.dumps(manifest | {"format": 3})}
-    with pytest.raises(UserError, match="format 3; update gradepack"):
-        open_zip(make_zip(tmp_path / "b.zip", files))
-
-
 def test_source_is_read_by_the_zips_python(course):
     minors = {python.minor for python in pythons.installed()}
     if not ((3, 10) in minors and max(minors) >= (3, 13)):
@@ -225,7 +212,7 @@ def test_setup_stops_at_the_first_error(small_autograder, tmp_path, statuses, st
     unzip(small_autograder, tmp_path / "source")
     names = ["update", "ca-certificates", "build-essential", "pip", "compileall", "prove"]
     cases = [(f"*[\\ -]{name}\\ *", name) for name in names]
-    cases += [("*grading.installer*", "installer")]
+    cases += [("*--install*", "installer")]
     stub = '#!/bin/sh\ncase " $* " in\n'
     for pattern, name in cases:
         stub += f"{pattern}) echo {name} >>{tmp_path}/log; exit {statuses.get(name, 0)};;\n"
@@ -241,7 +228,7 @@ def test_setup_stops_at_the_first_error(small_autograder, tmp_path, statuses, st
 @linux_only
 def test_setup_makes_the_environment_that_local_grading_uses(small_autograder, tmp_path):
     source = unzip(small_autograder, tmp_path / "source")
-    command = [sys.executable, "-m", "autograder.grading.installer", tmp_path]
+    command = [sys.executable, "-m", "autograder.grading", tmp_path, "--install"]
     subprocess.run(command, cwd=source, check=True)
     python = environment.provide(open_zip(small_autograder), print)
     assert (tmp_path / "venv").readlink() == python.parents[1]

@@ -8,22 +8,24 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder.pruning import views
-from autograder.model.errors import UserError
+from autograder.builder.views import cutting
 from autograder.model.results import GradedTest
 
 
-def visible_view(files, shown, hidden):
-    """What the worker for the visible tests of test_a.py is given."""
+def cut(files, shown, hidden):
     files = {name: dedent(text) for name, text in files.items()}
     tests = [GradedTest(f"test_a.py::{name}", name, in_worker=True) for name in shown]
     tests += [
         GradedTest(f"test_a.py::{name}", name, visibility="hidden", in_worker=True)
         for name in hidden
     ]
-    code = {name: text for name, text in files.items() if name.endswith(".py")}
-    view = views.make(code, list(files), list(map(dataclasses.asdict, tests)))[tests[0].view]
-    return {name: files[name] if text is None else text for name, text in view.items()}
+    return cutting.make(files, list(map(dataclasses.asdict, tests)))
+
+
+def visible_view(files, shown, hidden):
+    """The code that the worker for the visible tests of test_a.py is given."""
+    view = cut(files, shown, hidden)["views"]["visible tests of test_a.py"]
+    return {name: dedent(files[name]) if text is None else text for name, text in view.items()}
 
 
 # Each of these defines N, as a function or a value that holds its own mark and those of others.
@@ -99,6 +101,9 @@ def test_pruning_follows_imports_fixtures_and_inheritance():
             from student import shown_5, secret
             from kit.base import Base
             random.seed("shown 6")
+            KEY = sorted("secret")
+            @staticmethod
+            def reference(): return "secret"
             class Data:
                 public = "shown 7"
                 private = "secret"
@@ -114,33 +119,14 @@ def test_pruning_follows_imports_fixtures_and_inheritance():
 
 
 @pytest.mark.parametrize(
-    ("shown", "hidden", "given"),
+    "code",
     [
-        ("open('in/a1.txt')", "open('in/b2.txt')", ["in/a1.txt"]),
-        ("glob('in/a*')", "glob('in/b*')", ["in/a1.txt"]),
-        ("listdir('in')", "open(join('in', 'b2.txt'))", ["in/a1.txt"]),
-        ("load('a1')", "load('b2')", ["in/a1.txt"]),
-        ("load('a1')", "load('a1'), load('b2')", ["in/a1.txt"]),
-        ("0", "listdir('in')", []),
-        ("0", "listdir()", []),
+        "for n in 'vh': globals()[f'test_{n}'] = lambda: n",
+        "if True:\n    def test_v(): 1\n    def test_h(): 2",
     ],
 )
-def test_a_worker_gets_only_its_own_data_files(shown, hidden, given):
-    code = f"def test_v(): {shown}\ndef test_h(): {hidden}\ndef load(n): open(f'in/{{n}}.txt')"
-    files = {"test_a.py": code, "in/a1.txt": "", "in/b2.txt": ""}
-    assert sorted(visible_view(files, ["test_v"], ["test_h"])) == [*given, "test_a.py"]
-
-
-@pytest.mark.parametrize(
-    ("code", "says"),
-    [
-        ("for n in 'vh': globals()[f'test_{n}'] = lambda: n", "is made by code that"),
-        ("if True:\n    def test_v(): 1\n    def test_h(): 2", "is made by code that"),
-        ("def f(n): open(f'{n}.txt')\ndef test_v(): f(x)\ndef test_h(): f(y)", "cannot tell"),
-    ],
-)
-def test_what_cannot_be_told_apart_is_refused(code, says):
-    files = {"test_a.py": code, "7.txt": ""}
-    with pytest.raises(UserError, match=says):
-        visible_view(files, ["test_v"], ["test_h"])
+def test_what_cannot_be_told_apart_is_refused(code):
+    files = {"test_a.py": code}
+    assert "is made by code that" in cut(files, ["test_v"], ["test_h"])["edits"][0]
+    assert cut(files, ["test_v", "test_h"], [])["edits"] == []
     assert visible_view(files, ["test_v", "test_h"], []) == files

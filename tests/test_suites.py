@@ -1,7 +1,6 @@
 """Existing gradescope-utils suites, and the contract of the proxies."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from autograder.runner.guard import Guard
+from autograder.runner.tripwires import Guard
 
 from support import PROJECT, edit, grade, write
 
@@ -151,7 +150,7 @@ def test_the_contract(course):
         assert [call[1:] for call in calls["random.randint"]] == [(1, 6)]
         assert calls["builtins.sorted"] == []
 
-    def test_each_test_starts_afresh():
+    def test_a_file_is_written():
         student.left_over = 1
         open("left_over", "w").close()
 
@@ -221,7 +220,6 @@ def test_an_object_that_agrees_with_everything_earns_nothing(course, assertion):
         ("monkeypatch.setattr('random.randint', max); student.roll()", "autograder.checks.spy"),
         ("student.read(__file__)", "listed under supplied"),
         ("student.apply(len, object())", "Pass plain data"),
-        ("assert student.Box(1) == student.Box(1)", "operate"),
     ],
 )
 def test_the_build_names_the_line_that_cannot_work_and_the_helper(course, line, helper):
@@ -241,8 +239,10 @@ def test_the_build_names_the_line_that_cannot_work_and_the_helper(course, line, 
     ],
 )
 def test_the_build_names_what_would_pass_without_looking(course, line):
-    error = course.add(SOLUTION, f"import time\ndef test_a():\n    {line}").run("build", ok=False)
-    assert re.search("test_a.py, line 8: .*Use ", error)
+    error = course.add(SOLUTION, f"import sys, time\ndef test_a():\n    {line}").run(
+        "build", ok=False
+    )
+    assert "test_a.py, line 8: " in error and "Use " in error
 
 
 def test_the_visibility_in_a_suites_own_script_is_kept(course):

@@ -26,7 +26,7 @@ def test_state_that_a_test_sets_reaches_the_worker_or_is_refused(course):
             assert student.draws() == (random.random(), np.random.rand())
 
     def test_a_seed_for_the_tests_own_data_stays_secret():
-        random.seed(5)
+        random.seed(7)
         secrets = [random.random(), random.random()]
         assert student.draws()[0] not in secrets
 
@@ -65,7 +65,7 @@ def test_state_that_a_test_sets_reaches_the_worker_or_is_refused(course):
     assert ("built-in oct" in error, "in_worker" in error) == (True, True)
 
 
-def test_a_seed_for_a_whole_file_or_class_reaches_each_tests_worker(course):
+def test_a_seed_for_a_whole_file_or_class_applies_afresh_to_each_test(course):
     code = "import random\ndef draw(): return random.random()"
     tests = """
     import random

@@ -7,7 +7,6 @@ import subprocess
 
 import pytest
 
-from autograder.model.results import PASSING_VALUES
 from autograder.proxy.budget import Budget
 
 from support import command, environment, linux_only, write
@@ -198,4 +197,4 @@ def test_a_limit_that_passing_values_uses_up_is_put_down_to_that(processor, is_p
     allowance = budget.grant("test_a", 10)
     allowance.processor, allowance.overhead = processor, 9
     budget.enforce(allowance, 0)
-    assert budget.take_usage(final=False).note.startswith(PASSING_VALUES) == is_passing
+    assert budget.take_usage(final=False)[0].on_messages == is_passing

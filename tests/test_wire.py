@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from autograder import wire
-from autograder.proxy.values import show
+from autograder.values.showing import show
 
 scalars = st.one_of(
     st.none(),

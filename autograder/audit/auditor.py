@@ -14,16 +14,15 @@ from typing import Any, TypeVar
 
 from autograder.audit import mutation, records, trials
 from autograder.audit.trials import Mutant, Trial
-from autograder.builder import examples, staging
+from autograder.builder import examples, zips
 from autograder.builder.course import Source
 from autograder.grading import environment, pool
-from autograder.model import cache
+from autograder.model import storage
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
-from autograder.model.progress import Say, Show
 from autograder.model.results import GradedTest, Row
-from autograder.model.text import suggest
-from autograder.model.writing import write_json
+from autograder.model.storage import write_json
+from autograder.model.text import Say, Show, suggest
 
 # Each batch of mutants starts pytest's processes anew, and an interrupted audit resumes at the
 # start of a batch.
@@ -59,7 +58,7 @@ class Journal:
 
     def __init__(self, bundle: Bundle) -> None:
         key = hashlib.sha256(f"audit {bundle.fingerprint}".encode()).hexdigest()
-        self._folder = cache.cached(key, lambda folder: None)
+        self._folder = storage.cached(key, lambda folder: None)
         self._tests = {test.id: test for test in bundle.tests}
 
     def read(self, key: str) -> Any:
@@ -84,7 +83,7 @@ class Auditor:
     def __init__(self, source: Source, jobs: int | None, say: Say, progress: Show) -> None:
         self._source, self._jobs, self._progress = source, jobs or pool.cores(), progress
         self._harmless = records.load_harmless(source.solution)
-        self._bundle = staging.staged_bundle(source, say)
+        self._bundle = zips.staged_bundle(source, say)
         self._python = environment.provide(self._bundle, say)
         self._mutants, self._unread = mutation.find(source, self._bundle)
         self._journal = Journal(self._bundle)
@@ -107,8 +106,8 @@ class Auditor:
             survivors,
             len(self._mutants) - len(tried),
             never_failed,
-            differences,
-            _named_in(differences, tried),
+            {test: reason for test, (reason, _) in differences.items()},
+            [each for each in tried if each.id in {id for _, id in differences.values()}],
             self._bundle.config.in_worker,
             [*self._unread, *self._stale_records(), *_broken_tests(rows)],
         )
@@ -183,7 +182,7 @@ class Auditor:
 
         strike_out(row for rows in reached.values() for row in rows)
         # A mutant that hangs could use up the time limit of every check, so those come last.
-        hung = {key for key, rows in reached.items() if any(row.usage >= 1 for row in rows)}
+        hung = {key for key, rows in reached.items() if any(row.time.share >= 1 for row in rows)}
         with tempfile.TemporaryDirectory() as scratch:
             whole = [Trial(mutant.id, mutant, self._bundle.tests) for mutant in self._mutants]
             whole = [
@@ -205,7 +204,7 @@ class Auditor:
 
     def _compare(
         self, solution: list[Row], tried: list[tuple[Mutant, list[Row]]]
-    ) -> dict[str, str]:
+    ) -> dict[str, tuple[str, str]]:
         """Run the isolated tests that each mutant reached under pytest too."""
         if all(test.in_worker for test in self._bundle.tests):
             return {}
@@ -216,7 +215,7 @@ class Auditor:
         for batch, reasons in self._counted("Comparing with pytest, in batches", compare, batches):
             for mutant, _ in batch:
                 self._journal.write(f"{mutant.id}-compared", reasons)
-        found: dict[str, str] = {}
+        found: dict[str, tuple[str, str]] = {}
         for mutant, _ in tried:
             found = self._journal.read(f"{mutant.id}-compared") | found
         return found
@@ -249,10 +248,6 @@ class Auditor:
                     "Fix the cause, and run the same command to go on"
                 )
             yield item, result
-
-
-def _named_in(differences: dict[str, str], mutants: Sequence[Mutant]) -> list[Mutant]:
-    return [each for each in mutants if any(each.id in text for text in differences.values())]
 
 
 def _broken_tests(rows: dict[str, list[Row]]) -> list[str]:

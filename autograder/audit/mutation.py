@@ -26,11 +26,11 @@ from mutmut.mutation.mutators import mutation_operators
 
 from autograder.audit.trials import Mutant, Original
 from autograder.builder.course import Source
-from autograder.builder.starter import text_of
 from autograder.model import markers
 from autograder.model.bundle import Bundle
-from autograder.model.cache import files_in
 from autograder.model.errors import UserError
+from autograder.model.storage import files_in
+from autograder.model.text import text_of
 
 _ID_LENGTH = 7
 _IPYTHON_LINE = re.compile(r"^([ \t]*)(?:(?:[\w.]+ *= *)?[%!](?!=)|\?|[\w.]+\?+$).*", re.MULTILINE)

@@ -14,10 +14,10 @@ from autograder.audit.mutation import sources_in
 from autograder.audit.trials import Mutant
 from autograder.builder import examples
 from autograder.builder.course import EXAMPLES
-from autograder.builder.starter import text_of
 from autograder.model import toml_files
 from autograder.model.errors import UserError
-from autograder.model.writing import write_text
+from autograder.model.storage import write_text
+from autograder.model.text import text_of
 
 # The build reads only the files at the top of `examples/`, so it takes no harmless mutant for one.
 HARMLESS = f"{EXAMPLES}/audit/harmless.toml"

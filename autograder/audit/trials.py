@@ -9,10 +9,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from autograder.builder import differences, examples
-from autograder.grading.attempt import NOT_REACHED
+from autograder.builder import comparison, examples
 from autograder.grading.grader import Grader
-from autograder.model.results import Grade, GradedTest, Row
+from autograder.model.results import Failure, GradedTest, Row
 
 
 @dataclass(frozen=True)
@@ -96,11 +95,7 @@ def grade(start_grader: Callable[[], Grader], trial: Trial) -> list[Row]:
         result = grader.grade(upload, trial.tests, until=until)
     if result.fault or result.refusal:
         raise RuntimeError(result.fault or result.refusal)  # The pool tries it once more.
-    return list(filter(_was_reached, result.rows))
-
-
-def _was_reached(row: Row) -> bool:
-    return row.message != NOT_REACHED
+    return [row for row in result.rows if row.failure is not Failure.NOT_REACHED]
 
 
 def compare(
@@ -108,16 +103,16 @@ def compare(
     solution: list[Row],
     start_grader: Callable[[], Grader],
     batch: Sequence[tuple[Mutant, list[Row]]],
-) -> dict[str, str]:
-    """Why some tests differ under pytest, by their ids. Each mutant has its isolated rows."""
-    grader = start_grader()
-    bundle = grader.bundle
+) -> dict[str, tuple[str, str]]:
+    """Why some tests differ under pytest, and with which mutant. Each has its isolated rows."""
+    bundle = start_grader().bundle
     made = [examples.Submission("the solution", bundle.solution)]
-    grades = {bundle.solution: Grade(solution)}
+    grades = {bundle.solution: solution}
     with tempfile.TemporaryDirectory() as scratch:
         for mutant, rows in batch:
             folder = mutant.make(bundle.solution, Path(scratch, mutant.id))
             # Like a wrong example, a mutant may fail any test by running out of time.
             made.append(examples.Submission(f"mutant {mutant.id}", folder, fails=["*"]))
-            grades[folder] = Grade(rows)
-        return differences.find(bundle, python, bundle.tests, made, grades, grader)
+            grades[folder] = rows
+        found = comparison.find(bundle, python, made, grades)
+    return {test: (each.reason, each.submission.folder.name) for test, each in found.items()}

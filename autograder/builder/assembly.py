@@ -5,80 +5,52 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 from pathlib import Path
-from typing import Any
 
-from autograder.builder import contents, documents, handouts, leaks, listing, points, slips
-from autograder.builder.course import SCRIPTS, Files, script, under
-from autograder.builder.gathering import Draft
-from autograder.builder.notebooks import both_ways, recording
-from autograder.model.bundle import PACKAGE, Bundle
-from autograder.model.cache import files_in
-from autograder.model.progress import Say
-from autograder.sandbox import preload
-
-_NOT_ON_GRADESCOPE = ("audit/", "builder/", "classroom/", "cli/", "importers/")
-_NOT_ON_GRADESCOPE += ("grading/pool.py", "__main__.py")
+from autograder.builder import handouts, routing
+from autograder.builder.course import Files, under
+from autograder.builder.draft import Draft, assignment_files, blanks, lay_out, write, write_manifest
+from autograder.builder.observing import Observed, observe
+from autograder.builder.starter import leaks
+from autograder.grading import harness
+from autograder.model.bundle import Bundle
+from autograder.model.text import Say
 
 
 def assemble(draft: Draft, folder: Path, say: Say) -> None:
     """Fill a folder with `autograder/`, `starter/` and `documents/`."""
     source, config, root = draft.source, draft.config, folder / "autograder"
-    python = contents.lay_out(draft, root, say)
-    tests, views, pruned = listing.list_all(draft, root, python)
-    tests = slips.with_lines_left_out(Bundle(root), python, tests)
-    tests = points.apply(tests, config, source.config_file)
-    manifest = contents.basic_manifest(draft) | {"preload": draft.libraries.preload(python)}
-    manifest["checks"] = list(map(dataclasses.asdict, tests))
-    if not all(test.in_worker for test in tests):
-        manifest["preload_for_tests"] = draft.libraries.preload_for_tests(python)
-    if views:
-        manifest["preload"].append(preload.IN_WORKER)
-        manifest["views"] = views
-    recorded: Files = {}
+    python = lay_out(draft, root, say)
+    seen = observe(draft, root, python)
+    # A check cell that fails has no value to store. The proof reports on the tests in files.
+    if seen.reasons or seen.edits or any(row.test.is_cell for row in seen.failed):
+        raise routing.Refusal(source, config.in_worker, routing.survey(source, say, seen.reasons))
     if config.notebooks:
-        draft, recorded = _run_masters(draft, root, python, manifest)
+        draft = _with_finished_notebooks(draft, seen, root, python)
 
-    rendered = handouts.render(source, Bundle(root), tests, python, say)
-    starter = draft.starter | documents.for_starter(rendered, config.starter)
-    leaks.check(source, starter, draft.answers, tests, draft.supplied, python)
-    contents.write(folder / "starter", starter)
-    separate = {name: rendered[name] for name in rendered if name not in starter}
-    contents.write(folder / "documents", separate)
+    # Documents are made from the files as they are written, and not from the runner's view.
+    write_manifest(root, seen.manifest | {"views": {}})
+    rendered = handouts.render(source, Bundle(root), seen.tests, python, say)
+    starter = draft.starter | handouts.for_starter(rendered, config.starter)
+    leaks.check(source, starter, draft.answers, seen.tests, draft.supplied, python)
+    write(folder / "starter", starter)
+    write(folder / "documents", {name: rendered[name] for name in rendered if name not in starter})
 
-    blanks = contents.blanks(config, starter)
-    files = contents.assignment_files(draft) | recorded | pruned | blanks
-    manifest["files"] = _digests(files | under("supplied", draft.supplied))
-    contents.write(root, blanks | _harness_files())
-    contents.write_manifest(root, manifest)
+    files = assignment_files(draft) | seen.files | blanks(config, starter)
+    write(root, blanks(config, starter) | harness.files())
+    write_manifest(
+        root, seen.manifest | {"files": _digests(files | under("supplied", draft.supplied))}
+    )
 
 
-def _run_masters(
-    draft: Draft, root: Path, python: Path, manifest: dict[str, Any]
-) -> tuple[Draft, Files]:
-    """Record the masters' values. Gives the draft with finished notebooks, and `notebooks.json`."""
-    contents.write_manifest(root, manifest | {"recording": True})
-    found = recording.record(draft.source, Bundle(root), python)
-    stored = draft.cell_checks.stored(found.values)
-    contents.write(root, stored)
-    contents.write_manifest(root, manifest)
-    if found.not_isolated:
-        raise both_ways.refusal(draft.source, Bundle(root), python, found.not_isolated)
-    finished = draft.cell_checks.finish(Bundle(root).tests, found.values, python)
+def _with_finished_notebooks(draft: Draft, seen: Observed, root: Path, python: Path) -> Draft:
+    """Put the checks into the notebooks as students get them, with the masters' values."""
+    finished = draft.cell_checks.finish(seen.tests, seen.recorded, python)
     solution = {name: each.solution.encode() for name, each in finished.items()}
     starter = {name: finished[name].starter.encode() for name in finished if name in draft.starter}
-    contents.write(root, under("solution", solution))
-    solution, starter = draft.solution | solution, draft.starter | starter
-    return dataclasses.replace(draft, solution=solution, starter=starter), stored
-
-
-def _harness_files() -> Files:
-    paths = {path.relative_to(PACKAGE).as_posix(): path for path in files_in(PACKAGE)}
-    files = {
-        f"autograder/{name}": path.read_bytes()
-        for name, path in paths.items()
-        if name.endswith(".py") and not name.startswith(_NOT_ON_GRADESCOPE)
-    }
-    return files | {name: script(name).read_bytes() for name in SCRIPTS}
+    write(root, under("solution", solution))
+    return dataclasses.replace(
+        draft, solution=draft.solution | solution, starter=draft.starter | starter
+    )
 
 
 def _digests(files: Files) -> dict[str, str]:

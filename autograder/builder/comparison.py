@@ -1,120 +1,172 @@
-"""Finding all of an assignment's tests that cannot be isolated."""
+"""The comparison with pytest, which backs up the tripwires. See docs/isolated.md.
+
+The isolated tests and check cells are run again in workers, where each means what it means under
+pytest or in Jupyter. A verdict may differ only by one of the rulings in `_is_ruled`.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
+import json
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from autograder.builder import contents, differences, examples, in_worker, listing, remote, suite
-from autograder.builder.course import Source
-from autograder.builder.gathering import Draft, gather
-from autograder.builder.pruning import views
+from autograder.builder.draft import write_manifest
+from autograder.builder.examples import Submission
+from autograder.builder.observing import why
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
-from autograder.model.progress import Say
-from autograder.model.results import GradedTest
-from autograder.model.text import decode
+from autograder.model.results import ISOLATED, Failure, GradedTest, Row
+from autograder.model.storage import files_in
+from autograder.sandbox import preload
+
+OTHER_SEEDS = 24
+_RESEED = "\nfrom autograder.worker.adapters import chance as _c; _c.install({0}); _c.start('{0}')"
+# A test has no run in a worker if it uses a helper or a module that only the runner has, or if its
+# id names a student's object.
+_INCOMPARABLE = (Failure.NEEDS_ISOLATION, Failure.MISSING_MODULE, Failure.NOT_FOUND)
 
 
-def needing_worker(source: Source, say: Say) -> dict[str, str]:
-    """The tests that `in_worker` has to list and does not, each with a reason, by id.
+class Difference(NamedTuple):
+    reason: str
+    submission: Submission
 
-    The cases of one function go together. Raises UserError if the tests cannot be listed at all.
+
+def find(
+    bundle: Bundle,
+    python: Path,
+    submissions: Sequence[Submission],
+    known: Mapping[Path, Sequence[Row]],
+) -> dict[str, Difference]:
+    """The tests that differ, by the id that their cases share. The solution must come first.
+
+    `known` has any isolated rows that the caller has. A test that those leave out is not compared.
     """
-    return _survey(gather(source, say), say)[1]
-
-
-def with_every_test(error: UserError, source: Source, say: Say) -> UserError:
-    """An error that advises `in_worker`, made to list all the tests that need it at once."""
-    problem, advised = in_worker.split_advice(str(error))
-    if not advised or isinstance(error, in_worker.AllListed):
-        return error
-    try:
-        tests, reasons = _survey(gather(source, say), say)
-    except UserError:
-        return error  # Something else is wrong too, and a later build will say so.
-    if not reasons:
-        return error
-    # The first advice may name a whole file, which stays only if all of its tests have to move.
-    staying = [test for test in tests if not test.in_worker and test.id not in reasons]
-    kept = [pattern for pattern in advised if not any(test.matches(pattern) for test in staying)]
-    advice = in_worker.advice_for(kept, reasons)
-    return UserError(f"{problem}\nThese tests cannot be isolated:\n{advice}")
-
-
-def _survey(draft: Draft, say: Say) -> tuple[list[GradedTest], dict[str, str]]:
-    """All the tests as pytest finds them, and what `needing_worker` returns."""
-    with tempfile.TemporaryDirectory() as scratch:
-        written = Path(scratch, "written")
-        python = contents.lay_out(draft, written, say)
-        tests = listing.list_directly(draft, written, python)
-        ids = [test.id for test in tests if not test.in_worker]
-        modules = Bundle(written).modules
-        reasons = remote.call(python, suite.refused_tests, written / "assignment", modules, ids)
-        while isolated := [t for t in tests if not t.in_worker and t.id not in reasons]:
-            # The runner's copy of the files depends on which tests have been moved so far.
-            root = Path(scratch, str(len(reasons)))
-            marked = [dataclasses.replace(test, in_worker=test not in isolated) for test in tests]
-            bundle = listing.for_isolated_tests(draft, root, python, marked, say)
-            found = _try_isolated(draft, bundle, python, isolated)
-            reasons |= found.reasons
-            if found.is_complete:
-                break
-        reasons |= _entangled(draft, python, tests, reasons)
-    return tests, {test.id: reasons[test.id] for test in tests if test.id in reasons}
-
-
-def _entangled(
-    draft: Draft, python: Path, tests: Sequence[GradedTest], reasons: dict[str, str]
-) -> dict[str, str]:
-    others = [test.id for test in tests if not test.in_worker and test.id not in reasons]
-    if not (reasons and others):
+    if all(test.in_worker for test in bundle.tests):
         return {}
-    texts = {name: decode(data) for name, data in draft.assignment.items() if name.endswith(".py")}
-    found = remote.call(python, views.entangled, texts, list(reasons), others)
-    return dict.fromkeys(found, "the code that makes it also makes a test that cannot be isolated")
+    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+
+        @functools.cache
+        def grader(of: Bundle) -> Grader:
+            return Grader(stack.enter_context(Parents(of, python)), trusted=True)
+
+        direct = _for_workers(bundle, Path(scratch))
+        comparison = _Comparison(bundle, lambda: grader(bundle), grader(direct))
+        for each in submissions:
+            comparison.add(each, known.get(each.folder))
+        return comparison.found
 
 
-@dataclasses.dataclass(frozen=True)
-class _Found:
-    reasons: dict[str, str]
-    is_complete: bool  # Otherwise some files could not be collected, so nothing was graded.
+def _for_workers(bundle: Bundle, root: Path) -> Bundle:
+    """A throwaway copy in which every test can run in a worker. Nothing is secret there."""
+    unneeded = shutil.ignore_patterns("__pycache__")
+    for path in bundle.root.iterdir():
+        if path.name not in ("autograder", ISOLATED, "views"):
+            copy = (
+                functools.partial(shutil.copytree, ignore=unneeded)
+                if path.is_dir()
+                else shutil.copy
+            )
+            copy(path, root / path.name)
+    (root / "assignment/conftest.py").touch()
+    names = {
+        path.relative_to(root / "assignment").as_posix() for path in files_in(root / "assignment")
+    }
+    students = {
+        name for name in names if name in bundle.config.submit or (bundle.supplied / name).exists()
+    }
+    origins = dict.fromkeys(
+        names - students | {t.file for t in bundle.tests if not t.is_cell}, "assignment"
+    )
+    manifest = json.loads((root / "bundle.json").read_bytes())
+    manifest["views"] = {ISOLATED: {}} | {
+        test.placed_by(["*"]).view: origins for test in bundle.tests
+    }
+    manifest["preload"] = list(dict.fromkeys([*bundle.preload, preload.IN_WORKER]))
+    write_manifest(root, manifest | {"files": {}, "preload_for_tests": []})
+    return Bundle(root)
 
 
-def _try_isolated(
-    draft: Draft, bundle: Bundle, python: Path, direct: Sequence[GradedTest]
-) -> _Found:
-    """`direct` has the tests as pytest names them."""
-    with Parents(bundle, python) as parents, tempfile.TemporaryDirectory() as scratch:
-        grader = Grader(parents, trusted=True)
+class _Comparison:
+    def __init__(self, bundle: Bundle, isolated: Callable[[], Grader], direct: Grader) -> None:
+        self._bundle, self._isolated, self._direct = bundle, isolated, direct
+        self._tests = [test for test in bundle.tests if not test.in_worker]
+        self.found: dict[str, Difference] = {}
+
+    def add(self, submission: Submission, known: Sequence[Row] | None) -> None:
+        upload, is_solution = submission.folder, submission.folder == self._bundle.solution
+        rows = _rows(self._isolated, upload, self._tests) if known is None else known
+        # The limit is the same both ways, so an expected timeout is not waited for a second time.
+        ours = {
+            row.test.id: row
+            for row in rows
+            if row.failure is not Failure.NOT_REACHED
+            and (row.passed or row.time.share < 1 or not submission.says_it_fails(row.test))
+        }
+        tests = [test for test in self._tests if test.id in ours]
+        for test, theirs in zip(tests, self._under_pytest(upload, tests), strict=True):
+            row = ours[test.id]
+            if is_solution and (theirs.failure in _INCOMPARABLE):
+                self._tests.remove(test)
+            elif _verdict(row) == _verdict(theirs) or test.function in self.found:
+                continue
+            elif (is_solution and not row.passed) or not self._is_ruled(submission, row, theirs):
+                self._record(submission, row, theirs)
+
+    def _under_pytest(self, upload: Path, tests: Sequence[GradedTest]) -> list[Row]:
+        moved = [dataclasses.replace(test, in_worker=True, hide_errors="") for test in tests]
+        return _rows(lambda: self._direct, upload, moved)
+
+    def _is_ruled(self, submission: Submission, ours: Row, theirs: Row) -> bool:
+        if ours.failure is Failure.REFUSED_OBJECT and submission.says_it_fails(ours.test):
+            return True
+        # A module that fails on import is still tested. A missing name costs only its own tests.
+        if theirs.failure in (Failure.NOT_LOADED, Failure.NEEDS_ISOLATION):
+            return submission.folder != self._bundle.solution
+        # A test that runs alone meets no earlier test's state, and gets no follow-through credit.
+        upload, alone = submission.folder, [ours.test]
+        verdict = _verdict(self._under_pytest(upload, alone)[0])
+        if verdict == _verdict(_rows(self._isolated, upload, alone)[0]):
+            return True
+        return self._changes_with_the_seed(upload, alone, verdict)
+
+    def _changes_with_the_seed(
+        self, upload: Path, tests: Sequence[GradedTest], verdict: tuple[float, bool]
+    ) -> bool:
+        """Isolated, the test and the student draw from two generators, but from one in pytest."""
+        conftest = self._direct.bundle.as_written / "conftest.py"
+        text = conftest.read_bytes()
         try:
-            listed = grader.list_tests()
-        except UserError as error:
-            return _Found(_uncollected(error, direct), is_complete=False)
-        functions = {test.function for test in direct}
-        tests = [test for test in listed if test.function in functions]
-        starter = Path(scratch, "starter")
-        contents.write(starter, draft.starter)
-        known = examples.load(draft.source.solution)
-        made = examples.submissions(known, bundle, starter, Path(scratch))
-        found = differences.find(bundle, python, tests, made, {}, grader)
-    by_function = {test.function: found[test.id] for test in tests if test.id in found}
-    lost = functions - {test.function for test in tests}
-    by_function |= dict.fromkeys(lost, "pytest finds it only beside the student's code")
-    reasons = {t.id: by_function[t.function] for t in direct if t.function in by_function}
-    return _Found(reasons, is_complete=True)
+            for seed in range(1, 0 if tests[0].is_cell else OTHER_SEEDS + 1):
+                conftest.write_bytes(text + _RESEED.format(seed).encode())
+                if _verdict(self._under_pytest(upload, tests)[0]) != verdict:
+                    return True
+            return False
+        finally:
+            conftest.write_bytes(text)
+
+    def _record(self, submission: Submission, ours: Row, theirs: Row) -> None:
+        test, where = ours.test, "in the notebook" if ours.test.is_cell else "under pytest"
+        reason = f"{submission.name} {ours.told} isolated, but {theirs.told} {where}: "
+        reason += why(min(ours, theirs, key=_verdict), Path("assignment", self._bundle.name))
+        self.found[test.function] = Difference(reason, submission)
 
 
-def _uncollected(error: UserError, tests: Sequence[GradedTest]) -> dict[str, str]:
-    problem, advised = in_worker.split_advice(str(error))
-    files = [test for test in tests if any(map(test.matches, advised))]
-    if not files:
-        raise error
-    # The runner explains only the first file that it could not load.
-    first = " ".join(problem.splitlines()[:2])
-    reason = "its file cannot be loaded isolated"
-    return {t.id: f"{reason}: {first}" if first.startswith(t.file) else reason for t in files}
+def _rows(grader: Callable[[], Grader], upload: Path, tests: Sequence[GradedTest]) -> list[Row]:
+    if not tests:
+        return []
+    grade = grader().grade(upload, tests)
+    if grade.fault:
+        raise UserError(f"{grader().bundle.name}: grading failed: {grade.fault}")
+    return grade.rows
+
+
+def _verdict(row: Row) -> tuple[float, bool]:
+    return row.score, row.passed

@@ -9,14 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from autograder.grading.installer import store
-from autograder.model.bundle import PACKAGE
-from autograder.model.cache import files_in, fingerprint
+from autograder.grading import store
+from autograder.model.bundle import PACKAGE, SCRIPTS, script
 from autograder.model.errors import UserError
+from autograder.model.storage import files_in, fingerprint
 
 LOCK = "requirements.lock"
 EXAMPLES = "examples"
-SCRIPTS = ("setup.sh", "run_autograder")
 Files = dict[str, bytes]  # This has each file's contents, by its path inside a folder.
 
 
@@ -27,11 +26,6 @@ def under(folder: str, files: Files) -> Files:
 
 def names(course: Path) -> list[str]:
     return sorted(path.parent.name for path in course.glob("assignment/*/assignment.toml"))
-
-
-def script(name: str) -> Path:
-    """`setup.sh` or `run_autograder`: inside an installed package, or at the top of a checkout."""
-    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name
 
 
 @dataclass(frozen=True)

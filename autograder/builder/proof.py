@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
-import shlex
+import hashlib
+import re
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from autograder.builder import differences, examples, in_worker, slips
+from autograder.builder import comparison, examples, routing
 from autograder.builder.course import Source
-from autograder.builder.proved import Proved
 from autograder.grading import pool
 from autograder.grading.grader import Grader
+from autograder.model import storage
 from autograder.model.bundle import Bundle
-from autograder.model.config import Config, in_worker_advice
+from autograder.model.config import Config
 from autograder.model.errors import UserError
-from autograder.model.progress import Show
-from autograder.model.results import PASSING_VALUES, Grade, Row
+from autograder.model.results import Grade, GradedTest, Row, total
+from autograder.model.text import Say, Show, decode
 
 # A correct submission may be this many times slower than the solution, or run on a slower machine.
 HEADROOM = 3
+# Chance is fixed, so only the clock, threads, processes and addresses can change a verdict.
+_MAY_VARY = re.compile(
+    r"\b(import|from)\b.*\b(time|timeit|threading|multiprocessing|concurrent|asyncio)\b"
+    r"|\.(now|utcnow|getpid)\(|\bid\("
+)
+USUAL_RUNS, RUNS_IF_IT_MAY_VARY = 2, 6
 _STEADY = "The solution gets the same verdicts in every run."
-_ADVICE = (
-    "Student code runs in a worker. Tests reach it by importing it, and through "
-    "autograder.checks: run for a program, spy for its calls, operate for an object's operators, "
-    "read_text or syntax_tree for its source. See docs/helpers.md."
-)
-_IN_WORKER_ADVICE = (
-    "This test runs in a worker, which holds only the code and the files that its tests name. "
-    "See docs/in_worker.md."
-)
 
 
 class TooSlow(UserError):
@@ -40,20 +38,27 @@ class TooSlow(UserError):
         self.row = row
 
 
-def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path, show: Show) -> str:
+def verify(
+    source: Source, bundle: Bundle, python: Path, starter_zip: Path, say: Say, show: Show
+) -> str:
     """Raises UserError on any surprise. Otherwise says what was proved."""
-    slips.check(source, bundle, python)
+    check_points(source.config_file, bundle.config, bundle.tests)
+    check_leaderboards(source.assignment, bundle.tests)
     known, proved = examples.load(source.solution), Proved(bundle, python)
     new = {name: example for name, example in known.items() if example not in proved}
-    runs = 1 if _STEADY in proved else slips.runs_of_solution(bundle)
+    runs = 1 if _STEADY in proved else _runs_of_solution(bundle)
     with tempfile.TemporaryDirectory() as scratch:
         made = examples.submissions(new, bundle, starter_zip, Path(scratch))
         solution, untouched, _, *of_examples = made
         graded = [*[solution] * runs, untouched, *of_examples]
-        grades = _grade_all(source, bundle, python, [each.folder for each in graded], show)
+        grades = _grade_all(source, bundle, python, [each.folder for each in graded], say, show)
         proved.add(_STEADY)
         show(f"Comparing {source.name} with pytest", 0, 0)
-        _compare(source, bundle, python, made, grades)
+        rows = {upload: grade.rows for upload, grade in grades.items()}
+        if found := comparison.find(bundle, python, made, rows):
+            reasons = {function: each.reason for function, each in found.items()}
+            obstacles = routing.survey(source, say, reasons)
+            raise routing.Refusal(source, bundle.config.in_worker, obstacles)
     starter = grades[starter_zip]
     problems = [_starter_problem(source, starter, bool(bundle.config.imported))]
     for each in of_examples:
@@ -68,12 +73,12 @@ def verify(source: Source, bundle: Bundle, python: Path, starter_zip: Path, show
     return (
         f"The solution earns {grades[bundle.solution].score:g} of {starter.max_score:g}, and "
         f"the starter {starter.score:g}{for_code}. Examples graded as they say: "
-        f"{len(known) - wrong} right, {wrong} wrong.\n{in_worker.summary(bundle.tests)}"
+        f"{len(known) - wrong} right, {wrong} wrong.\n" + placement(bundle, bundle.tests)
     )
 
 
 def _grade_all(
-    source: Source, bundle: Bundle, python: Path, uploads: Sequence[Path], show: Show
+    source: Source, bundle: Bundle, python: Path, uploads: Sequence[Path], say: Say, show: Show
 ) -> dict[Path, Grade]:
     runs, grades = uploads.count(bundle.solution), {}
     of_solution: list[Grade] = []
@@ -87,9 +92,9 @@ def _grade_all(
         of_solution += [grade] if upload == bundle.solution else []
         # If the solution fails, the other grades mean nothing.
         if upload == bundle.solution and len(of_solution) == runs:
-            slips.check_steady(source, of_solution)
-            _check_solution(source, bundle, python, min(of_solution, key=_passes))
-            _check_headroom(source, bundle.config, min(of_solution, key=_greatest_usage))
+            _check_steady(source, of_solution)
+            _check_solution(source, bundle, min(of_solution, key=_passes), say)
+            _check_headroom(source, min(of_solution, key=_greatest_usage))
         grades[upload] = grade
     return grades
 
@@ -99,83 +104,37 @@ def _passes(grade: Grade) -> int:
 
 
 def _greatest_usage(grade: Grade) -> float:
-    return max(row.usage for row in grade.rows)
-
-
-def _compare(
-    source: Source,
-    bundle: Bundle,
-    python: Path,
-    made: Sequence[examples.Submission],
-    grades: dict[Path, Grade],
-) -> None:
-    if reasons := differences.find(bundle, python, bundle.tests, made, grades):
-        raise in_worker.AllListed(
-            f"{source.assignment}: isolated, these tests do not mean what they mean under pytest. "
-            f"See docs/isolated.md.\n{in_worker.advice_for(bundle.config.in_worker, reasons)}"
-        )
+    return max(row.time.share for row in grade.rows)
 
 
 def _grade(grader: Callable[[], Grader], upload: Path) -> Grade:
     return grader().grade(upload)
 
 
-def _check_solution(source: Source, bundle: Bundle, python: Path, grade: Grade) -> None:
-    failed = bundle.solutions_failures(grade.rows)
-    if not failed:
-        return
-    row, others = failed[0], len(failed) - 1
-    lines = [f"{source.solution} fails {row.test.id}" + (f" and {others} more" if others else "")]
-    if row.trace.strip():
-        lines.append(f"At {source.assignment}/{row.trace.strip()}")
-    # When the test itself broke, its trace says it all, and the message is meant for students.
-    if grade.fault or not (row.trace and (row.grader_fault or row.doubtful)):
-        lines.append(grade.fault or grade.refusal or row.message)
-    if places := ", ".join(f"{file}, line {line}" for file, line, _ in row.test.left_out):
-        lines.append(
-            f"Visible tests run without {places}, whose results only hidden tests use. If this "
-            "test needs such a line, have it use the result."
-        )
-    if row.test.in_worker:
-        lines.append(_IN_WORKER_ADVICE)
-    elif not grade.fault:
-        lines += [_ADVICE] if row.doubtful or row.cause else []
-        isolated = [each.test.function for each in failed if not each.test.in_worker]
-        advice = in_worker_advice(bundle.config.in_worker, isolated)
-        lines.append(f"If the test and the solution are right, it cannot work isolated. {advice}")
-    if others:
-        lines.append(f"To see them all, grade {source.name} {source.solution}")
-    # A solution that fails under pytest too is just wrong, so no search for more tests follows.
-    solution = examples.Submission("the solution", bundle.solution)
-    differs = not grade.fault and differences.find(
-        bundle, python, bundle.tests, [solution], {solution.folder: grade}
-    )
-    raise (UserError if differs else in_worker.AllListed)("\n".join(lines))
+def _check_solution(source: Source, bundle: Bundle, grade: Grade, say: Say) -> None:
+    if grade.fault or grade.refusal:
+        raise UserError(f"{source.solution} could not be graded: {grade.fault or grade.refusal}")
+    if failed := bundle.solutions_failures(grade.rows):
+        obstacles = routing.survey(source, say)
+        obstacles.failed = obstacles.failed or ([] if obstacles.reasons else failed)
+        raise routing.Refusal(source, bundle.config.in_worker, obstacles)
 
 
-def _check_headroom(source: Source, config: Config, grade: Grade) -> None:
-    row = max(grade.rows, key=lambda row: row.usage)
-    if row.usage > 1 / HEADROOM:
+def _check_headroom(source: Source, grade: Grade) -> None:
+    row = max(grade.rows, key=lambda row: row.time.share)
+    if row.time.share > 1 / HEADROOM:
+        table, _, key = row.time.setting.rpartition(".")
+        advice = f"Raise `{key}` under [{table}]"
+        if (table, key) == ("limits", "seconds"):
+            advice += ", or for that test alone with @limits(seconds=...)"
+        if row.time.on_messages:
+            advice += ". Or list the test under `in_worker`, where nothing has to be passed"
         raise TooSlow(
             f"{source.config_file}: a time limit is too tight for {row.test.id}. With the "
-            f"solution: {row.usage_note}. A limit must be at least {HEADROOM} times what the "
-            f"solution takes, or correct work would fail on a slower machine. "
-            f"Raise {_setting_behind(row.usage_note, config)}",
+            f"solution: {row.time}. A limit must be at least {HEADROOM} times what the solution "
+            f"takes, or correct work would fail on a slower machine. {advice}",
             row,
         )
-
-
-def _setting_behind(usage_note: str, config: Config) -> str:
-    """The setting that gives the limit which a row's note is about."""
-    if "the deadline" in usage_note:
-        return "`deadline` under [limits]"
-    for name, run in config.runs.items():
-        if run.seconds and f"{shlex.join(shlex.split(run.command))} took" in usage_note:
-            return f"`seconds` under [runs.{name}]"
-    setting = "`seconds` under [limits], or for that test alone with @limits(seconds=...)"
-    if usage_note.startswith(PASSING_VALUES):
-        return f"{setting}. Or list the test under `in_worker`, where nothing has to be passed"
-    return setting
 
 
 def earns(row: Row) -> bool:
@@ -194,3 +153,99 @@ def _starter_problem(source: Source, grade: Grade, is_imported: bool) -> str:
                 "Put that code between solution markers, or give the test a way to fail."
             )
     return ""
+
+
+def placement(bundle: Bundle, tests: Sequence[GradedTest]) -> str:
+    """How many points each kind of test has, and what students can read in the visible workers."""
+    scored = [test for test in tests if test.leaderboard is None]
+    isolated = total(test.weight or 0 for test in scored if not test.in_worker)
+    in_worker = total(test.weight or 0 for test in scored if test.in_worker)
+    warning = " Determined code could fake an in_worker test's verdict." if in_worker else ""
+    lines = [f"Points: {isolated:g} isolated, {in_worker:g} in_worker.{warning}"]
+    for view in dict.fromkeys(t.view for t in tests if t.visible and t.view in bundle.defined):
+        lines.append(f"Student code can read these in the worker for the {view}:")
+        for file in sorted(bundle.views[view]):
+            names = ", ".join(bundle.defined[view].get(file, ()))
+            lines.append(f"  {file}: {names}" if names else f"  {file}")
+    return "\n".join(lines)
+
+
+# Mistakes that no grade of the solution would show
+
+
+def check_points(config_file: Path, config: Config, tests: Sequence[GradedTest]) -> None:
+    """A contest with only a leaderboard, or work that only staff grade, needs no weights."""
+    scored = [test for test in tests if test.leaderboard is None]
+    has_points = any(test.weight or test.unbounded for test in scored)
+    is_practice = config.imported and config.notebooks  # Its master gave no points, on purpose.
+    if scored and not (has_points or is_practice or any(config.manual.values())):
+        raise UserError(
+            f"{config_file}: the assignment is worth no points, so every submission would score 0 "
+            f"of 0. Give {scored[0].id} and the other tests their points: @weight(1) in a file of "
+            "tests, `# points: 1` in a check's cell, or `weight` under [public] for a file that "
+            "is handed out."
+        )
+
+
+def check_leaderboards(assignment: Path, tests: Sequence[GradedTest]) -> None:
+    for test in tests:
+        if test.leaderboard is not None and not test.visible:
+            raise UserError(
+                f"{assignment}: {test.id} is {test.visibility}, but Gradescope shows its "
+                "leaderboard value at once, and student code can put the test's inputs in that "
+                "value. Make it visible, and give it inputs that no hidden test uses. Students "
+                "will see only its value."
+            )
+
+
+def _runs_of_solution(bundle: Bundle) -> int:
+    """How often to grade the solution, to see whether its verdicts stay the same."""
+    paths = [*storage.files_in(bundle.as_written), *storage.files_in(bundle.solution)]
+    code = (decode(path.read_bytes()) for path in paths if path.suffix in (".py", ".ipynb"))
+    return RUNS_IF_IT_MAY_VARY if any(map(_MAY_VARY.search, code)) else USUAL_RUNS
+
+
+def _check_steady(source: Source, grades: Sequence[Grade]) -> None:
+    """Refuse a test whose verdict differs between some grades of the solution."""
+    if any(grade.fault for grade in grades):
+        return
+    for rows in zip(*(grade.rows for grade in grades), strict=True):
+        worst, best = min(rows, key=_verdict), max(rows, key=_verdict)
+        # A test that ran out of time has a limit that is too tight, which is said elsewhere.
+        if _verdict(worst) != _verdict(best) and worst.time.share < 1:
+            why = "\n".join(filter(None, (worst.trace.strip(), worst.message)))
+            raise UserError(
+                f"{source.assignment}: {worst.test.id} gives the solution different verdicts: it "
+                f"{best.told} in one run and {worst.told} in another.\n{why}\nA student's "
+                "grade would be luck too. Make the test and the solution independent of the "
+                "clock, the order of threads and processes, and objects' addresses, or allow for "
+                "them with a wider margin."
+            )
+
+
+def _verdict(row: Row) -> tuple[bool, float]:
+    return row.passed, row.score
+
+
+class Proved:
+    """What has been proved of one zip, which a later build need not prove again.
+
+    A grade is a function of the zip and the submission. So while the zip stays the same byte for
+    byte, as after an edit of a handout or of another example, an example's proof still holds.
+    """
+
+    def __init__(self, bundle: Bundle, python: Path) -> None:
+        """`bundle` has to come from `open_zip`, which names its folder after the zip's bytes."""
+        key = _digest(("proved", bundle.root.name, bundle.fingerprint, python.resolve()))
+        self._folder = storage.cached(key, lambda folder: None)
+
+    def __contains__(self, claim: object) -> bool:
+        return (self._folder / _digest(claim)).exists()
+
+    def add(self, claim: object) -> None:
+        """A claim is any value whose `repr` holds all that it says."""
+        (self._folder / _digest(claim)).touch()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

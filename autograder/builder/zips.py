@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from autograder.builder import advice
-from autograder.builder.course import SCRIPTS, Source
-from autograder.builder.staging import staged
-from autograder.model.bundle import MADE_ON_FIRST_USE, Bundle, open_zip
-from autograder.model.cache import files_in, fingerprint
-from autograder.model.errors import UserError
-from autograder.model.progress import Say, Show, unseen
-from autograder.model.writing import write_json
+from autograder.builder.course import Source
+from autograder.model import storage
+from autograder.model.bundle import MADE_ON_FIRST_USE, SCRIPTS, Bundle, open_zip
+from autograder.model.storage import files_in, fingerprint, write_json
+from autograder.model.text import Say, Show, unseen
 
 STAMP = ".built.json"
 _EMPTY_ZIP_BYTES = 22
@@ -26,12 +24,7 @@ def build(source: Source, out: Path, say: Say, show: Show) -> str:
     folder, inputs = out / source.name, source.inputs_key() + source.examples_key()
     if stamp := _current_stamp(folder, source.key(inputs)):
         return _report(source, folder, stamp, "is up to date")
-    try:
-        bundle, names, proof = make_and_prove(source, folder, say, show)
-    except UserError as error:
-        from autograder.builder.comparison import with_every_test  # This is slow to import.
-
-        raise with_every_test(error, source, say) from None
+    bundle, names, proof = make_and_prove(source, folder, say, show)
     stamp = {
         "keys": [source.key(inputs), fingerprint(folder / name for name in names)],
         "files": names,
@@ -40,6 +33,23 @@ def build(source: Source, out: Path, say: Say, show: Show) -> str:
     }
     write_json(folder / STAMP, stamp)
     return _report(source, folder, stamp, "is built")
+
+
+def staged(source: Source, say: Say) -> Path:
+    """A folder with `autograder/`, `starter/` and `documents/`, remade after any change."""
+    inputs = source.inputs_key()
+    if folder := storage.find(source.key(inputs)):
+        return folder
+
+    from autograder.builder import assembly, draft  # These are slow to import.
+
+    read = draft.gather(source, say)
+    # Gathering may have written the lock file, which is part of the key.
+    return storage.cached(source.key(inputs), lambda folder: assembly.assemble(read, folder, say))
+
+
+def staged_bundle(source: Source, say: Say) -> Bundle:
+    return Bundle(staged(source, say) / "autograder")
 
 
 def _current_stamp(folder: Path, key: str) -> Stamp | None:
@@ -72,7 +82,7 @@ def make_and_prove(
         _zip(contents / "starter", starter)
         _zip(contents / "autograder", autograder, leave_out=MADE_ON_FIRST_USE)
         bundle = open_zip(autograder)
-        proof = verify(source, bundle, provide(bundle, say), starter, show)
+        proof = verify(source, bundle, provide(bundle, say), starter, say, show)
         names = [path.relative_to(new).as_posix() for path in files_in(new)]
         for name in names:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

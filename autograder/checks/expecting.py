@@ -8,15 +8,15 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograder.model.errors import Fault, StaffError
-from autograder.proxy import deciding
-from autograder.proxy.calls import Call
+from autograder.proxy import operators
+from autograder.proxy.calls import Call, solution_function
 from autograder.proxy.context import Mistake, current
 from autograder.proxy.handles import Handle
 from autograder.proxy.notebooks import recorded
-from autograder.proxy.stand_ins import solution_function
 from autograder.values import comparing
 from autograder.values.comparing import TOLERANCE, Comparison, copies
 from autograder.values.showing import describe
+from autograder.wire.messages import Request
 
 _SOLUTION: Any = object()
 _OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "+": "add"}
@@ -101,11 +101,11 @@ def spy(names: Sequence[str], function: Any, /, *args: Any, **kwargs: Any) -> di
     host.load_modules_of(function)
     for name in names:
         host.load_module(name.partition(".")[0])
-    host.request("spy", tuple(names), what="Finding the functions to watch")
+    host.request(Request.SPY, tuple(names), what="Finding the functions to watch")
     try:
         function(*args, **kwargs)
     finally:
-        seen = host.request("spied", what="Your code") if host.has_worker else ()
+        seen = host.request(Request.SPIED, what="Your code") if host.has_worker else ()
     return {name: [arguments for called, arguments in seen if called == name] for name in names}
 
 
@@ -114,12 +114,16 @@ def operate(left: Any, operator: str, right: Any = None) -> Any:
     owner = next((each for each in (left, right) if isinstance(each, Handle)), None)
     if owner is None:
         raise Mismatch(f"This check needs an object of your class, not {describe(left)}.")
-    special = {"in": ("operate", "contains", right, left)}
-    special |= {name: ("apply", name, left) for name in ("bool", "hash")}  # type: ignore[misc]
+    special = {
+        "in": ("operator.contains", right, left),
+        "bool": ("bool", left),
+        "hash": ("hash", left),
+    }
     if operator not in (*special, *_OPERATORS):
         raise StaffError(f"operate does not know {operator!r}.")
-    request = special.get(operator) or ("operate", _OPERATORS[operator], left, right)
-    return owner._gradepack.host.request(*request, what=f"{operator} on {owner._gradepack.kind}")
+    function, *operands = special.get(operator) or (f"operator.{_OPERATORS[operator]}", left, right)
+    what = f"{operator} on {owner._gradepack.kind}"
+    return owner._gradepack.host.request(Request.APPLY, function, tuple(operands), what=what)
 
 
 def diagnose(calls: Sequence[Call]) -> Mismatch | None:
@@ -143,12 +147,8 @@ def _require_function(value: object) -> None:
 
 def _read(handle: Any, expected: Any) -> Any:
     """The plain data that an object in a worker amounts to, or else its handle."""
-    if handle._built_in:
-        return deciding.plain(handle)
-    if handle._in_graph:
-        return handle.detach()
-    if handle._is_number or handle._is_wrapper:
-        return deciding.contents(handle)
+    if (data := operators.plain(handle)) is not handle:
+        return data
     if type(expected).__module__.partition(".")[0] in current().session.bundle.modules:
         raise StaffError(f"A {type(expected).__name__} cannot be compared. Compare its attributes.")
     return handle

@@ -6,7 +6,6 @@ import ast
 import base64
 import contextlib
 import filecmp
-import os
 import re
 import shutil
 import unicodedata
@@ -25,6 +24,8 @@ from autograder.proxy.feedback import Raised
 from autograder.proxy.importing import MAX_SOURCE_BYTES
 from autograder.proxy.notebooks import cells
 from autograder.proxy.runs import Run
+from autograder.proxy.workspace import Workspace
+from autograder.wire.messages import Request
 
 MAX_TEXT_BYTES = 4_000_000
 _NOT_AN_ANSWER = re.compile(r"^#+ .{0,100}$|\b(TODO|TBD)\b|^\d+[.)]", re.MULTILINE | re.IGNORECASE)
@@ -174,17 +175,13 @@ def _read_pdf(
     path: Path, name: str, show: bool = False, known_marks: int = 0
 ) -> tuple[Pdf, Counter[str]]:
     """The PDF and its marks, as far as the first mark beyond the number `known_marks`."""
-    session, workspace = current().session, current().workspace
-    workspace.folder.repair()
-    with contextlib.ExitStack() as stack:
-        # A copy of a large scan would count against the worker's limit on disk space. So read the
-        # workspace's own file, wherever no student code can have changed it.
+    session = current().session
+    with contextlib.closing(Workspace(session)) as workspace:  # No student code has run in it.
+        # A copy of a large scan would count against the worker's limit on disk space.
         readable = workspace.folder.path / name
-        if path != session.submission.folder / name or workspace.shared or session.turn.ran_code:
-            readable = workspace.folder.temp / f"{os.urandom(8).hex()}.pdf"
-            stack.callback(readable.unlink, missing_ok=True)
-            shutil.copyfile(path, readable)
-        request = ("pdf", str(readable), show, known_marks)
+        if path != session.submission.folder / name:
+            readable = shutil.copyfile(path, workspace.folder.temp / "copy.pdf")
+        request = (Request.READ_PDF, str(readable), show, known_marks)
         reply = workspace.ask(request, Terms(name, session.turn.allowance))
     if reply.fault:
         raise Fault(f"{name} cannot be read as a PDF. It is damaged, locked or of another kind.")

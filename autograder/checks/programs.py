@@ -14,6 +14,8 @@ from autograder.proxy import handles
 from autograder.proxy.context import current
 from autograder.proxy.notebooks.notebook import Notebook
 from autograder.proxy.runs import Run, as_typed, changed_since, run_program
+from autograder.proxy.workspace import Borrowed, Workspace
+from autograder.wire.messages import Request
 
 _WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)  # Python prints these.
 
@@ -29,7 +31,7 @@ def run(*command: str | os.PathLike[str], stdin: str = "", after: Run | None = N
     if after:
         with session.reporter.watching_the_machine():
             after.copy_output_to(folder)
-    session.before_request(folder, "run")
+    session.before_request(folder, Request.RUN)
     turn.record_code_run(as_program=True)
     context.runs.wait()  # The shared runs would otherwise compete with this one for memory.
     allowance = turn.allowance_for_program(as_typed(words))
@@ -76,16 +78,27 @@ class Effects:
 
 def import_effects(module: str, after: Sequence[str] = (), remove: Sequence[str] = ()) -> Effects:
     """Import a module in a fresh worker, once the modules in `after` are loaded."""
-    workspace, folder = current().workspace, current().workspace.folder
+    session, folder = current().session, current().workspace.folder
+    borrowed = Borrowed(folder, lambda limits: session.workers.start(folder, limits))
+    with contextlib.closing(Workspace(session, None, borrowed)) as workspace:
+        return _import_effects(workspace, module, after, remove)
+
+
+def _import_effects(
+    workspace: Workspace, module: str, after: Sequence[str], remove: Sequence[str]
+) -> Effects:
+    folder = workspace.folder
     current().session.blame.require_module(module)
     for name in after:
         with contextlib.suppress(Fault):  # If the module needs it, importing the module says so.
             workspace.load_module(name)
     folder.delete(remove)
     before = folder.state()
-    workspace.request("spy", (), what="Starting")
+    workspace.request(Request.SPY, (), what="Starting")
     reply = workspace.run_import(module, quiet=True)
-    seen = () if reply.worker_ended else workspace.request("spied", what=f"Importing {module}")
+    seen = (
+        () if reply.worker_ended else workspace.request(Request.SPIED, what=f"Importing {module}")
+    )
     opened = {str(arguments[0]) for name, arguments in seen if name == "open"}
     wrote = changed_since(folder, before)
     return Effects(

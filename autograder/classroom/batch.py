@@ -19,8 +19,8 @@ from autograder.grading import pool
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 from autograder.model.results import Grade, maximum
+from autograder.model.storage import write_json
 from autograder.model.text import printable
-from autograder.model.writing import write_json
 
 _WORKSHEET = ".worksheet.csv"  # The last one that was given is kept for later runs.
 

@@ -15,7 +15,7 @@ from autograder.classroom.marks import Summary, student_rows
 from autograder.classroom.markup import SEARCH_SCRIPT, render
 from autograder.model.bundle import Bundle
 from autograder.model.results import maximum
-from autograder.model.writing import write_text
+from autograder.model.storage import write_text
 
 BINS = 10
 

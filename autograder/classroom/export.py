@@ -18,8 +18,7 @@ from typing import IO, Any
 import yaml
 
 from autograder.classroom.roster import Student
-from autograder.grading.uploads import MAX_BYTES, Loose, Packed, Upload
-from autograder.grading.uploads.downloads import Label, label
+from autograder.grading.unpacking import MAX_BYTES, Label, Loose, Packed, Upload, label
 from autograder.model import policy
 from autograder.model.errors import UserError
 

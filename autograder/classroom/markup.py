@@ -30,8 +30,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from autograder.model.headlines import count
-from autograder.model.results_json import picture_address
+from autograder.model.presentation import count, picture_address
 from autograder.model.text import printable
 
 _FOLDER = Path(__file__).with_name("templates")

@@ -16,7 +16,7 @@ from typing import Any
 
 from autograder.classroom.roster import Roster, Student
 from autograder.model.errors import UserError
-from autograder.model.writing import write_json
+from autograder.model.storage import write_json
 
 LEDGER = ".gradepack.json"
 _ELSEWHERE = "Give another --out. If the marks in this one belong there too, copy their sheets over"

@@ -21,9 +21,9 @@ from autograder.classroom.markup import render
 from autograder.classroom.report_page import ShownFiles
 from autograder.model.bundle import Bundle
 from autograder.model.results import Grade
+from autograder.model.storage import write_text
 from autograder.model.text import decode
 from autograder.model.work import File
-from autograder.model.writing import write_text
 from autograder.proxy.notebooks import cells
 
 _TERM = re.compile(r"\d+(?:[._]\d+)*(?:[a-z](?![a-z]))?|[^\W\d_]+")

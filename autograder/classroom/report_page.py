@@ -15,10 +15,10 @@ from markupsafe import Markup
 
 from autograder.classroom import markup
 from autograder.classroom.markup import render
-from autograder.model import headlines
+from autograder.model import presentation
 from autograder.model.results import Grade, Row, total
+from autograder.model.storage import write_text
 from autograder.model.work import File, Work
-from autograder.model.writing import write_text
 
 MAX_PICTURES_IN_TEXT = 100  # Each mention of a picture adds a copy of it to the page.
 _MARKDOWN = (".md", ".markdown")
@@ -169,14 +169,14 @@ def set_class_part(path: Path, part: str) -> None:
 
 
 def _checks(grade: Grade, results: Mapping[str, Any], student_view: bool) -> dict[str, Any]:
-    shown = headlines.shown_rows(grade, student_view)
+    shown = presentation.shown_rows(grade, student_view)
     pairs = zip(grade.scored, grade.messages(), strict=True)
     messages = {row.test.id: text for row, text in pairs if row.test.visible or not student_view}
-    scored = [] if grade.fault else headlines.scored_rows(grade, student_view)
+    scored = [] if grade.fault else presentation.scored_rows(grade, student_view)
     groups = itertools.groupby(scored, lambda row: next(iter(row.test.tags), ""))
     return {
-        "headline": headlines.headline(grade, results, student_view),
-        "losses": headlines.losses(grade, student_view),
+        "headline": presentation.headline(grade, results, student_view),
+        "losses": presentation.losses(grade, student_view),
         "is_partial": grade.is_partial,
         "notes": grade.notes,
         "groups": [_group(tag, list(rows)) for tag, rows in groups],

@@ -19,11 +19,11 @@ from autograder.classroom.question_pages import ANSWERS_FILE, answers_of
 from autograder.grading.grader import Grader
 from autograder.model import policy
 from autograder.model.bundle import Bundle
+from autograder.model.presentation import to_gradescope
 from autograder.model.results import Grade, total
-from autograder.model.results_json import to_gradescope
+from autograder.model.storage import write_json, write_text
 from autograder.model.text import decode
 from autograder.model.work import Work
-from autograder.model.writing import write_json, write_text
 from autograder.proxy.notebooks import cells
 
 _bundle = cache(Bundle)

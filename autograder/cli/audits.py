@@ -6,7 +6,7 @@ import os
 
 from autograder.audit.auditor import Findings, Written
 from autograder.audit.trials import Mutant
-from autograder.builder import in_worker
+from autograder.builder import routing
 from autograder.builder.course import Source
 from autograder.model.text import printable
 
@@ -22,8 +22,7 @@ def report(source: Source, findings: Findings, program: str) -> str:
         names = "\n".join(f"  {test.id}" for test in findings.never_failed)
         parts.append(f"No mutant and no example failed these checks:\n{names}")
     if reasons := findings.differences:
-        advice = in_worker.advice_for(findings.listed_in_worker, reasons)
-        parts.append(f"These tests mean something else when they are isolated:\n{advice}")
+        parts.append(routing.advice(findings.listed_in_worker, reasons))
         parts += [_diff(folder, mutant) for mutant in findings.differing]
     parts += [*findings.notes, _summary(source.name, findings, program)]
     return printable("\n\n".join(parts))

@@ -48,7 +48,7 @@ def grade(options: Namespace) -> None:
     options.submission.stat()
     bundle, python = _target(options)
     with Parents(bundle, python) as parents, Progress("Grading") as progress:
-        from autograder.grading.attempt import reached
+        from autograder.grading.grader import reached
         from autograder.grading.harness import grader_for
 
         tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
@@ -182,10 +182,10 @@ def _target(options: Namespace) -> tuple[Bundle, Path]:
         if path := _target_zip(options):
             bundle = open_zip(path)
         else:
-            from autograder.builder import course, staging
+            from autograder.builder import course, zips
 
             source = course.Source(options.course, options.target)
-            bundle = staging.staged_bundle(source, progress.say)
+            bundle = zips.staged_bundle(source, progress.say)
         return bundle, environment.provide(bundle, progress.say)
 
 

@@ -7,21 +7,21 @@ listens, keeps the deadline and decides whose fault a failure is.
 from __future__ import annotations
 
 import contextlib
+import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from autograder.grading import handed_in
-from autograder.grading.attempt import NOT_REACHED, Attempt, Until
-from autograder.grading.deadline import Deadline
 from autograder.grading.parents import Parents
-from autograder.grading.uploads import Upload, unpack
+from autograder.grading.unpacking import Upload, unpack
 from autograder.model.errors import ConfinementError, Fault, MachineError, UserError
-from autograder.model.results import GRADER_FAULT, Grade, GradedTest
+from autograder.model.results import GRADER_FAULT, Exhibit, Failure, Grade, GradedTest, Row
 from autograder.model.submission import Submission
 from autograder.model.work import Work
-from autograder.sandbox import probe
+from autograder.sandbox import probe, processes
 
 ATTEMPTS = 3
 Progress = Callable[[Grade], object]
@@ -42,10 +42,14 @@ class Grader:
         if gap and not trusted:
             raise ConfinementError(f"this machine cannot confine student code: {gap}")
 
-    def list_tests(self) -> list[GradedTest]:
-        """Collect the tests. Raises UserError for one that is malformed."""
+    def list_tests(self, directly: bool) -> tuple[list[GradedTest], dict[str, str]]:
+        """The tests, and why any file could not be imported: through proxies, or else `directly`.
+
+        Raises UserError for a test that is malformed.
+        """
         tests, deadline = [], self._deadline()
-        job = self._job(self._unpack(self.bundle.solution))
+        unloadable: dict[str, str] = {}
+        job = self._job(self._unpack(self.bundle.solution)) | {"directly": directly}
         job |= {"tests": None, "seconds": deadline.seconds, "wall_seconds": None}
         with contextlib.closing(self._parents.run(job)) as events:
             for kind, value in events:
@@ -56,7 +60,8 @@ class Grader:
                 if kind == "end":
                     break
                 tests += [GradedTest(**value)] if kind == "test" else []
-        return tests
+                unloadable |= dict([value]) if kind == "unloadable" else {}
+        return tests, unloadable
 
     def grade(
         self,
@@ -136,9 +141,14 @@ class Grader:
         """A test that raised an error of its own is at fault if it does so on the solution too."""
         doubted = [row for row in grade.rows if row.doubtful]
         if doubted and upload != self.bundle.solution and not self._out_of_time():
-            control = self._attempt(self.bundle.solution, [row.test for row in doubted])[0]
-            for row, on_solution in zip(doubted, control.rows, strict=True):
-                if on_solution.doubtful:
+            # Tests that keep a worker together may build on each other, so those all run.
+            kept = {row.test.group for row in doubted if row.test.worker}
+            tests = [row.test for row in grade.rows if row.doubtful or row.test.group in kept]
+            control = {
+                row.test.id: row for row in self._attempt(self.bundle.solution, tests)[0].rows
+            }
+            for row in doubted:
+                if control[row.test.id].doubtful:
                     row.message, row.grader_fault = GRADER_FAULT, True
         return grade
 
@@ -162,3 +172,133 @@ class Grader:
 
     def _out_of_time(self) -> bool:
         return self._wall_end is not None and time.monotonic() >= self._wall_end
+
+
+# One attempt at grading an unpacked submission: filling in the rows as a runner reports them.
+
+NOT_REACHED = "Not checked: grading stopped before it reached this check."
+_LATE = (
+    "Not checked: your submission used up the overall deadline, which is the time for all checks "
+    "together."
+)
+_STOPPED = "The check could not use your result: it stopped the process that runs the checks."
+Until = Callable[[Row], bool]
+
+
+def reached(grade: Grade) -> int:
+    """How many rows of an unfinished grade have been filled in."""
+    return sum(row.failure is not Failure.NOT_REACHED for row in grade.rows)
+
+
+class Attempt:
+    def __init__(
+        self,
+        grade: Grade,
+        deadline: Deadline,
+        on_progress: Callable[[Grade], object],
+        until: Until | None = None,
+    ) -> None:
+        """With `until`, the attempt ends at the first row that it accepts."""
+        self._until = until
+        self.grade, self._deadline, self._on_progress = grade, deadline, on_progress
+        self._waiting = {row.test.id: index for index, row in enumerate(grade.rows)}
+        self._running: str | None = None
+        self._changed = False
+        # This is something that either the submission or the machine could have caused.
+        self.mishap = ""
+
+    def run(self, parents: Parents, job: dict[str, Any]) -> None:
+        """Fill in every row. If a runner stops, a new one takes the tests that are left."""
+        job = job | {"may_stop": bool(self._until)}
+        while self._waiting:
+            self._running = None
+            tests = [self.grade.rows[index].test for index in self._waiting.values()]
+            times = {"seconds": self._deadline.left, "wall_seconds": self._deadline.wall_left}
+            with contextlib.closing(parents.run(job | times | {"tests": tests})) as events:
+                for kind, value in events:
+                    self._handle(kind, value)
+                    if kind == "stopped" or not self._waiting:
+                        break
+
+    def _handle(self, kind: str, value: Any) -> None:
+        match kind:
+            case "begin":
+                self._running = value
+            case "row" if value["test"]["id"] in self._waiting:
+                self._fill(value.pop("test")["id"], **value)
+            case "note" if value not in self.grade.notes:
+                self.grade.notes.append(value)
+            case "exhibit" if Exhibit(**value) not in self.grade.exhibits:
+                self.grade.exhibits.append(Exhibit(**value))
+            case "refund":
+                self._deadline.refund(value)
+            case "tick":
+                self._tick()
+            case "machine":
+                raise MachineError(value)
+            case "mishap":
+                self.mishap = value
+            case "stopped":
+                self._blame_running_test(value)
+
+    def _fill(self, test_id: str, **fields: Any) -> None:
+        if (index := self._waiting.pop(test_id, None)) is None:
+            return  # An earlier row has ended the attempt.
+        self.grade.rows[index] = row = Row(self.grade.rows[index].test, **fields)
+        self._changed = True
+        if self._until and self._until(row):
+            self._waiting.clear()
+
+    def _tick(self) -> None:
+        if self._deadline.has_passed():
+            for test_id in list(self._waiting):
+                self._fill(test_id, message=_LATE, failure=Failure.NOT_REACHED)
+        elif self._changed:
+            self._on_progress(self.grade)
+            self._changed = False
+
+    def _blame_running_test(self, reason: str) -> None:
+        """If no test was running, none of the rest can be run either."""
+        self.mishap = reason
+        for test_id in [self._running] if self._running in self._waiting else list(self._waiting):
+            self._fill(str(test_id), message=_STOPPED, trace=reason)
+
+
+# The limit on a whole submission, kept from outside the runner so that it holds in any case.
+
+
+class Deadline:
+    """It counts the processor time of the tests and of student code, and the time when all sleep.
+
+    So it does not depend on how busy the machine is. Gradescope's own timeout does, and where that
+    applies, `wall_seconds` ends the grading before it.
+    """
+
+    def __init__(self, seconds: float, parents: list[int], wall_seconds: float | None) -> None:
+        """`parents` lead the sessions that the runners and the workers are in."""
+        self.seconds, self._parents = seconds, parents
+        self._last_look = time.monotonic()
+        self._wall_end = self._last_look + (math.inf if wall_seconds is None else wall_seconds)
+        self._processor = processes.ProcessorTime(parents)
+        self._sleeping_share = processes.system.sleep_gauge()
+        self._asleep = self._refunded = 0.0
+
+    @property
+    def left(self) -> float:
+        return self.seconds + self._refunded - self._processor.seconds - self._asleep
+
+    @property
+    def wall_left(self) -> float | None:
+        return None if self._wall_end == math.inf else self._wall_end - time.monotonic()
+
+    def refund(self, seconds: float) -> None:
+        self._refunded += seconds
+
+    def has_passed(self) -> bool:
+        """Call this a few times a second."""
+        gap, self._last_look = time.monotonic() - self._last_look, time.monotonic()
+        sessions = processes.by_leader(os.getsid)
+        everyone = [pid for parent in self._parents for pid in sessions.get(parent, [])]
+        self._asleep += self._sleeping_share(everyone) * min(gap, 1)
+        self._processor.update(pid for pid in everyone if pid not in self._parents)
+        return self.left <= 0 or self._last_look >= self._wall_end

@@ -20,12 +20,11 @@ from typing import Any
 from autograder.grading import unpacking
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
-from autograder.model.bundle import PACKAGE
+from autograder.model.bundle import PACKAGE, SCRIPTS, script
 from autograder.model.errors import Fault
 from autograder.model.results import Exhibit, Grade, GradedTest, Row
 from autograder.model.storage import cache_folder, files_in
 
-SCRIPTS = ("setup.sh", "run_autograder")
 _NOT_IN_A_ZIP = (
     *("audit/", "builder/", "classroom/", "cli/", "importers/"),
     *("grading/pool.py", "__main__.py"),
@@ -34,11 +33,6 @@ _HOOK = "grading/hook.py"
 # Format 1 runs the tests in the process that we start, so no setting of the TA's may reach that.
 _SETTINGS = {"LANG": "C.UTF-8", "TZ": "UTC", "PYTHONHASHSEED": "0", "PYTHONNOUSERSITE": "1"}
 _INHERITED = ("LD_LIBRARY_PATH", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-
-
-def script(name: str) -> Path:
-    """`setup.sh` or `run_autograder`: inside an installed package, or at the top of a checkout."""
-    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name
 
 
 def files() -> dict[str, bytes]:

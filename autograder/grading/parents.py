@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from autograder.model.bundle import Bundle
-from autograder.model.cache import cache_folder
 from autograder.model.errors import MachineError
+from autograder.model.storage import cache_folder
 from autograder.sandbox.interpreter import Interpreter
 from autograder.sandbox.scratch import Scratch
 

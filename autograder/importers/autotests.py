@@ -12,12 +12,12 @@ from typing import Any
 
 import jinja2
 
-from autograder.builder.starter import text_of
 from autograder.importers import originals
 from autograder.importers.master_cells import ForeignMaster, MasterCell, Notebook, Test
 from autograder.importers.nbgrader import NbgraderConfig
 from autograder.importers.standalone import Case
 from autograder.model.errors import UserError
+from autograder.model.text import text_of
 
 REPORT = "import json\nprint(json.dumps(autotest_values))"
 # Runs a notebook and then `REPORT`, and returns what the report has printed.

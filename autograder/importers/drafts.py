@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import re
 import shutil
 import tempfile
 import textwrap
@@ -18,16 +17,16 @@ from typing import Any
 
 import tomli_w
 
-from autograder.builder import comparison, contents, gathering, in_worker, proof, scaffold
+from autograder.builder import proof, routing, scaffold
 from autograder.builder.course import Files, Source
-from autograder.builder.notebooks.recording import FailedChecks
+from autograder.builder.draft import gather, write
 from autograder.grading import environment
 from autograder.importers import packages
 from autograder.model.config import Config
 from autograder.model.errors import UserError
-from autograder.model.progress import Say
-from autograder.model.results import GradedTest, Row
-from autograder.model.writing import write_text
+from autograder.model.results import Failure, GradedTest, Row
+from autograder.model.storage import write_text
+from autograder.model.text import Say
 
 REFUSED = "nothing was imported: "
 _RAISES = 2  # A solution that needs its limits raised more often is taken to hang.
@@ -68,12 +67,13 @@ class Settling(abc.ABC):
             except proof.TooSlow as error:
                 if not self._raise_limits([error.row]):
                     raise
-            except FailedChecks as error:
-                if not (self._raise_limits(error.rows) or self._repair(error.rows)):
+            except routing.Refusal as error:
+                reasons, failed = error.obstacles.reasons, error.obstacles.failed
+                if not (self._to_worker(reasons) or (failed and self._mend(failed))):
                     raise
-            except UserError as error:
-                if not self._to_worker(self._needing_worker(error)):
-                    raise
+
+    def _mend(self, failures: Sequence[Row]) -> bool:
+        return self._raise_limits(failures) or self._repair(failures)
 
     def drop_unavailable_versions(self) -> None:
         """An old assignment may ask for versions that today's Python does not have."""
@@ -93,7 +93,7 @@ class Settling(abc.ABC):
     @functools.cached_property
     def python(self) -> Path:
         """The interpreter of an environment with the draft's requirements."""
-        draft = gathering.gather(self._source, self._say)
+        draft = gather(self._source, self._say)
         return environment.with_packages(draft.python, draft.pins, self._say)
 
     def describe(self, heading: str, table: Mapping[str, Sequence[str]]) -> str:
@@ -119,7 +119,8 @@ class Settling(abc.ABC):
         """Note that some tests or files need a worker, and say whether that is news."""
         before = len(self._reasons)
         for name, reason in reasons.items():
-            self._reasons.setdefault(GradedTest(name, name).function, reason)
+            brief = reason.replace(f"{self._source.assignment}/", "")
+            self._reasons.setdefault(name.partition("[")[0], brief)
         return len(self._reasons) > before
 
     def _worker_tests(self) -> dict[str, str]:
@@ -130,22 +131,12 @@ class Settling(abc.ABC):
             if (pattern := next(filter(test.matches, self._reasons), None))
         }
 
-    def _survey(self) -> dict[str, str]:
-        """Why each test that is still isolated cannot be, by its id."""
-        return comparison.needing_worker(self._source, self._say)
-
-    def _needing_worker(self, error: UserError) -> dict[str, str]:
-        """The tests that an error asks a worker for, each with its reason."""
-        problem, ids = in_worker.split_advice(str(error).replace(f"{self._source.assignment}/", ""))
-        lines = {id: re.search(rf"(?m)^  {re.escape(id)}: (.*?)( At .*)?$", problem) for id in ids}
-        return {id: line[1] if line else problem.partition("\n")[0] for id, line in lines.items()}
-
     def _raise_limits(self, rows: Sequence[Row]) -> bool:
         """The original runner had other limits or none, so a solution may need more than ours."""
         if self._raises == _RAISES:
             return False
-        limits, usage = self.config.limits, max(row.usage for row in rows)
-        if any(_is_over_memory(row, self.config) for row in rows):
+        limits, usage = self.config.limits, max(row.time.share for row in rows)
+        if any(row.failure is Failure.OVER_MEMORY for row in rows):
             limits = replace(limits, memory_mb=limits.memory_mb * _MEMORY_FACTOR)
         elif usage > 1 / (proof.HEADROOM + 1):
             factor = 2 * proof.HEADROOM * usage
@@ -156,10 +147,6 @@ class Settling(abc.ABC):
         self._change(limits=limits)
         self._raises += 1
         return True
-
-
-def _is_over_memory(row: Row, config: Config) -> bool:
-    return f"{config.limits.memory_mb} MB" in row.message
 
 
 def some(names: Sequence[str]) -> str:
@@ -205,8 +192,8 @@ def drafted(
     refusal ends with the `warnings`, as they are by then.
     """
     with tempfile.TemporaryDirectory() as scratch:
-        contents.write(Path(scratch, "assignment", name), assignment[0] | {"assignment.toml": b""})
-        contents.write(Path(scratch, "solution", name), solution[0])
+        write(Path(scratch, "assignment", name), assignment[0] | {"assignment.toml": b""})
+        write(Path(scratch, "solution", name), solution[0])
         draft = Source(Path(scratch), name)
         try:
             yield draft

@@ -17,7 +17,7 @@ from autograder.builder import remote
 from autograder.builder.course import Files
 from autograder.importers import standalone
 from autograder.importers.standalone import Case, Program, Step, Style
-from autograder.model import foreign_markers
+from autograder.model import markers
 from autograder.model.results import total
 
 _WRITTEN = "<!-- BEGIN SOLUTION -->"
@@ -237,7 +237,7 @@ def as_file(cells: Iterable[MasterCell]) -> bytes:
         is_valid = re.fullmatch(r"[A-Za-z0-9_-]{1,56}", cell.id)
         id = _unused(cell.id if is_valid else f"imported-{number}", "-{}", ids)
         text = _LIKE_A_HEADER.sub(r"\1,", cell.text) if cell.kind == "code" else cell.text
-        text = foreign_markers.as_plain_words(text)
+        text = markers.as_plain_words(text)
         own: dict[str, Any] = {"cell_type": cell.kind, "id": id, "metadata": {}}
         if cell.kind in ("code", "check"):
             own |= {"cell_type": "code", "execution_count": None, "outputs": []}

@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from autograder import wire
-from autograder.builder import contents, leftover_markers, staging, zips
+from autograder.builder import zips
 from autograder.builder.course import Source
-from autograder.grading.installer import pythons
+from autograder.builder.draft import write
+from autograder.builder.starter import leaks
+from autograder.grading import pythons
 from autograder.importers import (
     autotests,
     drafts,
@@ -41,8 +43,8 @@ from autograder.model.bundle import Bundle
 from autograder.model.cell_checks import plain_text
 from autograder.model.config import Config, Imported, Limits, Seed
 from autograder.model.errors import UserError
-from autograder.model.progress import Say
 from autograder.model.results import Row, total
+from autograder.model.text import Say
 from autograder.model.versions import DEFAULT, Wanted
 from autograder.proxy.notebooks.recorded import LAST_VALUE
 
@@ -138,7 +140,7 @@ def read(source: Path) -> ForeignMaster:
             del master.handed_out[file]
         elif not file.startswith("data/"):
             try:
-                leftover_markers.check_as_it_is(Path(file), data)
+                leaks.check_as_it_is(Path(file), data)
             except UserError:
                 master.withhold(file)
     if not master.submit:
@@ -195,7 +197,7 @@ class _MasterDraft(drafts.Settling):
         files, self._checks = master_cells.write(
             self._master, self.python, self._replays, self._left_out
         )
-        contents.write(self._source.solution, files)
+        write(self._source.solution, files)
         self._change(in_worker=[id for id in self._checks if id in self._reasons])
         with tempfile.TemporaryDirectory() as scratch:
             bundle, _, summary = zips.make_and_prove(self._source, Path(scratch), self._say)
@@ -277,8 +279,8 @@ class _MasterDraft(drafts.Settling):
         code = f"# CHECK: AUTOTEST\n# visibility: hidden\n# compare: text\n{autotests.REPORT}"
         cells = [c for c in (*notebook, MasterCell("check", code, "")) if isinstance(c, MasterCell)]
         files = {name: as_file([]) for name in self._master.notebooks}
-        contents.write(self._source.solution, files | {self.config.submit[0]: as_file(cells)})
-        bundle = staging.staged_bundle(self._source, self._say)
+        write(self._source.solution, files | {self.config.submit[0]: as_file(cells)})
+        bundle = zips.staged_bundle(self._source, self._say)
         return dict(json.loads(_shown_by(bundle, bundle.tests[0].id)))
 
 

@@ -11,9 +11,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from autograder.builder import syntax
+from autograder.builder import inspection
 from autograder.builder.course import Files
-from autograder.builder.starter import text_of
 from autograder.importers import originals, packages
 from autograder.importers.master_cells import (
     ForeignMaster,
@@ -26,6 +25,7 @@ from autograder.importers.master_cells import (
 )
 from autograder.importers.standalone import Case
 from autograder.model.errors import UserError
+from autograder.model.text import text_of
 
 _REGIONS = ("SOLUTION", "HIDDEN TESTS", "MARK SCHEME")
 _NEVER_COPIED = ("feedback", "*.pyc", "autotests.yml", "nbgrader_config.py", "gradebook.db")
@@ -209,7 +209,7 @@ class NbgraderConfig:
         self.folders = [folder.resolve(), *folder.resolve().parents[:_LEVELS]]
         self._file = self.find("nbgrader_config.py")
         self._values: dict[str, Any] = {}
-        for statement in syntax.parse_cell(text_of(self._file) if self._file else "").body:
+        for statement in inspection.parse_cell(text_of(self._file) if self._file else "").body:
             if isinstance(statement, ast.Assign):
                 name = ast.unparse(statement.targets[0]).partition(".")[2]
                 with contextlib.suppress(ValueError, TypeError):

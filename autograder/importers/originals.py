@@ -14,12 +14,12 @@ import nbformat
 import yaml
 
 from autograder.builder.course import Files
-from autograder.builder.starter import text_of
-from autograder.grading.uploads import MAX_BYTES
+from autograder.grading.unpacking import MAX_BYTES
 from autograder.importers.master_cells import MasterCell
-from autograder.model.cache import files_in
 from autograder.model.config import check_inside
 from autograder.model.errors import UserError
+from autograder.model.storage import files_in
+from autograder.model.text import text_of
 
 _JUNK = {"__pycache__", "__MACOSX", "site-packages", "node_modules"}
 _MASTER_MARKS = (b'"nbgrader"', b"# ASSIGNMENT CONFIG", b"BEGIN QUESTION", b"BEGIN ASSIGNMENT")

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from autograder.builder.course import Files
-from autograder.builder.starter import text_of
 from autograder.importers import originals, otter_markers, packages
 from autograder.importers.master_cells import (
     ForeignMaster,
@@ -24,6 +23,7 @@ from autograder.importers.otter_markers import CONFIG_START
 from autograder.importers.standalone import Case, Style
 from autograder.model.cell_checks import NOT_RUN
 from autograder.model.errors import UserError
+from autograder.model.text import text_of
 
 # Notebooks that students made from otter's own version have this in an unanswered question.
 _PLACEHOLDER = "_Type your answer here, replacing this text._"

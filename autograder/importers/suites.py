@@ -8,12 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from autograder.builder import in_worker, proof, remote, staging
+from autograder.builder import proof, remote, routing, zips
 from autograder.builder.course import Source
-from autograder.builder.notebooks.recording import FailedChecks
-from autograder.grading import environment
+from autograder.grading import environment, pythons
 from autograder.grading.grader import Grader
-from autograder.grading.installer import pythons
 from autograder.grading.parents import Parents
 from autograder.importers import drafts, originals, outlines, packages, suite_files, suite_layout
 from autograder.importers.suite_files import Discovery, FileSet
@@ -21,8 +19,8 @@ from autograder.importers.suite_layout import SuiteLayout
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config, Imported, Limits
 from autograder.model.errors import UserError
-from autograder.model.progress import Say
 from autograder.model.results import ISOLATED, Grade, GradedTest, Row
+from autograder.model.text import Say
 from autograder.model.versions import DEFAULT, Wanted
 
 _WEIGHT_MARKS = (b"gradescope_utils", b"__weight__")
@@ -117,9 +115,10 @@ class _SuiteDraft(drafts.Settling):
         # A test that runs into a limit shows nothing else, so new limits need a new survey.
         if self._surveyed_with != self.config.limits:
             self._say("Finding the tests that cannot be isolated...")
-            self._to_worker(self._survey())
+            self._to_worker(routing.survey(self._source, self._say).reasons)
             self._surveyed_with = self.config.limits
-        folder = self._stage()
+        self._change(in_worker=list(self._reasons))
+        folder = zips.staged(self._source, self._say)
         bundle = Bundle(folder / "autograder")
         self.tests = bundle.tests
         # Only a worker has those paths. Elsewhere, a test might find nothing at one, and pass.
@@ -131,7 +130,8 @@ class _SuiteDraft(drafts.Settling):
             solution = grader.grade(bundle.solution)
             if self._raise_limits(solution.rows):
                 return ""
-            _check_solution(solution)
+            if self._has_mended(solution):
+                return ""
             self._check_references(bundle)
             self._leave_out([row.test for row in solution.rows if row.skipped])
             if self.config.starter:
@@ -139,7 +139,7 @@ class _SuiteDraft(drafts.Settling):
         if idle := sorted(set(self._layout.tests) - {test.file for test in self.tests}):
             self.notes.append(f"No test is graded in {drafts.some(idle)}.")
         self._list_worker_tests()
-        return in_worker.summary(self.tests)
+        return proof.placement(bundle, self.tests)
 
     def _repair(self, failures: Sequence[Row]) -> bool:
         """A test may count on what earlier tests of its file left behind in the process."""
@@ -151,17 +151,19 @@ class _SuiteDraft(drafts.Settling):
         }
         return self._to_worker(reasons)
 
-    def _stage(self) -> Path:
-        """The build can refuse to split a file between the runner and a worker."""
-        self._change(in_worker=list(self._reasons))
-        try:
-            return staging.staged(self._source, self._say)
-        except UserError as error:
-            files = [name.partition("::")[0] for name in self._reasons]
-            reason = str(error).replace(f"{self._source.assignment}/", "")
-            if self._needing_worker(error) or not self._to_worker(dict.fromkeys(files, reason)):
-                raise
-        return self._stage()
+    def _has_mended(self, solution: Grade) -> bool:
+        """Whether the solution failed, and the draft has changed. Raises if it cannot."""
+        if solution.fault:
+            raise UserError(f"the suite cannot be run: {solution.fault}")
+        failures = [
+            row for row in solution.rows if not (row.passed or row.skipped or row.fell_short)
+        ]
+        if failures and not self._mend(failures):
+            first, more = failures[0], len(failures) - 1
+            others = f" and {more} more" if more else ""
+            lines = [f"the solution fails {first.test.id}{others}", first.trace, first.message]
+            raise UserError("\n".join(filter(None, lines)))
+        return bool(failures)
 
     def _uses_gradescopes_paths(self, test: GradedTest) -> bool:
         return not self._on_gradescope.isdisjoint(["conftest", Path(test.file).stem, *test.names])
@@ -207,13 +209,3 @@ class _SuiteDraft(drafts.Settling):
         mixed = {file for name, file in file_of.items() if name not in moved}
         names = [name if file_of[name] in mixed else file_of[name] for name in moved]
         self._change(in_worker=list(dict.fromkeys(names)))
-
-
-def _check_solution(solution: Grade) -> None:
-    if solution.fault:
-        raise UserError(f"the suite cannot be run: {solution.fault}")
-    if failures := [r for r in solution.rows if not (r.passed or r.skipped or r.fell_short)]:
-        first, more = failures[0], len(failures) - 1
-        others = f" and {more} more" if more else ""
-        lines = [f"the solution fails {first.test.id}{others}", first.trace, first.message]
-        raise FailedChecks("\n".join(filter(None, lines)), failures)

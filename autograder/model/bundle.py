@@ -12,8 +12,9 @@ supplied/         what is laid over every submission
 views/            pruned copies of the tests' files, if any test is listed under `in_worker`
 isolated/         in that case, the assignment without what only those tests use
 
-In format 2, the zip holds neither `supplied/` nor `isolated/`. They are copied from the other
-folders on first use.
+The zip holds neither `supplied/` nor `isolated/`. They are copied from the other folders on first
+use. A zip of another format opens too, for its name, settings, tests and packages, but only its own
+harness runs it.
 """
 
 from __future__ import annotations
@@ -26,8 +27,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from autograder.model.cache import cached, files_in, fingerprint, make_whole
 from autograder.model.errors import UserError
+from autograder.model.storage import cached, files_in, fingerprint, make_whole
 
 # Grading waits for the supervisor, which is started from a bundle. So what is slow to import is
 # imported only where it is used, by which time the supervisor is loading its libraries.
@@ -36,10 +37,10 @@ if TYPE_CHECKING:
     from autograder.model.config import Config
     from autograder.model.results import GradedTest, Row
 
-FORMAT = 2
+FORMAT = 3
 NOTEBOOKS = "notebooks.json"
 PACKAGE = Path(__file__).parents[1]
-_FORMAT_1_PYTHON = "3.10"
+SCRIPTS = ("setup.sh", "run_autograder")
 MADE_ON_FIRST_USE = ("supplied", "isolated")
 # A view is what some tests get to see of the assignment. For each of its files, it names the
 # folder of the zip that holds the right version.
@@ -54,10 +55,7 @@ class Bundle:
         self.starter = root / "starter"
         self.supplied = root / "supplied"
         manifest = json.loads((root / "bundle.json").read_bytes())
-        self.format: int = manifest["format"]
-        if self.format not in (1, FORMAT):
-            raise UserError(f"this autograder has format {self.format}; update gradepack")
-        self.python: str = manifest["python"] if self.format > 1 else _FORMAT_1_PYTHON
+        self.python: str = manifest.get("python", "3.10")  # Format 1 ran on Ubuntu 22.04's.
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
         self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
@@ -65,36 +63,35 @@ class Bundle:
         self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])
         self.packages: list[str] = manifest["packages"]  # Students are told about these.
         self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
-        self.views: Views = manifest.get("views", {})
+        self.views: Views = manifest.get("views", {}) if manifest["format"] == FORMAT else {}
+        # What each file of each view defines. The build prints this.
+        self.defined: dict[str, dict[str, list[str]]] = manifest.get("defined", {})
         # This is the folder from which the runner imports tests.
         self.assignment = root / "isolated" if self.views else self.as_written
         self.data = self.assignment / "data"
-        # The build sets this while it lists the tests as plain pytest finds them.
-        self._direct: bool = manifest.get("direct", False)
-        # The build sets this while it records the values of the master notebooks.
+        # The build sets these two while it watches the solution. Each worker that runs tests then
+        # gets the spare files, to see which it opens.
         self.is_recording: bool = manifest.get("recording", False)
+        self.spare: list[str] = manifest.get("spare", [])
         self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
-        if self.format > 1 and not self.supplied.exists():
-            make_whole(self.supplied, lambda folder: self._supply(manifest["supplied"], folder))
+        if "supplied" in manifest and not self.supplied.exists():
+            make_whole(self.supplied, lambda folder: self.copy(manifest["supplied"], folder))
         if self.views and not self.assignment.exists():
-            make_whole(self.assignment, lambda folder: self.copy_view("isolated", folder))
+            make_whole(self.assignment, lambda folder: self.copy(self.views["isolated"], folder))
 
     @cached_property
     def tests(self) -> list[GradedTest]:
         from autograder.model.results import GradedTest
 
-        return [GradedTest(**test) for test in self._tests]
+        known = GradedTest.__dataclass_fields__
+        return [GradedTest(**{k: test[k] for k in test if k in known}) for test in self._tests]
 
     @cached_property
     def config(self) -> Config:
-        import dataclasses
-
         from autograder.model import config
 
-        written = config.load(self.as_written / "assignment.toml")
-        # With `in_worker` and no views, a runner lists the tests with no proxies.
-        return dataclasses.replace(written, in_worker=["*"]) if self._direct else written
+        return config.load(self.as_written / "assignment.toml")
 
     @cached_property
     def cell_checks(self) -> dict[str, CellCheck]:
@@ -126,7 +123,7 @@ class Bundle:
     def fingerprint(self) -> str:
         """Changes whenever the assignment, its packages or the harness that grades with it do."""
         own = [self.root / "bundle.json", *self.root.glob("requirements.txt")]
-        return fingerprint([*own, *files_in(PACKAGE)])
+        return fingerprint([*own, *files_in(self.root / "autograder"), *files_in(PACKAGE)])
 
     def solutions_failures(self, rows: list[Row]) -> list[Row]:
         """The rows of the solution's own grade that show it, or a test, to be wrong.
@@ -154,9 +151,6 @@ class Bundle:
                 sys.path, sys.meta_path = path, finders
         return self._references[name]
 
-    def copy_view(self, name: str, folder: Path) -> None:
-        self._supply(self.views[name], folder)
-
     def _take_own_modules(self) -> dict[str, ModuleType]:
         """Remove the submitted and supplied modules from `sys.modules`, and return them."""
         own = {*self.modules, *(path.stem for path in self.supplied.glob("*"))}
@@ -167,7 +161,7 @@ class Bundle:
         path = self.root / name
         return path.read_text("utf-8").split() if path.exists() else []
 
-    def _supply(self, origins: dict[str, str], folder: Path) -> None:
+    def copy(self, origins: dict[str, str], folder: Path) -> None:
         """Copy each file from the folder that holds it. The grader reports a lost one."""
         import shutil
 
@@ -175,6 +169,11 @@ class Bundle:
             if (self.root / origin / name).exists():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.root / origin / name, folder / name)
+
+
+def script(name: str) -> Path:
+    """`setup.sh` or `run_autograder`: inside an installed package, or at the top of a checkout."""
+    return PACKAGE / name if (PACKAGE / name).exists() else PACKAGE.parent / name
 
 
 def open_zip(path: Path) -> Bundle:

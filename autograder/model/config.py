@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 import shlex
 import typing
@@ -186,15 +185,6 @@ def load(path: Path) -> Config:
     if type(raw.get("format")) is int and raw["format"] != FORMAT:
         raise UserError(f"{path}: this gradepack reads format {FORMAT}, not {raw['format']!r}")
     return convert(Config, raw, path)
-
-
-def in_worker_advice(listed: typing.Iterable[str], more: typing.Iterable[str]) -> str:
-    """The setting that makes more tests run as under pytest, with what it lists already."""
-    patterns = json.dumps(list(dict.fromkeys([*listed, *more])), ensure_ascii=False)
-    return (
-        "To run it beside the student's code, as plain pytest would, put this at the top of "
-        f"assignment.toml:\n    in_worker = {patterns}"
-    )
 
 
 def check_inside(names: typing.Iterable[str]) -> None:

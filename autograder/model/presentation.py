@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autograder.model import policy
-from autograder.model.results import GRADER_FAULT, MESSAGE_CAP, Exhibit, Grade, Row, total
+from autograder.model.results import GRADER_FAULT, MESSAGE_CAP, Exhibit, Failure, Grade, Row, total
 from autograder.model.text import printable, trim
 
 # Gradescope cuts each output at 100,000 characters, which would break an embedded image.
@@ -129,7 +129,7 @@ def losses(grade: Grade, student_view: bool) -> list[Loss]:
     failed = [row for row in scored_rows(grade, student_view) if _has_failed(row)]
     groups: dict[str, list[Row]] = {}
     for row in sorted(failed, key=lambda row: (not row.test.visible, row.test.bonus)):
-        is_unreached = row.message.startswith("Not checked")
+        is_unreached = row.failure is Failure.NOT_REACHED
         reason = row.cause or (row.message if is_unreached else row.test.id)
         groups.setdefault(reason, []).append(row)
     return [] if grade.fault or grade.refusal else list(map(Loss, groups.values()))

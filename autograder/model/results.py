@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import NamedTuple
 
 from autograder.model.text import printable, trim
 
 MESSAGE_CAP = 6_000
 ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
-PASSING_VALUES = "Passing values to and from"  # A `usage_note` begins so if that took the time.
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
 
@@ -29,12 +29,14 @@ class GradedTest:
     leaderboard: str | None = None
     order: str = "desc"
     in_worker: bool = False
-    # The runner never imports an `in_worker` test, so it needs these two from the build.
     limits: dict[str, float] = field(default_factory=dict)
     hide_errors: str = ""
     unbounded: bool = False  # The score that it sets may be above its weight, or below 0.
-    # These statements of a set-up do not run for it. Each is a file, and two numbers of lines.
-    left_out: list[Sequence[Any]] = field(default_factory=list)
+    # The id of the file, class or test that keeps a worker to itself, whatever its tests write.
+    worker: str = ""
+    # The uses of objects' own operators in the solution's run. `proxy/operators.py` has the rule.
+    operators: list[str] = field(default_factory=list)
+    cell: int = 0  # A check cell's number in its master.
     bonus: bool = False  # Its points are earned on top of the maximum.
 
     @property
@@ -67,8 +69,14 @@ class GradedTest:
 
     @property
     def view(self) -> str:
-        """Which of the bundle's views it runs in. Tests with the same view share a worker."""
+        """Which of the bundle's views it runs in."""
         return f"{self.visibility} tests of {self.file}" if self.in_worker else ISOLATED
+
+    @property
+    def group(self) -> tuple[object, ...]:
+        """The same for the tests that share a worker. Only its time limit can change as it runs."""
+        limits = sorted(each for each in self.limits.items() if each[0] != "seconds")
+        return self.file, self.visibility, self.in_worker, self.worker, *limits
 
     @property
     def names(self) -> list[str]:
@@ -77,9 +85,43 @@ class GradedTest:
         selectors = ["::".join(parts[:end]) for end in range(2, len(parts) + 1)]
         return [self.id, *parts, *selectors, self.id.rpartition("::")[2], *self.tags]
 
+    def placed_by(self, in_worker: Iterable[str]) -> GradedTest:
+        return replace(self, in_worker=any(map(self.matches, in_worker)))
+
     def matches(self, pattern: str) -> bool:
         """Whether this has such a tag, file, class or test name. * is a wildcard."""
         return any(name == pattern or fnmatchcase(name, pattern) for name in self.names)
+
+
+class Failure(enum.IntEnum):
+    """The ways of failing that the build, the importers and the audit tell apart."""
+
+    OTHER = 0
+    NOT_REACHED = enum.auto()  # Grading stopped before the test.
+    NEEDS_WORKER = enum.auto()  # A tripwire found that it cannot work isolated.
+    NEEDS_ISOLATION = enum.auto()  # In a worker, it called a helper that only the runner has.
+    REFUSED_OBJECT = enum.auto()  # An object's own operator did not count.
+    OVER_MEMORY = enum.auto()
+    MISSING_MODULE = enum.auto()
+    NOT_LOADED = enum.auto()  # Its file could not be imported in a worker.
+    NOT_FOUND = enum.auto()  # The worker's pytest has no such test.
+
+
+class Usage(NamedTuple):
+    """How much of one time limit was used."""
+
+    what: str = ""
+    seconds: float = 0
+    limit: float = 1
+    setting: str = ""  # The limit's key in `assignment.toml`.
+    on_messages: bool = False  # The time went on passing values to and from the worker.
+
+    @property
+    def share(self) -> float:
+        return self.seconds / self.limit
+
+    def __str__(self) -> str:
+        return f"{self.what} took {self.seconds:.2g} s of {self.limit:g} s"
 
 
 @dataclass
@@ -95,15 +137,25 @@ class Row:
     image: str = ""  # A PNG in base64.
     value: float | str | None = None  # For the leaderboard.
     ran_code: bool = False
-    operator: str = ""  # An object's own method, such as `Box.__eq__`, that mattered to the test.
+    failure: Failure = Failure.OTHER
     skipped: bool = False
     fell_short: bool = False  # It raised nothing, but set a score below its weight.
     doubtful: bool = False  # The test itself raised, so it may be the one at fault.
     grader_fault: bool = False
-    unloaded: bool = False  # It is an `in_worker` test whose file could not be imported.
     trace: str = ""  # For staff: the line of the test that failed.
-    usage: float = 0  # The largest share of a time limit that was used.
-    usage_note: str = ""  # Which limit that was.
+    time: Usage = field(default_factory=Usage)  # The time limit that it came nearest to.
+    # What the build sees as it watches the solution's run:
+    operators: list[str] = field(default_factory=list)
+    opened: list[str] = field(default_factory=list)  # The data files that its worker read.
+    leaks: list[str] = field(default_factory=list)  # Where visible tests are given its inputs.
+
+    def __post_init__(self) -> None:
+        self.failure, self.time = Failure(self.failure), Usage(*self.time)  # They come as JSON.
+
+    @property
+    def told(self) -> str:
+        """The verdict, to put in a sentence."""
+        return "passes" if self.passed else f"earns {self.score:g}" if self.score else "fails"
 
 
 @dataclass(frozen=True)
@@ -130,7 +182,7 @@ class Grade:
 
     @classmethod
     def unchecked(cls, tests: Iterable[GradedTest], message: str) -> Grade:
-        return cls([Row(test, message=message) for test in tests])
+        return cls([Row(test, message=message, failure=Failure.NOT_REACHED) for test in tests])
 
     @classmethod
     def withheld(cls, tests: Iterable[GradedTest], fault: str, detail: str = "") -> Grade:

@@ -13,6 +13,7 @@ from autograder.model.text import suggest
 from autograder.proxy import feedback
 from autograder.proxy.budget import Allowance
 from autograder.proxy.calls import Call
+from autograder.proxy.exceptions import MissingModule, OverMemory
 from autograder.proxy.reporter import Reporter
 from autograder.sandbox.connection import Stack
 from autograder.worker import unused_imports
@@ -88,7 +89,9 @@ class Blame:
             ):
                 why = f"{error.missing_name} was never set, and this error came first:\n{fault}"
                 return Fault(f"{message}\n{why}", fault.cause)
-        return Fault(message, f"import {module}" if module else cause)
+        if module:
+            return MissingModule(message, f"import {module}")
+        return (OverMemory if error.is_over_memory else Fault)(message, cause)
 
     def ended(self, what: object, ending: str, limits: Limits, stack: Stack) -> Fault:
         """The fault for a worker that has gone. Raises MachineError if that was not its doing."""
@@ -97,7 +100,8 @@ class Blame:
         if ending == "killed" or ending in _AMBIGUOUS:
             self._reporter.send("mishap", feedback.ended("A worker", ending, limits, []))
         cause = f"{ending} at {stack[0][:2]}" if stack else ""
-        return Fault(feedback.ended(str(what), ending, limits, stack), cause)
+        kind = OverMemory if ending == "memory" else Fault
+        return kind(feedback.ended(str(what), ending, limits, stack), cause)
 
     def timed_out(self, what: object, allowance: Allowance, stack: Stack) -> Fault:
         """A timeout inside a function whose call has timed out before has the same cause."""

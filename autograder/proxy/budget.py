@@ -10,10 +10,10 @@ from __future__ import annotations
 import math
 import time
 from dataclasses import dataclass
+from typing import Any
 
-from autograder.model.results import PASSING_VALUES
-from autograder.sandbox.clock import Reading
-from autograder.sandbox.connection import Connection
+from autograder.model.results import Usage
+from autograder.sandbox.connection import Connection, Reading
 
 # A worker's claims for time that is not the student's are accepted up to these bounds.
 LIBRARY_SECONDS = 30  # This is for importing the assignment's libraries, if it has any.
@@ -38,6 +38,7 @@ class Allowance:
     seconds: float
     library_seconds: float
     trial_seconds: float = math.inf  # It is stopped after this long, to be run again in full.
+    setting: str = "limits.seconds"  # The key of `assignment.toml` that gives its limit.
     processor: float = 0
     claimed: float = 0
     asleep: float = 0
@@ -62,21 +63,14 @@ class Allowance:
     def went_on_messages(self) -> bool:
         return self.used() > max(self.processor - self.refund(), self.asleep)
 
-    @property
-    def described(self) -> object:
-        return f"{PASSING_VALUES} {self.what}" if self.went_on_messages else self.what
+    def usage(self) -> Usage:
+        what = f"{'Passing values to and from ' * self.went_on_messages}{self.what}"
+        return Usage(what, self.used(), self.seconds, self.setting, self.went_on_messages)
 
     @property
     def cut_short(self) -> bool:
         """Whether it was stopped at the end of a trial, with some of its time still unused."""
         return self.trial_seconds < self.used() <= self.seconds
-
-
-@dataclass(frozen=True)
-class Usage:
-    share: float  # This is the largest share of any one limit.
-    note: str  # This says which limit that was.
-    refund: float  # So many of the workers' seconds were not the student's.
 
 
 class Budget:
@@ -113,15 +107,13 @@ class Budget:
         by_the_clock = (self._wall_end - time.monotonic()) * GRADESCOPE_CORES
         return min(self.deadline - self.spent(), by_the_clock)
 
-    def take_usage(self, final: bool) -> Usage:
-        """What has been used since the last call."""
-        lately, self._charged_lately = self._charged_lately, set()
-        uses = [(each.used(), each.seconds, each.described) for each in list(lately)]
+    def take_usage(self, final: bool) -> tuple[Usage, float]:
+        """The limit that came nearest since the last call, and the seconds to refund for then."""
+        lately, self._charged_lately = list(self._charged_lately), set()
+        uses = [Usage(), *(each.usage() for each in lately)]
         if final:
-            uses.append((self.spent(), self.deadline, "All the tests, against the deadline,"))
-        used, limit, what = max(uses, key=lambda use: use[0] / use[1], default=(0, 1, ""))
-        note = f"{what} took {used:.2g} s of its {limit:g} s" if what else ""
-        return Usage(used / limit, note, sum(each.take_refund() for each in list(lately)))
+            uses.append(Usage("All the tests", self.spent(), self.deadline, "limits.deadline"))
+        return max(uses, key=lambda use: use.share), sum(each.take_refund() for each in lately)
 
 
 class Account:
@@ -136,7 +128,7 @@ class Account:
         """Begin an exchange, on which the runner has worked since its thread had this time."""
         self._runner_time = runner_time
 
-    def receive(self, allowance: Allowance) -> object:
+    def receive(self, allowance: Allowance) -> Any:
         """The worker's next message. Raises OutOfTime, Ended or WireError."""
 
         def charge(now: Reading) -> None:

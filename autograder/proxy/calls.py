@@ -1,12 +1,16 @@
-"""The record of one call to student code, which has all that is needed to explain its result."""
+"""Calls to student code: the record of one, and the solution's functions that stand in for some."""
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from autograder import wire
-from autograder.proxy import values
+from autograder.model.bundle import Bundle
+from autograder.model.errors import StaffError
+from autograder.values import showing
 
 
 @dataclass
@@ -21,7 +25,7 @@ class Call:
     error: BaseException | None = None
 
     def __str__(self) -> str:
-        return values.call(self.name, self.args, self.kwargs)
+        return showing.call(self.name, self.args, self.kwargs)
 
     @property
     def args(self) -> tuple[Any, ...]:
@@ -56,3 +60,83 @@ class Call:
         if self.error is not None:
             raise self.error
         return self.result
+
+
+# Student code chooses the arguments, and the solution runs on them in the runner's memory. So
+# they may take only this many bytes beyond a multiple of what the test itself passed.
+SPARE_BYTES, GROWTH = 1 << 14, 2
+
+
+class StandIns:
+    def __init__(
+        self, bundle: Bundle, broken: Sequence[str] = (), for_inputs: bool = False
+    ) -> None:
+        """With `for_inputs`, they also answer the calls that the test itself makes to a helper."""
+        self._bundle, self._broken, self._for_inputs = bundle, broken, for_inputs
+        self.used: set[str] = set()
+        self.made_inputs = False
+        # The test got these from stand-ins, and has not passed them on to a later function.
+        self._not_passed_on: list[Call] = []
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self._broken)
+
+    @property
+    def may_have_been_judged(self) -> bool:
+        """Whether the test had a stand-in's result for any purpose but to pass it on."""
+        return bool(self._not_passed_on)
+
+    def helpers_of(self, function: str) -> list[str]:
+        """The broken helpers that a function may build on, which are those listed before it."""
+        order = self._bundle.config.follow_through
+        allowed = order[: order.index(function)] if function in order else order
+        return [name for name in self._broken if name in allowed]
+
+    def under(self, function: str, given: object = ()) -> dict[str, Callable[..., Any]]:
+        """What to swap in while a function runs. `given` has the test's arguments for it."""
+        if not (names := self._broken and self.helpers_of(function)):
+            return {}
+        room = SPARE_BYTES
+        with contextlib.suppress(wire.WireError):
+            room += GROWTH * len(wire.dumps(given, refer=lambda value: None))
+        return {name: self._stand_in(name, room) for name in names}
+
+    def note_arguments(self, function: str, *arguments: Any) -> None:
+        if self._not_passed_on:
+            helpers, passed = self.helpers_of(function), set(map(id, arguments))
+            self._not_passed_on = [
+                call
+                for call in self._not_passed_on
+                if call.error or call.function not in helpers or id(call.result) not in passed
+            ]
+
+    def answer(self, call: Call) -> bool:
+        """Fill in the result of a call of the test's, if a stand-in is to give it."""
+        if not (self._for_inputs and call.function in self._broken):
+            return False
+        self.used.add(call.function)
+        self.made_inputs = True
+        self._not_passed_on.append(call)
+        try:
+            call.result = solution_function(self._bundle, call.function)(*call.args, **call.kwargs)
+        except Exception as error:
+            call.error = error
+        return True
+
+    def _stand_in(self, name: str, room: int) -> Callable[..., Any]:
+        def stand_in(*args: Any, **kwargs: Any) -> Any:
+            if len(wire.dumps((args, kwargs))) > room:
+                raise ValueError(f"these arguments are too large for the stand-in for {name}")
+            self.used.add(name)
+            return solution_function(self._bundle, name)(*args, **kwargs)
+
+        return stand_in
+
+
+def solution_function(bundle: Bundle, name: str) -> Any:
+    module, _, attribute = name.rpartition(".")
+    if module.partition(".")[0] in bundle.modules:
+        with contextlib.suppress(ImportError, AttributeError):
+            return getattr(bundle.reference(module), attribute)
+    raise StaffError(f"The solution has no function {name}; give the value as equals=.")

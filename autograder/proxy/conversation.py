@@ -1,27 +1,33 @@
-"""Requests to one worker, and its replies. A worker that dies is replaced and set up again."""
+"""Requests to one worker, its calls back to the test, and its replies."""
 
 from __future__ import annotations
 
+import builtins
+import io
 import sys
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from autograder import wire
 from autograder.model.config import Limits
-from autograder.model.errors import Fault, StaffError
+from autograder.model.errors import Fault
 from autograder.proxy import exceptions, feedback
 from autograder.proxy.budget import Account, Allowance, OutOfTime
-from autograder.proxy.callbacks import Callbacks
 from autograder.proxy.calls import Call
+from autograder.proxy.exceptions import NeedsWorker, OverMemory
 from autograder.proxy.references import References
-from autograder.proxy.session import Session
-from autograder.proxy.turn import Turn
-from autograder.sandbox.connection import Connection, Ended
+from autograder.proxy.session import Session, Turn
+from autograder.sandbox.connection import Connection, Ended, Worker
 from autograder.sandbox.folders import Folder
+from autograder.wire import formulas
+from autograder.wire.messages import Answer, Note, Order
 from autograder.worker.tracebacks import ObjectGone
+
+# Requests to one worker, and its replies. A worker that dies is replaced and set up again.
 
 Connect = Callable[[Limits], Connection]  # This starts a worker.
 Outcome = tuple[Any, BaseException | None]  # This is a request's value and its error.
@@ -35,6 +41,7 @@ class Terms:
     allowance: Allowance
     quiet: bool = False  # Its output goes into the reply, not to the test, and it gets no input.
     on_note: Callable[[Any], None] = lambda note: None  # It is given the worker's progress reports.
+    state: tuple[tuple[str, Any], ...] = ()  # `worker/surroundings.py` puts this in force.
 
 
 @dataclass
@@ -77,13 +84,22 @@ class Conversation:
         self._last_ending: tuple[BaseException | None, Turn] | None = None
         self._account: Account
         self.worker: Connection | None = None
+        self._met_trouble = False  # Since `start_afresh`, a worker has ended or met a limit.
         self.imported: set[str] = set()  # The student's modules that this worker has loaded.
         # The functions and classes that the worker is watching, by their module and name.
         self.bindings: dict[tuple[Any, str], Any] = {}
 
     @property
-    def has_set_up(self) -> bool:
-        return bool(self._set_up)
+    def is_spent(self) -> bool:
+        """Whether the worker is no longer fit to be shared."""
+        return self._met_trouble or (isinstance(self.worker, Worker) and self.worker.has_ended)
+
+    def forget_set_up(self) -> None:
+        self._set_up.clear()
+
+    def start_afresh(self) -> None:
+        self.stop()
+        self._met_trouble = False
 
     def stop(self) -> None:
         if self.worker:
@@ -96,7 +112,7 @@ class Conversation:
         """Have the worker do one thing. `limits` are for the worker, if one has to be started."""
         asker, thread = self._asker, threading.get_ident()
         if asker not in (None, thread):
-            raise StaffError("Two threads of a test cannot use student code at the same time.")
+            raise NeedsWorker("Two threads of a test cannot use student code at the same time.")
         if self.is_reading:  # A handle is posing as a part of the answer, such as a list of frames.
             raise wire.WireError("not an answer")
         self._asker = thread
@@ -115,9 +131,9 @@ class Conversation:
             if set_up:  # A new worker has to be able to read it with nothing that came between.
                 self._shared.lose_track()
             try:
-                sent = self._shared.write(request)
+                sent = self._shared.write((terms.state, *request[0].make(*request[1:])))
             except wire.WireError as error:
-                raise StaffError(f"These arguments cannot reach a worker: {error}.") from None
+                raise NeedsWorker(f"These arguments cannot reach a worker: {error}.") from None
             if isinstance(terms.what, Call):
                 terms.what.given = sent
             reply = self._exchange(message := (self.serial, sent.message), terms)
@@ -148,7 +164,7 @@ class Conversation:
         worker, blame, reply = self.worker, self._session.blame, Reply()
         assert worker
         try:
-            worker.send(message)
+            worker.send(Order.REQUEST.make(*message))
             body = self._wait_for_answer(worker, terms, reply)
             if not repeated:
                 reply.value, reply.error = self._only_read(body, terms.what, worker.limits)
@@ -156,6 +172,7 @@ class Conversation:
                     if key >> 32 == message[0]:  # It first crossed in this request.
                         reply.changed_kind = kind.__name__
             self._account.settle(terms.allowance)
+            self._met_trouble |= isinstance(reply.error, OverMemory)
             return reply
         except Fault as fault:  # It came from the answer itself, or from a test's callback.
             reply.error = fault
@@ -167,11 +184,12 @@ class Conversation:
         except wire.GARBLED:
             reply.error = blame.ended(terms.what, "garbled", worker.limits, [])
         except BaseException:  # It may be the test's own alarm. The worker's answer is now stale.
+            self._met_trouble = True
             self.stop()
             raise
         self._pass_on_output(worker, terms, reply)
         self.stop()
-        self._last_ending = reply.error, self._session.turn
+        self._met_trouble, self._last_ending = True, (reply.error, self._session.turn)
         return Reply(None, reply.error, True, reply.ending, reply.output)
 
     def _wait_for_answer(self, worker: Connection, terms: Terms, reply: Reply) -> bytes:
@@ -179,14 +197,14 @@ class Conversation:
             message = self._account.receive(terms.allowance)
             self._pass_on_output(worker, terms, reply)
             match message:
-                case ("done", bytes(body)):
-                    return body
-                case ("callback", target, bytes(body)):
+                case (Note.DONE, body):
+                    return bytes(body)
+                case (Note.CALLBACK, target, body):
                     self.bindings.clear()  # Student code has run, and is not finished.
                     worker.send(self._callbacks.answer(target, body, terms.quiet))
-                case ("watching",):
+                case (Note.WATCHING,):
                     reply.is_watched = True
-                case ("rebound",):
+                case (Note.REBOUND,):
                     reply.is_watched = False
                     self.bindings.clear()
                 case note:
@@ -201,17 +219,17 @@ class Conversation:
 
     def _read_answer(self, body: bytes, what: object, limits: Limits) -> Outcome:
         try:
-            answer = self._shared.loads(body)
+            answer = Answer.read(self._shared.loads(body))
         except wire.WireError as error:
-            answer = ("unsent", str(error))
+            answer = (Answer.UNSENT, str(error))
         match answer:
-            case ("returned", value):
+            case (Answer.RETURNED, value):
                 return value, None
-            case ("raised", description):
+            case (Answer.RAISED, description):
                 raised = exceptions.read(description, str(self._folder.path))
                 fault = self._session.blame.raised(what, raised, limits)
                 return None, self._error_for(description, raised, fault)
-            case ("unsent", str(reason)):
+            case (Answer.UNSENT, reason):
                 raise Fault(f"{what} gave a result that cannot be checked: {reason[:200]}.")
         raise wire.WireError("not an answer")
 
@@ -234,3 +252,83 @@ class Conversation:
             if output.data:
                 text = output.take().replace(f"{self._folder.path}/", "")
                 (reply.output.append if terms.quiet else stream.write)(text)
+
+
+# Running a test's own functions when student code calls them, and its `input`.
+
+NO_STDIN = io.StringIO()  # A test that supplies input replaces this `sys.stdin`, or `input`.
+MAX_READS_PAST_THE_END = 1000
+MAX_CALLS_OF_A_MOCK = 100_000  # It keeps a record of each, in the memory that all the tests share.
+MAX_NESTING = 100  # Student code and a test's function may call each other this deep.
+# By this many calls, student code has learned whatever a formula could hide, and gets a copy.
+_CALLS_BEFORE_COPYING = 5_000
+_FRAMES_FOR_EACH_LEVEL = 30
+_KEPT_ERRORS = 100
+_INPUT = builtins.input
+
+
+class Callbacks:
+    def __init__(self, shared: wire.Shared, references: References) -> None:
+        self._shared, self._references = shared, references
+        self.errors: dict[int, Exception] = {}  # These are the latest few, by their numbers.
+        self._reads_past_the_end = self._nesting = 0
+        self._calls: Counter[object] = Counter()
+
+    def answer(self, target: Any, body: bytes, quiet: bool) -> tuple[Any, ...]:
+        """Raises Fault if student code keeps on calling. With `quiet`, it gets no input."""
+        args, kwargs = self._shared.loads(body)
+        reads = target in ("input", "read", "readline")
+        if reads and (quiet or (builtins.input is _INPUT and sys.stdin is NO_STDIN)):
+            return self._end_of_input(feedback.NO_INPUT)
+        if self._nesting >= MAX_NESTING:
+            return self._raise(RecursionError, ("maximum recursion depth exceeded",))
+        function = self._function(target, reads)
+        try:
+            result = self._call(function, args, kwargs)
+            self._reads_past_the_end = 0
+            self._calls[target] += 1
+            is_busy = self._calls[target] % _CALLS_BEFORE_COPYING == 0
+            formula = formulas.describe(function) if is_busy else None
+            return Order.RETURNED.make(self._shared.dumps((result, formula)))
+        except Exception as error:
+            if reads and isinstance(error, StopIteration):  # A mock has run out of answers.
+                return self._end_of_input(feedback.TOO_MUCH_INPUT)
+            if reads and isinstance(error, EOFError):
+                self._count_read_past_the_end()
+            number = max(self.errors, default=0) + 1
+            self.errors[number] = error
+            self.errors.pop(number - _KEPT_ERRORS, None)
+            return self._raise(*exceptions.for_worker(error), number)
+
+    def _function(self, target: Any, reads: bool) -> Any:
+        if not reads:
+            return self._references.callbacks[target]
+        return builtins.input if target == "input" else getattr(sys.stdin, target)
+
+    def _call(self, function: Any, args: Any, kwargs: Any) -> Any:
+        is_mock = isinstance(function, getattr(sys.modules.get("unittest.mock"), "Mock", ()))
+        if is_mock and function.call_count >= MAX_CALLS_OF_A_MOCK:
+            raise Fault(feedback.ENDLESS_CALLS.format(MAX_CALLS_OF_A_MOCK))
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + _FRAMES_FOR_EACH_LEVEL)  # Our own frames must not use it up.
+        self._nesting += 1
+        try:
+            return function(*args, **kwargs)
+        finally:
+            self._nesting -= 1
+            sys.setrecursionlimit(limit)
+
+    def _end_of_input(self, message: str) -> tuple[Any, ...]:
+        self._count_read_past_the_end()
+        return self._raise(EOFError, (message,))
+
+    def _count_read_past_the_end(self) -> None:
+        self._reads_past_the_end += 1
+        if self._reads_past_the_end > MAX_READS_PAST_THE_END:
+            self._reads_past_the_end = 0
+            raise Fault(feedback.ENDLESS_INPUT)
+
+    def _raise(
+        self, kind: type, args: tuple[Any, ...], number: int | None = None
+    ) -> tuple[Any, ...]:
+        return Order.RAISED.make(self._shared.dumps((kind, args, number)))

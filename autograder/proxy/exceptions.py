@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from autograder import wire
-from autograder.model.errors import Fault
+from autograder.model.errors import Fault, StaffError
 from autograder.proxy.feedback import Raised
 from autograder.wire import WireError
 
@@ -20,6 +20,22 @@ _BUILTIN = {
 }
 # An exception of one of these would steer the test run itself.
 NOT_FOR_STUDENTS = {"_pytest", "pytest", "pluggy", "unittest", "autograder", "bdb"}
+
+
+class NeedsWorker(StaffError):
+    """A tripwire: the test cannot mean isolated what it means under pytest."""
+
+
+class RefusedObject(Fault):
+    """A student's object would have decided the verdict with an operator that does not count."""
+
+
+class OverMemory(Fault):
+    """Student code went over the memory limit."""
+
+
+class MissingModule(Fault):
+    """An import in a worker found nothing."""
 
 
 class _Exit(Fault, SystemExit):

@@ -35,8 +35,8 @@ ENDLESS_LOOKING = (
 )
 OBJECT_GONE = "This check needs an object that was lost when your code failed an earlier check."
 UNCONFIRMED_EQUALITY = (
-    "This check tells {0} objects apart by whether they are the very same object. It cannot go by "
-    "your {0}.__eq__, which did not say that two different ones are unequal."
+    "Your {0}.__eq__ says that two objects are equal, but they do not hold the same values. This "
+    "check cannot go by that."
 )
 UNCONFIRMED_ITEM = (
     "This {0} says that an item is `in` it, but looping over it does not give that item. The "
@@ -67,6 +67,10 @@ class Raised:
     @property
     def syntax(self) -> bool:
         return bool(self.frames) and not self.frames[-1][2]
+
+    @property
+    def is_over_memory(self) -> bool:
+        return "MemoryError" in self.kind or self.message == "can't start new thread"
 
     @property
     def missing_module(self) -> str | None:

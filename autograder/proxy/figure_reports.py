@@ -20,6 +20,7 @@ from autograder.proxy.session import Session
 from autograder.proxy.workspace import Workspace
 from autograder.sandbox.folders import Folder
 from autograder.wire import WireError
+from autograder.wire.messages import Note, Request
 
 MAX_VALUES = 8_000_000  # All the figures that are kept from one run hold at most this many.
 MAX_FIGURES = 200
@@ -135,7 +136,7 @@ class Figure:
 def add_figure(figures: list[Figure], note: Any) -> None:
     """Add the figure that a worker reported, and keep the list within its limits."""
     match note:
-        case ("figure", int(number), None | str() as path, dict(contents), bytes(png)):
+        case (Note.FIGURE, number, path, contents, png):
             new = _ReportReader().figure(number, path and path[:MAX_TEXT], contents, png)
         case _:
             raise WireError("not a figure")
@@ -277,7 +278,7 @@ def _text(session: Session, path: Path) -> str | None:
     with contextlib.closing(Workspace(session, limits)) as workspace:
         copy = shutil.copyfile(path, workspace.folder.temp / "figure.pdf")
         terms = Terms(path.name, session.budget.grant(f"Reading {path.name}", limits.seconds))
-        reply = workspace.ask(("pdf", str(copy), False), terms)
+        reply = workspace.ask((Request.READ_PDF, str(copy), False, 0), terms)
     return None if reply.error else str(reply.value[1])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import contextlib
 import functools
 import importlib
@@ -9,16 +10,18 @@ import inspect
 import typing
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from types import ModuleType
 from typing import Any, NoReturn, Protocol
 
 from autograder.model.bundle import Bundle
-from autograder.model.errors import Fault, StaffError
-from autograder.proxy import exceptions, library_classes, missing
+from autograder.model.errors import Fault
+from autograder.proxy import exceptions
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
 from autograder.sandbox.folders import Folder
 from autograder.wire import lineages
+from autograder.wire.messages import Reference, Request
 
 # Through these, numpy and torch would take raw memory or the whole operation from an object.
 _LIBRARY_HOOKS = ("__array_", "__torch_", "__dlpack", "__cuda_", "__arrow_", "__tracebackhide__")
@@ -37,7 +40,7 @@ class Host(Protocol):
     def is_reading(self) -> bool: ...
     @property
     def requests(self) -> int: ...
-    def request(self, operation: str, *operands: Any, what: object) -> Any: ...
+    def request(self, operation: Request, *operands: Any, what: object) -> Any: ...
     def attribute(self, owner: Any, name: str) -> Any: ...
     def call(self, function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call: ...
     def load_module(self, name: str) -> None: ...
@@ -50,16 +53,14 @@ class Target:
 
     session: Session
     find_host: typing.Callable[[], Host]  # For a name, this gives the running test's workspace.
-    reference: tuple[str, Any]
+    reference: tuple[Any, ...]
     label: str  # Feedback calls it this.
     kind: str = "module"
     owner: Host | None = None  # This workspace holds the object. It is None for a name.
     defined_at: tuple[str, int] | None = None
-    hash: int | None = None  # A library's number has the hash of the plain one.
-    number: Any = None  # If it is a library's number, this is the plain one, once that is known.
-    # If it is a tensor, this has a count of requests, and its numbers after that many.
-    tensor: tuple[int, Any] | None = None
-    made_by: str = ""  # If the test got it by calling a class, this is the test's name for that.
+    hash: int | None = None  # The object's own, as it was when it last crossed.
+    data: Any = None  # The plain data that it amounted to after `read_at` requests.
+    read_at: int = -1
     fault: Fault | None = None  # This says why a name could not be bound.
 
     @property
@@ -67,9 +68,14 @@ class Target:
         return self.find_host()
 
 
-def ask(handle: Any, operation: str, *operands: Any) -> Any:
+def ask(handle: Any, operation: Request, *operands: Any) -> Any:
     target = handle._gradepack
     return target.host.request(operation, *operands, what=target.label)
+
+
+def apply(handle: Any, function: str, *operands: Any) -> Any:
+    """Have a handle's worker use a built-in function, or a library's with its dotted name."""
+    return ask(handle, Request.APPLY, function, operands)
 
 
 def _attribute(handle: Any, name: str) -> Any:
@@ -86,8 +92,8 @@ def _attribute(handle: Any, name: str) -> Any:
 def _bind_name(handle: Any, name: str) -> Any:
     """Look an attribute up for the top level of a test file.
 
-    Each test has a worker of its own, so the result stands for the name and not for this worker's
-    object. If the lookup fails, that waits for the tests that use the name.
+    Workers come and go, so the result stands for the name and not for this worker's object. If
+    the lookup fails, that waits for the tests that use the name.
     """
     target: Target = handle._gradepack
     label = f"{target.label}.{name}"
@@ -96,15 +102,15 @@ def _bind_name(handle: Any, name: str) -> Any:
     except (Exception, Fault) as error:
         fault = exceptions.fault_of(error)
         tests = target.session.bundle.assignment
-        if not fault or (isinstance(error, AttributeError) and missing.is_looked_for(name, tests)):
+        if not fault or (isinstance(error, AttributeError) and is_looked_for(name, tests)):
             raise
-        if missing.is_probe(name, tests, of_module=type(handle) is Module):
+        if is_probe(name, tests, of_module=type(handle) is Module):
             raise AttributeError(name) from None
         target.session.blame.remember_unbound()
         return Unbound(replace(target, label=label, fault=fault))
     if not isinstance(value, Handle):
         return value
-    reference, found = ("name", (*target.reference[1], name)), value._gradepack
+    reference, found = Reference.NAME.make((*target.reference[1], name)), value._gradepack
     named = replace(target, reference=reference, label=label)
     return _with_target(
         value, replace(named, kind=found.kind, defined_at=found.defined_at, hash=found.hash)
@@ -126,68 +132,52 @@ def _labelled(value: Any, label: str) -> Any:
 
 
 class Handle:
-    """What every object can do. `protocols.py` makes a subclass with the rest for each class."""
+    """What every object can do. `handle_classes.py` makes the subclasses that have the rest."""
 
     _gradepack: Target = typing.cast(Target, None)
-    _built_in = False  # The object's class extends a type such as `int` or `list`.
-    _is_number = False  # The object is one of sympy's or mpmath's, and may amount to a number.
-    _in_graph = False  # It is a tensor that does not cross as data.
-    _is_wrapper = False  # It is equal to its contents, as a `ChainMap` is.
-    _library_bases: tuple[str, ...] = ()
-    _seen_as: type | None = None  # `isinstance` and `inspect` take it for this, such as a function.
+    _kind = lineages.Kind("", "")
     __array_priority__ = 1000  # With this, numpy leaves `array == handle` to the handle.
 
     def __init__(self, target: Any = None, *_: object, **__: object) -> None:
         if type(target) is not Target:
-            raise StaffError("A test cannot call `type(x)`. Call the class through its module.")
+            raise exceptions.NeedsWorker("`type(x)` cannot be called. Use the class by its name.")
         object.__setattr__(self, "_gradepack", target)
 
     __getattr__ = _attribute
     __doc__ = property(lambda self: _attribute(self, "__doc__"))
     __dict__ = property(lambda self: _attribute(self, "__dict__"))
-    __class__ = property(lambda self: library_classes.seen_as(self) or self._seen_as or type(self))
 
     def __copy__(self) -> Any:
-        return ask(self, "copy", "copy", self)
+        return apply(self, "copy.copy", self)
 
     def __deepcopy__(self, _: object) -> Any:
-        return ask(self, "copy", "deepcopy", self)
+        return apply(self, "copy.deepcopy", self)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        ask(self, "set", self, name, value)
+        ask(self, Request.SET, self, name, value)
 
     def __delattr__(self, name: str) -> None:
-        ask(self, "delete", self, name)
+        ask(self, Request.DELETE, self, name)
 
     def __repr__(self) -> str:
         # Writing a failure's message must not fail in turn.
         with contextlib.suppress(Exception, Fault):
             if not self._gradepack.host.closed:
-                return str(ask(self, "apply", "repr", self))
+                return str(apply(self, "repr", self))
         return f"<{self._gradepack.kind} object>"
 
     def __str__(self) -> str:
-        return str(ask(self, "apply", "str", self))
+        return str(apply(self, "str", self))
 
     def __format__(self, style: str) -> str:
-        return str(ask(self, "apply", "format", self, style))
+        return str(apply(self, "format", self, style))
 
     def __dir__(self) -> Any:
-        return ask(self, "apply", "dir", self)
+        return apply(self, "dir", self)
 
     def __bool__(self) -> bool:
         """The object may decide this, since student code could as easily have returned True."""
-        return ask(self, "apply", "bool", self) is True
-
-
-def refuse(handle: Any, *_: object) -> NoReturn:
-    target = handle._gradepack
-    calls = target.session.turn.recent_calls
-    raise Fault(
-        f"Your code gave an object of type {target.kind} where this check needs a plain value, "
-        "such as a number, a string, a list or an array."
-        + (f"\nThe last call was to {calls[-1].name}.{calls[-1].pointer}" if calls else "")
-    )
+        return apply(self, "bool", self) is True
 
 
 class Callable(Handle):
@@ -199,19 +189,19 @@ class Callable(Handle):
         return self._gradepack.host.call(self, args, kwargs).unwrap()
 
     def __instancecheck__(self, value: object) -> bool:
-        return ask(self, "apply", "isinstance", value, self) is True
+        return apply(self, "isinstance", value, self) is True
 
     def __subclasscheck__(self, value: object) -> bool:
-        return ask(self, "apply", "issubclass", value, self) is True
+        return apply(self, "issubclass", value, self) is True
 
     def __mro_entries__(self, bases: object) -> NoReturn:
-        raise TypeError("a test cannot subclass a student's class; use its instances instead")
+        raise exceptions.NeedsWorker("A student's class cannot be subclassed in the grader.")
 
     @property
     def __signature__(self) -> inspect.Signature:
         """For `inspect.signature`. Annotations arrive as text."""
         empty = inspect.Signature.empty
-        parameters, result = ask(self, "signature", self)
+        parameters, result = ask(self, Request.SIGNATURE, self)
         return inspect.Signature(
             [
                 inspect.Parameter(
@@ -263,12 +253,16 @@ class Module(ModuleType):
         if name.startswith("__") or isinstance(value, Module):
             super().__setattr__(name, value)
         else:
-            ask(self, "set", self, name, value)
+            ask(self, Request.SET, self, name, value)
 
     def __getattribute__(self, name: str) -> Any:
         if name == "__dict__":
             return _Namespace(self)
-        return ask(self, "get", self, name) if name == "__doc__" else super().__getattribute__(name)
+        return (
+            ask(self, Request.GET, self, name)
+            if name == "__doc__"
+            else super().__getattribute__(name)
+        )
 
     __delattr__ = Handle.__delattr__
     __dir__ = Handle.__dir__
@@ -301,17 +295,17 @@ class _Namespace(Mapping[str, Any]):
         return name in tuple(self)
 
     def __iter__(self) -> Iterator[str]:
-        yield from ask(self._module, "names", self._module)
+        yield from ask(self._module, Request.NAMES, self._module)
 
     def __len__(self) -> int:
-        return len(ask(self._module, "names", self._module))
+        return len(ask(self._module, Request.NAMES, self._module))
 
 
 def module(
     session: Session, find_host: typing.Callable[[], Host], name: str, label: str = ""
 ) -> Module:
     proxy = Module(name)
-    target = Target(session, find_host, ("name", (name,)), label or name)
+    target = Target(session, find_host, Reference.NAME.make((name,)), label or name)
     ModuleType.__setattr__(proxy, "_gradepack", target)
     return proxy
 
@@ -320,3 +314,49 @@ def module(
 def solution_has(bundle: Bundle, module: str) -> bool:
     path = bundle.solution.joinpath(*module.split("."))
     return path.is_dir() or path.with_suffix(".py").is_file()
+
+
+# Names that a test file imports and the submission lacks.
+#
+# Under pytest, one missing name fails its whole file. Here it fails only the tests that use it.
+
+
+def is_looked_for(name: str, tests: Path) -> bool:
+    """Whether a test file's top level is ready for a name's absence, and so must be told of it."""
+    return any(name in _looked_for(text) for text in _texts(tests) if name.encode() in text)
+
+
+def is_probe(name: str, tests: Path, of_module: bool) -> bool:
+    """Whether it is pytest that asks for a name, as it does of everything in a test file.
+
+    pytest's names all begin with an underscore, but so can a helper that a test imports.
+    """
+    may_be_helper = of_module and not name.startswith("__")
+    is_helper = may_be_helper and any(name.encode() in text for text in _texts(tests))
+    return name.startswith("_") and not is_helper
+
+
+@functools.cache  # pytest's collection asks each handle for many names that it lacks.
+def _texts(tests: Path) -> list[bytes]:
+    return [path.read_bytes() for path in tests.rglob("*.py")]
+
+
+@functools.cache
+def _looked_for(text: bytes) -> frozenset[str]:
+    with contextlib.suppress(SyntaxError, ValueError):
+        return frozenset(_names_looked_for(ast.parse(text), in_try=False))
+    return frozenset()
+
+
+def _names_looked_for(node: ast.AST, in_try: bool) -> Iterator[str]:
+    match node:
+        case ast.Call(ast.Name("hasattr"), [_, ast.Constant(str(name))]):
+            yield name
+        case ast.Call(ast.Name("getattr"), [_, ast.Constant(str(name)), _]):
+            yield name
+        case ast.alias(name) | ast.Attribute(_, name) if in_try:
+            yield name
+    # A function's body runs later, when a missing name is missing in any case.
+    is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+    for child in getattr(node, "decorator_list", []) if is_function else ast.iter_child_nodes(node):
+        yield from _names_looked_for(child, in_try or isinstance(node, ast.Try))

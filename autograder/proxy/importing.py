@@ -11,6 +11,7 @@ from typing import Any
 
 from autograder.proxy.conversation import Reply, Terms
 from autograder.proxy.session import BrokenImport, Session
+from autograder.wire.messages import Note, Request
 from autograder.worker import unused_imports
 
 MAX_SOURCE_BYTES = 300_000  # A syntax tree takes hundreds of times the memory of its source.
@@ -49,7 +50,7 @@ def load_quietly(session: Session, name: str, ask: Ask) -> None:
     seconds = max(session.turn.limits.seconds, session.bundle.config.limits.seconds)
     key = (name, dataclasses.replace(session.turn.limits, seconds=seconds))
     if key not in session.broken_imports:
-        fault = ask(("import", name, False), _terms(session, name, seconds)).fault
+        fault = ask((Request.IMPORT, name, False), _terms(session, name, seconds)).fault
         if not fault:
             return
         session.blame.failed_imports.setdefault(name, fault)
@@ -67,15 +68,15 @@ def _salvage(session: Session, name: str, seconds: float, known: BrokenImport, a
 
     def follow(note: Any) -> None:
         match note:
-            case ("begun", str(module), int(position)):
+            case (Note.BEGUN, module, position):
                 running.append((module, position))
-            case ("finished",):
+            case (Note.FINISHED,):
                 running.pop()
 
     while not known.hopeless:
         running.clear()
         terms = dataclasses.replace(_terms(session, name, seconds), on_note=follow)
-        reply = ask(("salvage", name, tuple(known.fatal_statements)), terms)
+        reply = ask((Request.SALVAGE, name, tuple(known.fatal_statements)), terms)
         if not reply.fault:
             return
         if reply.worker_ended and running and len(known.fatal_statements) < MAX_FATAL_STATEMENTS:

@@ -1,23 +1,29 @@
-"""How values that are not plain data are named in the messages to and from one worker."""
+"""How values that are not plain data are named in messages, and the handles made for them."""
 
 from __future__ import annotations
 
+import functools
 import inspect
+import numbers
 import sys
+import types
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
 from autograder import wire
-from autograder.model.errors import StaffError
-from autograder.proxy import exceptions, protocols
+from autograder.proxy import exceptions, handles, operators
+from autograder.proxy.exceptions import NOT_FOR_STUDENTS
 from autograder.proxy.handles import Handle, Host, Module, Target
 from autograder.proxy.session import Session
-from autograder.proxy.values import library_kind
-from autograder.wire import lineages
+from autograder.values.showing import library_kind
+from autograder.wire import WireError, formulas, lineages
+from autograder.wire.lineages import Kind
+from autograder.wire.messages import Reference
 
-_MAX_HANDLES = 2 * protocols.MAX_ITERATION
-_PURE_MODULES = ("math", "cmath", "operator", "numpy", "scipy.special")
+# How values that are not plain data are named in the messages to and from one worker.
+
+_MAX_HANDLES = 200_000
 _NAMES = ("__name__", "__qualname__", "__module__", "__doc__")
 _LIBRARY_DATA = " A table or tensor has to fit in one message, and be outside any autograd graph."
 
@@ -35,17 +41,17 @@ class References:
         if isinstance(value, Handle | Module) and value._gradepack.owner in (None, self._host):
             return value._gradepack.reference
         if exceptions.is_twin(value) or lineages.is_known(value):
-            return ("name", (value.__module__, *value.__qualname__.split(".")))
+            return Reference.NAME.make((value.__module__, *value.__qualname__.split(".")))
         if callable(value) and getattr(value, "__module__", None) == "builtins":
-            return ("name", ("builtins", value.__name__))
+            return Reference.NAME.make(("builtins", value.__name__))
         if callable(value) and not isinstance(value, type | Handle):
             if id(value) not in self._callback_references:
-                described = _home_of_pure_function(value) or _describe_callback(value)
-                reference = ("callback", len(self.callbacks), described)
+                described = formulas.library_name(value) or _describe_callback(value)
+                reference = Reference.FUNCTION.make(len(self.callbacks), described)
                 self._callback_references[id(value)] = reference
                 self.callbacks.append(value)
             return self._callback_references[id(value)]
-        raise StaffError(
+        raise exceptions.NeedsWorker(
             f"An object of type {type(value).__name__} cannot reach this worker. Pass plain data, "
             "a function, or an object that student code made during this test."
             + (_LIBRARY_DATA if library_kind(value) else "")
@@ -53,21 +59,31 @@ class References:
 
     def resolve(self, reference: Any) -> Any:
         """What the test gets for one of the worker's values."""
-        match reference:
-            case ("exception", lineage):
+        match Reference.read(reference):
+            case (Reference.EXCEPTION, lineage):
                 return exceptions.twin(lineage)
-            case ("callback", int(number)):
+            case (Reference.CALLBACK, number):
                 return self.callbacks[number]
-            case ("class", str(name)):
+            case (Reference.KNOWN_CLASS, name):
                 return lineages.CLASSES[name]
-            case ("handle", (int(), int()) as key, bytes(kind), defined_at, held, hashed):
+            case (Reference.OBJECT, (int(), int()) as key, kind, defined_at, held, hashed):
                 if key not in self._handles and len(self._handles) < _MAX_HANDLES:
-                    description = _bounded(wire.loads(kind))
-                    target = self._target(key, description[1].rpartition(".")[2][:100], defined_at)
-                    target.hash = hashed if type(hashed) is int else None
-                    self._handles[key] = protocols.make_handle(description, target, held)
+                    described = lineages.Kind.read(wire.loads(kind))
+                    target = self._target(key, described.short_name[:100], defined_at)
+                    self._handles[key] = make_handle(described, target, held)
+                self._handles[key]._gradepack.hash = hashed
                 return self._handles[key]
         raise wire.WireError("not a reference")
+
+    def take_unused(self) -> tuple[tuple[int, int], ...]:
+        """Forget the handles that nothing else refers to, and give their keys."""
+        known, alone = self._handles, {None: object()}
+        unused = [
+            key for key in known if sys.getrefcount(known[key]) == sys.getrefcount(alone[None])
+        ]
+        for key in unused:
+            del known[key]
+        return tuple(unused)
 
     def _target(self, key: tuple[int, int], kind: str, defined_at: Any) -> Target:
         match defined_at:
@@ -76,16 +92,9 @@ class References:
             case _:
                 defined_at = None
         host = self._host
-        return Target(self._session, lambda: host, ("handle", key), kind, kind, host, defined_at)
-
-
-def _home_of_pure_function(value: Any) -> str | None:
-    """The dotted name of a function such as `math.sin`, of which the worker has a faster copy."""
-    if not (type(value) is BuiltinFunctionType or type(value).__name__ == "ufunc"):
-        return None
-    loaded = (name for name in _PURE_MODULES if type(sys.modules.get(name)) is ModuleType)
-    name = value.__name__
-    return next((f"{m}.{name}" for m in loaded if vars(sys.modules[m]).get(name) is value), None)
+        return Target(
+            self._session, lambda: host, Reference.HANDLE.make(key), kind, kind, host, defined_at
+        )
 
 
 def _describe_callback(function: Any) -> tuple[Any, ...]:
@@ -111,9 +120,100 @@ def _parameters(function: Any) -> tuple[tuple[str, int], ...] | None:
     return None if has_defaults else tuple((each.name, int(each.kind)) for each in found)
 
 
-def _bounded(description: Any) -> protocols.Description:
-    """A description of a class, cut to a size that is safe to keep."""
-    module, name, *lists, libraries = description
-    libraries = tuple(str.__str__(each)[:200] for each in libraries[:50])
-    has, lacks, bases = (tuple(str.__str__(each)[:30] for each in names[:300]) for names in lists)
-    return str.__str__(module)[:200], str.__str__(name)[:200], has, lacks, bases, libraries
+# A class of handle for each class in the worker, with only the methods and bases that it has.
+
+_INTERPRETERS_OWN = {
+    (kind.__module__, kind.__qualname__): kind
+    for kind in (
+        *(types.FunctionType, types.MethodType, types.GeneratorType),
+        *(types.CodeType, types.ModuleType, property),
+    )
+}
+# Code that finds one of these classes relies on having real data, or would steer the test run.
+_NEVER = {"numpy", "pandas", "builtins", *NOT_FOR_STUDENTS}
+_NEVER_BY_NAME = {"spmatrix", "sparray"}
+
+
+def make_handle(kind: Kind, target: Target, held: tuple[Any, ...]) -> Handle:
+    """`held` has the object's value, if its class extends an immutable type such as `int`."""
+    if not held:
+        return _handle_class(kind, None)(target)
+    (value,) = held
+    base: Any = type(value)
+    if base not in lineages.IMMUTABLE:
+        raise WireError("not an immutable value")
+    handle: Handle = base.__new__(_handle_class(kind, base), value)
+    Handle.__init__(handle, target)
+    return handle
+
+
+@functools.lru_cache(1000)
+def _handle_class(kind: Kind, holds: type | None) -> type[Handle]:
+    """Equal kinds give the same class. With `holds`, it really extends that type."""
+    has = {*kind.has}
+    has |= {"__ne__"} if "__eq__" in has else set()
+    has |= {"__radd__"} if "list" in kind.known_bases else set()
+    members: dict[str, Any] = {"__eq__": operators.is_same_object}
+    members["__hash__"] = holds.__hash__ if holds else operators.hash_of
+    members |= {name: method for name, method in operators.METHODS.items() if name in has}
+    members |= {name: None for name in kind.lacks if name in (*operators.METHODS, "__hash__")}
+    if kind.is_tensor:
+        members["__torch_function__"] = classmethod(operators.torch_function)
+    if holds:  # The student's class may replace a method of the built-in type.
+        replaced = [name for name in has if not name.startswith("_") and hasattr(holds, name)]
+        members |= {name: property(_forwarded(name)) for name in replaced}
+    elif has & {"__array__", "__array_interface__"}:
+        members["__array__"] = operators.as_array
+    # Without its own entries, a new class would hide these two, which its base forwards.
+    members |= {name: vars(Handle)[name] for name in ("__doc__", "__dict__")}
+    members |= {"_kind": kind, "__class__": property(_seen_as)}
+    base = handles.Callable if "__call__" in has else Handle
+    made = type(kind.short_name, (base, holds) if holds else (base,), members)
+    return numbers.Real.register(made) if kind.is_real else made
+
+
+def _forwarded(name: str) -> operators.Method:
+    return lambda handle: Handle.__getattr__(handle, name)
+
+
+def _seen_as(handle: Handle) -> type:
+    """The class by which `isinstance` and `inspect` judge a handle.
+
+    It has the object's bases, as far as the tests have loaded them and so can name them.
+    """
+    kind = handle._kind
+    if kind.is_class:
+        return type
+    loaded = tuple(filter(None, map(_loaded_class, kind.library_bases)))
+    if loaded or kind.known_bases:
+        return _with_bases(kind, loaded)
+    return _INTERPRETERS_OWN.get(kind[:2], type(handle))
+
+
+@functools.lru_cache(1000)
+def _with_bases(kind: Kind, loaded: tuple[type, ...]) -> type:
+    bases = [*loaded, *(lineages.CLASSES[name] for name in kind.known_bases)]
+    if (bases[0].__module__, bases[0].__qualname__) == kind[:2]:
+        return bases[0]
+    nearest = [each for each in bases if not any(each in other.__mro__[1:] for other in bases)]
+    try:
+        made = types.new_class(kind.short_name, tuple(nearest))
+    except Exception:  # The library does not accept an empty subclass.
+        return bases[0]
+    type.__setattr__(made, "_kind", kind)
+    return made
+
+
+def _loaded_class(dotted: str) -> type | None:
+    """The worker chooses the name, which has the form "module:class"."""
+    module_name, _, name = dotted.partition(":")
+    module = sys.modules.get(module_name)
+    if not isinstance(module, types.ModuleType) or isinstance(module, handles.Module):
+        return None
+    found: Any = object.__getattribute__(module, "__dict__").get(name)
+    if not issubclass(type(found), type):
+        return None
+    bases = [base for base in found.__mro__ if base not in (object, dict, list, tuple)]
+    packages = {base.__module__.partition(".")[0] for base in bases}
+    is_barred = packages & _NEVER or {base.__name__ for base in bases} & _NEVER_BY_NAME
+    return None if is_barred else found

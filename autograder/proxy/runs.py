@@ -16,11 +16,12 @@ from autograder import wire
 from autograder.model.config import Limits, RunConfig
 from autograder.model.errors import Fault, StaffError
 from autograder.model.text import printable, suggest, trim
-from autograder.proxy import exceptions, figures, saved_figures
+from autograder.proxy import exceptions, figure_reports
 from autograder.proxy.budget import Account, Allowance, OutOfTime
 from autograder.proxy.session import Session
-from autograder.sandbox.connection import Ended
+from autograder.sandbox.connection import Ended, bare_request
 from autograder.sandbox.folders import Folder
+from autograder.wire.messages import Note, Request
 
 MAX_EARLY_RUNS = 3  # This many go at once. Gradescope shows the host's cores but gives half of one.
 
@@ -39,7 +40,7 @@ class Run:
     stderr: str = ""
     status: int | None = None
     fault: Fault | None = None
-    figures: list[figures.Figure] = field(default_factory=list)
+    figures: list[figure_reports.Figure] = field(default_factory=list)
     # The run called these of the student's functions, each given by its file and line.
     called: frozenset[tuple[str, int]] = frozenset()
     _before: dict[str, tuple[int, int, int]] = field(init=False, repr=False)
@@ -104,7 +105,7 @@ def run_program(
     ):
         try:
             account = session.budget.open_account(worker)
-            worker.send((1, wire.dumps((("run", list(command), stdin),))))
+            worker.send(bare_request(Request.RUN, list(command), stdin))
             _follow(session, run, account, allowance, limits)
         except OutOfTime:
             run.fault = blame.timed_out(run.command, allowance, worker.stack())
@@ -126,7 +127,7 @@ def run_program(
     # An early run has a thread of its own, so its figures are checked against their files only when
     # a test asks for it.
     if not early:
-        saved_figures.confirm(session, folder, run.figures)
+        figure_reports.confirm(session, folder, run.figures)
     return run
 
 
@@ -136,16 +137,16 @@ def _follow(
     """Take the worker's reports. The program's end is the worker's, which raises Ended."""
     while True:
         match account.receive(allowance):
-            case ("raised", description):
+            case (Note.CRASHED, description):
                 raised = exceptions.read(description, str(run.folder.path))
                 run.fault = session.blame.raised(run.command, raised, limits)
-            case ("called", list(functions)):
+            case (Note.CALLED, functions):
                 run.called = frozenset(map(tuple, functions))
-            case ("done", *_):
+            case (Note.DONE, _):
                 run.fault = Fault(f"{run.command} could not be started.")
                 return
             case note:
-                figures.add_figure(run.figures, note)
+                figure_reports.add_figure(run.figures, note)
 
 
 class SharedRuns:
@@ -172,9 +173,9 @@ class SharedRuns:
         # A variation has no early run, and an early run may not have got through.
         if repr(config) not in self._done:
             self.wait()
-            self._done[repr(config)] = self._run(config, early=False)
+            self._done[repr(config)] = self._run(name, config, early=False)
         run = self._done[repr(config)]
-        saved_figures.confirm(self._session, run.folder, run.figures)
+        figure_reports.confirm(self._session, run.folder, run.figures)
         self._session.reporter.exhibit("output", run.command, run.stdout + run.stderr)
         return run
 
@@ -182,14 +183,16 @@ class SharedRuns:
         for name in self._waiting:
             config = self._configs[name]
             with contextlib.suppress(BaseException):  # `get` runs it again, and meets any error.
-                self._done[repr(config)] = self._run(config, early=True)
+                self._done[repr(config)] = self._run(name, config, early=True)
             self._finished[name].set()
 
-    def _run(self, config: RunConfig, early: bool) -> Run:
+    def _run(self, name: str, config: RunConfig, early: bool) -> Run:
         session, command = self._session, shlex.split(config.command)
         with session.reporter.watching_the_machine():
             folder = session.workers.new_folder()
         folder.delete(config.remove)
         limits = session.bundle.config.limits
         allowance = session.budget.grant(as_typed(command), config.seconds or limits.seconds)
+        if config.seconds:
+            allowance.setting = f"runs.{name}.seconds"
         return run_program(session, folder, command, config.stdin, limits, allowance, early)

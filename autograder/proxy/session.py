@@ -1,25 +1,119 @@
-"""What lasts for one submission."""
+"""What lasts for one submission, and for one run of one test."""
 
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
 from autograder.model.errors import Fault
+from autograder.model.results import GradedTest
 from autograder.model.submission import Submission
 from autograder.proxy.blame import Blame
-from autograder.proxy.budget import Budget
+from autograder.proxy.budget import Allowance, Budget
+from autograder.proxy.calls import Call, StandIns
 from autograder.proxy.reporter import Reporter
-from autograder.proxy.stand_ins import StandIns
 from autograder.proxy.surroundings import Surroundings
-from autograder.proxy.turn import KEPT_CALLS, RECORDED_CALLS, Turn
-from autograder.sandbox.connection import Sandbox
+from autograder.sandbox.connection import Sandbox, Workers
 from autograder.sandbox.folders import Folder
-from autograder.sandbox.workers import Workers
+from autograder.wire.messages import Request
+
+KEPT_CALLS, RECORDED_CALLS = 4, 200
+
+
+class Turn:
+    """A test's limits, and what it has done so far. Collecting the tests is a turn with no name."""
+
+    def __init__(
+        self,
+        name: str,
+        limits: Limits,
+        budget: Budget,
+        stand_ins: StandIns,
+        operators: set[str],
+        trial_seconds: float = math.inf,
+        kept_calls: int = KEPT_CALLS,
+    ) -> None:
+        self.name, self.limits, self.stand_ins = name, limits, stand_ins
+        self.operators = operators  # The uses of objects' own operators that count.
+        self._budget, self._trial_seconds = budget, trial_seconds
+        self._allowances: list[Allowance] = []
+        # These explain a plain assertion that fails, which does not say what it was about.
+        self.recent_calls: deque[Call] = deque(maxlen=kept_calls)
+        self._is_recording = True
+        self.expectations = itertools.count(1)  # This numbers the calls that the master answers.
+        self.call_count = 0
+        self.ran_code = self.ran_program = False
+        self.used_object_last = False  # Since its last call, it has read an attribute, for example.
+        self.hint = self.remark = self.image = self.change = ""
+        # For each run of a program, this has the student's functions that it called, by file and
+        # line.
+        self.called_by_runs: list[frozenset[tuple[str, int]]] = []
+        self.renew_allowance()
+
+    @property
+    def collecting(self) -> bool:
+        return not self.name
+
+    @property
+    def allowance(self) -> Allowance:
+        return self._allowances[-1]
+
+    @property
+    def cut_short(self) -> bool:
+        return any(allowance.cut_short for allowance in self._allowances)
+
+    @property
+    def ran_out_of_time(self) -> bool:
+        return any(allowance.used() > allowance.seconds for allowance in self._allowances)
+
+    def renew_allowance(self, shared: bool = False) -> None:
+        """A test's set-up and its body each get the full time limit.
+
+        A `shared` set-up is never cut short, since other tests would fail with it.
+        """
+        trial_seconds = math.inf if shared else self._trial_seconds
+        what = self.name or "The top level of the test files"
+        self._allowances.append(self._budget.grant(what, self.limits.seconds, trial_seconds))
+
+    def allowance_for_program(self, command: str) -> Allowance:
+        allowance = self._budget.grant(command, self.limits.seconds, self._trial_seconds)
+        self._allowances.insert(0, allowance)
+        return allowance
+
+    def record_call(self, call: Call) -> None:
+        if self._is_recording:
+            self.recent_calls.append(call)
+            self.used_object_last = False
+
+    def record_use_of_object(self) -> None:
+        self.used_object_last |= self._is_recording
+
+    def stop_recording(self) -> None:
+        """The test has failed, and the calls that its teardown makes are not the reason."""
+        self._is_recording = False
+
+    def record_change(self, text: str) -> None:
+        """An argument that was changed in place may be why the test later goes wrong."""
+        self.change = self.change or text
+
+    def record_code_run(self, as_program: bool = False) -> None:
+        self.ran_code = True
+        self.ran_program |= as_program
+
+    def hint_on_failure(self, text: str) -> None:
+        self.hint = text
+
+    def remark_in_any_case(self, text: str) -> None:
+        self.remark = text
+
+    def show_image(self, png_in_base64: str) -> None:
+        self.image = png_in_base64
 
 
 @dataclasses.dataclass
@@ -40,28 +134,43 @@ class Session:
         sandbox: Sandbox,
         reporter: Reporter,
         budget: Budget,
-        before_request: Callable[[Folder, str], None],
     ) -> None:
-        """`before_request` is told of each operation that a test asks for, and may refuse it."""
         self.bundle, self.submission, self.reporter = bundle, submission, reporter
-        self.budget, self.before_request = budget, before_request
-        self.workers = Workers(sandbox, submission.folder, bundle.config.limits)
+        self.budget = budget
+        self.workers = Workers(sandbox, submission.folder)
         self.blame = Blame(bundle, submission, reporter, filtered=bool(sandbox.layers.seccomp))
         # An import that fails under one test's limits may succeed under another's.
         self.broken_imports: dict[tuple[str, Limits], BrokenImport] = {}
         self.surroundings = Surroundings()
-        self.begin_turn("", {})
+        # The tripwires set these. The first may refuse an operation, and the rest get its result.
+        self.before_request: Callable[[Folder, Request], None] = lambda folder, operation: None
+        self.after_request: list[Callable[[tuple[Any, ...], Any], None]] = []
+        self.is_setting_up = True  # What happens now serves several tests.
+        self._set_up_operators: set[str] = set()
+        operators = {use for test in bundle.tests for use in test.operators}
+        self.turn = Turn("", bundle.config.limits, budget, StandIns(bundle), operators)
 
-    def begin_turn(
-        self,
-        name: str,
-        own_limits: Mapping[str, Any],
-        stand_ins: StandIns | None = None,
-        trial_seconds: float = math.inf,
-    ) -> Turn:
-        limits = dataclasses.replace(self.bundle.config.limits, **own_limits)
+    def limits_of(self, test: GradedTest) -> Limits:
+        changes: dict[str, Any] = test.limits
+        return dataclasses.replace(self.bundle.config.limits, **changes)
+
+    def begin_turn(self, test: GradedTest, stand_ins: StandIns, trial_seconds: float) -> None:
         self.surroundings.begin_test()
-        stand_ins = stand_ins or StandIns(self.bundle)
+        self.is_setting_up = False
         kept_calls = RECORDED_CALLS if self.bundle.is_recording else KEPT_CALLS
-        self.turn = Turn(name, limits, self.budget, stand_ins, trial_seconds, kept_calls)
-        return self.turn
+        operators = {*test.operators, *self._set_up_operators}
+        self.turn = Turn(
+            test.id,
+            self.limits_of(test),
+            self.budget,
+            stand_ins,
+            operators,
+            trial_seconds,
+            kept_calls,
+        )
+
+    def record_operator(self, use: str) -> None:
+        """A shared set-up may be run again for any later test, so its uses count in those too."""
+        self.turn.operators.add(use)
+        if self.is_setting_up:
+            self._set_up_operators.add(use)

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from autograder.model.errors import StaffError
 from autograder.proxy import exceptions
+from autograder.wire.messages import Note
 from autograder.worker.adapters import imports
 
 # For each library, this names the function that seeds its common generator, and reads that
@@ -33,7 +33,8 @@ _USUAL_ERRSTATE = {"divide": "warn", "over": "warn", "under": "ignore", "invalid
 
 class Surroundings:
     def __init__(self) -> None:
-        self._environment, self._builtins = dict(os.environ), dict(vars(builtins))
+        self._environment = dict(os.environ)
+        self.accept_builtins()
         # Each is a seed, and the state that it gave.
         self._seeds: dict[str, tuple[int, object]] = {}
         self._last_variables: tuple[object, tuple[tuple[str, str | None], ...]] = None, ()
@@ -42,19 +43,22 @@ class Surroundings:
             imports.after_import(library, functools.partial(self._watch_seeding, library))
         self.begin_test()
 
+    def accept_builtins(self) -> None:
+        self._builtins = dict(vars(builtins))
+
     def begin_test(self) -> None:
         self._filters = list(warnings.filters)
         self._seeds.clear()
 
     def let_seeds_stand(self) -> None:
-        """The seeds that a file or a wider fixture has just set are for every test's worker."""
+        """The seeds that a file or a wider fixture has just set apply afresh to each test."""
         self._standing_seeds |= self._seeds
 
-    def begin_worker(self) -> None:
+    def repeat_standing_seeds(self) -> None:
         self._seeds = self._standing_seeds | self._seeds
 
     def take(self, folder: Path, home: Path) -> dict[str, Any]:
-        """What differs from a new worker in `folder`. Raises StaffError for what cannot be sent."""
+        """What differs from a new worker in `folder`. Raises NeedsWorker if it cannot be sent."""
         self._refuse_changed_builtins()
         found = {
             "seeds": self._take_unused_seeds(),
@@ -111,7 +115,7 @@ class Surroundings:
         now = vars(builtins)
         for name, value in () if now == self._builtins else self._builtins.items():
             if now.get(name) is not value and name != "input" and name[0] != "_":
-                raise StaffError(
+                raise exceptions.NeedsWorker(
                     f"Replacing the built-in {name} changes only the grader's copy, and student "
                     "code runs in a worker. To see calls, use autograder.checks.spy."
                 )
@@ -125,7 +129,7 @@ def hides_logs() -> bool:
 def warn_again(note: Any) -> None:
     """Repeat a warning of student code's in the runner, where the test may be recording."""
     match note:
-        case ("warning", lineage, str(text), str(file), int(line)):
+        case (Note.WARNING, lineage, text, file, line):
             kind = exceptions.twin(lineage)
             if kind and issubclass(kind, Warning):
                 # The worker has applied the filters, so this goes straight to whoever is listening.

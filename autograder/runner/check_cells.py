@@ -31,8 +31,9 @@ from autograder.proxy.notebooks.notebook import Notebook
 from autograder.runner import hosting, scoring
 from autograder.values.comparing import TOLERANCE
 from autograder.values.showing import show
+from autograder.wire.messages import Request
 from autograder.worker.adapters import chance
-from autograder.worker.notebooks import checks
+from autograder.worker.notebooks import cell_code
 from autograder.worker.testing.frameworks import decoy_lines
 
 _MAX_VALUES_SHOWN = 4
@@ -83,7 +84,7 @@ def _compare_text(context: Context, shown: str) -> None:
 
 
 def _compare_value(context: Context, check: CellCheck, value: Any) -> None:
-    if last := checks.last_expression(check.source, ast.parse(check.source)):
+    if last := cell_code.last_expression(check.source, ast.parse(check.source)):
         expected = recorded.recall(context.session, recorded.LAST_VALUE, lambda: value)
         if expected is not None:
             tolerance = TOLERANCE if check.tolerance is None else check.tolerance
@@ -109,7 +110,7 @@ class _Isolated:
         os.chdir(notebook.workspace.folder.path)  # The check may read a file that a cell wrote.
         if seed and not seed.variable:
             chance.seed_common_generators(seed.value)
-        value = checks.evaluate(check.source, self._file, self._names)
+        value = cell_code.evaluate(check.source, self._file, self._names)
         return repr(value) if check.as_text and value is not None else value
 
     def confirm(self) -> None:
@@ -188,7 +189,13 @@ class _InWorker:
 
     def _run(self, source: str) -> Any:
         check = self._check
-        request = ("run_check", tuple(check.imports), tuple(check.shadowed), source, check.as_text)
+        request = (
+            Request.RUN_CHECK,
+            tuple(check.imports),
+            tuple(check.shadowed),
+            source,
+            check.as_text,
+        )
         notes = hosting.Notes(self._session)
         terms = Terms("This check", self._session.turn.allowance, on_note=notes.receive)
         reply = self._notebook.workspace.ask(request, terms)
@@ -203,8 +210,8 @@ class _InWorker:
         raised = exceptions.read(description, str(notebook.workspace.folder.path))
         if error := hosting.helpers_error(description):
             return error
-        students = [frame for frame in raised.frames if frame[0] != checks.FILE]
-        if students:
+        students = [frame for frame in raised.frames if frame[0] != cell_code.FILE]
+        if students or raised.missing_module:
             own = feedback.Raised(raised.kind, raised.message, students)
             what = hosting.failed_call(description) or "Your code"
             return session.blame.raised(what, own, session.turn.limits)
@@ -222,7 +229,7 @@ class _InWorker:
 
 def _begin(notebook: Notebook, seed: Seed | None) -> None:
     """Have the check's copy of the state made, with the notebook's files as they were there."""
-    request = ("reseed", seed.value, seed.variable) if seed else ("apply", "bool", False)
+    request: Any = (Request.RESEED, seed.value, seed.variable) if seed else (Request.RELEASE, ())
     notebook.workspace.request(*request, what="Starting this check")
 
 

@@ -16,7 +16,8 @@ from autograder.proxy.conversation import Reply, Terms
 from autograder.proxy.notebooks.cells import MAX_CELL_SIZE
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Borrowed, Workspace
-from autograder.worker.pictures import MAX_PICTURE_BYTES, SIGNATURES
+from autograder.wire.messages import Note, Request
+from autograder.worker.attachments import MAX_PICTURE_BYTES, SIGNATURES
 
 MAX_PAGES = 40
 TOTAL_BYTES = 20_000_000
@@ -51,10 +52,10 @@ class _Artist:
 
         def take(note: Any) -> None:
             match note:
-                case ("picture", data) if len(pictures) < MAX_PAGES:
+                case (Note.PICTURE, data) if len(pictures) < MAX_PAGES:
                     pictures.append(data)
 
-        count = self._ask(("draw", file, MAX_PAGES), take).value
+        count = self._ask((Request.DRAW, file, MAX_PAGES), take).value
         for data in pictures:
             self._send(number, data)
         if type(count) is int:
@@ -63,13 +64,13 @@ class _Artist:
     def draw_attachment(self, number: int, file: str, cell: int, name: str) -> None:
         if self._notebook != file:
             self._notebook = file
-            self._ask(("read_notebook", file, MAX_CELL_SIZE))
-        self._send(number, self._ask(("read_picture", cell, name)).value)
+            self._ask((Request.READ_NOTEBOOK, file, MAX_CELL_SIZE))
+        self._send(number, self._ask((Request.READ_PICTURE, cell, name)).value)
 
     def _ask(self, request: tuple[Any, ...], on_note: Any = lambda note: None) -> Reply:
-        allowance = self._session.budget.grant(request[0], FILE_SECONDS)
+        allowance = self._session.budget.grant("Drawing", FILE_SECONDS)
         try:
-            reply = self._workspace.ask(request, Terms(request[0], allowance, True, on_note))
+            reply = self._workspace.ask(request, Terms("Drawing", allowance, True, on_note))
         except Fault as fault:
             reply = Reply(error=fault, worker_ended=True)
         self._notebook = "" if reply.worker_ended else self._notebook

@@ -18,7 +18,7 @@ from autograder.checks.expecting import Mismatch
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, NeedsIsolation, Unusable
-from autograder.model.results import GradedTest
+from autograder.model.results import Failure, GradedTest
 from autograder.model.storage import files_in
 from autograder.proxy import exceptions, feedback
 from autograder.proxy.conversation import Terms
@@ -26,6 +26,7 @@ from autograder.proxy.session import Session
 from autograder.proxy.workspace import Workspace
 from autograder.runner import scoring
 from autograder.sandbox.scratch import remove
+from autograder.wire.messages import Note, Request
 from autograder.worker.helpers import MAX_TEXT
 
 PYTEST_SECONDS = 5  # A worker's claim that it was only starting pytest is accepted up to this.
@@ -60,27 +61,34 @@ class Verdict:
 
 
 class InWorker:
-    """Runs the tests that `in_worker` lists. The tests of one view share a worker."""
+    """Runs the tests that `in_worker` lists. Those of one group share a worker."""
 
     def __init__(self, session: Session, tests: Sequence[GradedTest]) -> None:
         self._session = session
         self._waiting = [test for test in tests if test.in_worker]
-        self._hosts: dict[str, _Host] = {}
+        self._hosts: dict[object, _Host] = {}
         # An import that fails is not tried again for each test, since it may take a whole limit.
         self._unloadable: dict[tuple[str, Limits], Verdict] = {}
 
     def run(self, test: GradedTest) -> scoring.Outcome:
         """Run a test in the turn that has just begun."""
         self._waiting = [each for each in self._waiting if each.id != test.id]
-        following = next((each for each in self._waiting if each.view == test.view), None)
+        following = next((each for each in self._waiting if each.group == test.group), None)
         unloadable = self._load(test)
-        verdict = unloadable or self._hosts[test.view].run(test, following)
-        if following is None and test.view in self._hosts:
-            self._hosts.pop(test.view).close()
+        verdict = unloadable or self._hosts[test.group].run(test, following)
+        host = self._hosts.get(test.group)
+        opened = host.opened_files() if host else []
+        if following is None and host:
+            self._hosts.pop(test.group).close()
         if self._session.turn.cut_short:
             self._waiting.append(test)
         outcome = self._score(test, verdict)
-        outcome.row.unloaded = unloadable is not None
+        row = outcome.row
+        row.opened = opened
+        if unloadable and row.failure is not Failure.NEEDS_ISOLATION:
+            row.failure = Failure.NOT_LOADED
+        elif str(verdict.error) == NOT_FOUND:
+            row.failure = Failure.NOT_FOUND
         return outcome
 
     def close(self) -> None:
@@ -90,16 +98,15 @@ class InWorker:
     def _load(self, test: GradedTest) -> Verdict | None:
         """See that a worker is ready for the test. If none can be, the verdict says why."""
         limits = self._session.turn.limits
-        if host := self._hosts.get(test.view):
-            # Only the time limit can change in the life of a worker.
-            if host.is_alive and dataclasses.replace(host.limits, seconds=limits.seconds) == limits:
+        if host := self._hosts.get(test.group):
+            if host.is_alive:
                 return None
-            self._hosts.pop(test.view).close()
+            self._hosts.pop(test.group).close()
         if (test.view, limits) not in self._unloadable:
             host = _Host(self._session, test.view)
             verdict = host.load(test.file)
             if not verdict.error:
-                self._hosts[test.view] = host
+                self._hosts[test.group] = host
                 return None
             host.close()
             error = verdict.error
@@ -134,17 +141,25 @@ class _Host:
         self.limits = session.turn.limits
         self._workspace = Workspace(session, self.limits)
         folder, origins = self._workspace.folder, bundle.views[view]
+        self._spare = [name for name in bundle.spare if name not in origins]
+        given = origins | dict.fromkeys(self._spare, "assignment")
         with session.reporter.watching_the_machine():
-            make_room(folder.path, origins, bundle)
-            bundle.copy_view(view, folder.path)
-            relocate(folder.path, origins, bundle)
+            make_room(folder.path, given, bundle)
+            bundle.copy(given, folder.path)
+            relocate(folder.path, given, bundle)
             folder.hand_over()
+            folder.watch_reading(self._spare)
         # The bundle's copy of each of the tests' files, pruned as the worker has it.
         self._code = {n: bundle.root / origins[n] / n for n in origins if n.endswith(".py")}
 
     @property
     def is_alive(self) -> bool:
-        return not self._workspace.closed and self._workspace.has_worker
+        workspace = self._workspace
+        return workspace.has_worker and not (workspace.closed or workspace.is_spent)
+
+    def opened_files(self) -> list[str]:
+        """The spare files that anything in the worker has read, even a program that it started."""
+        return self._workspace.folder.files_read(self._spare)
 
     def close(self) -> None:
         self._workspace.close()
@@ -155,7 +170,10 @@ class _Host:
         allowance = self._session.budget.grant(what, max(self.limits.seconds, usual))
         allowance.library_seconds += PYTEST_SECONDS
         import_path = tuple(self._session.bundle.config.import_path)
-        request, notes = ("load_tests", file, tuple(self._code), import_path), Notes(self._session)
+        request, notes = (
+            (Request.LOAD_TESTS, file, tuple(self._code), import_path),
+            Notes(self._session),
+        )
         verdict = self._ask(request, Terms(what, allowance, True, notes.receive))
         return dataclasses.replace(verdict, error=notes.refusal or verdict.error)
 
@@ -165,8 +183,9 @@ class _Host:
         One comes after any test that would earn something, since student code can change an
         assertion while it is called. One comes before some tests, so that order tells nothing.
         """
+        self._workspace.prepare_for(self._session.turn.limits)
         chance = random.Random(test.id)
-        request = ("run_test", test.id, following.id if following else None)
+        request = (Request.RUN_TEST, test.id, following.id if following else None)
         if chance.random() < 0.5 and (refusal := self._try_decoy(request, chance)):
             return refusal
         number, notes = chance.randrange(100, 1000), Notes(self._session)
@@ -274,13 +293,13 @@ class Notes:
         self.refusal: NeedsIsolation | None = None
         self.remark = ""
 
-    def receive(self, note: object) -> None:
+    def receive(self, note: Any) -> None:
         match note:
-            case ("remark", str(text)):
+            case (Note.REMARK, text):
                 self.remark = text[:MAX_TEXT]
-            case ("needs isolation", str(text)):
+            case (Note.NEEDS_ISOLATION, text):
                 self.refusal = self.refusal or NeedsIsolation(text[:MAX_TEXT])
-            case ("set up",) if not self._is_set_up:
+            case (Note.SET_UP,) if not self._is_set_up:
                 self._is_set_up = True
                 self._renew_allowance()
 

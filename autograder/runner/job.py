@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import socket
 from pathlib import Path
 from typing import Any
 
-from autograder import checks
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, MachineError, is_shortage
@@ -20,7 +18,6 @@ from autograder.proxy.context import Context
 from autograder.proxy.reporter import Reporter
 from autograder.proxy.session import Session
 from autograder.runner import drawing, listing, plugin
-from autograder.runner.guard import Guard
 from autograder.sandbox import linux, preload
 from autograder.sandbox.connection import Sandbox
 from autograder.sandbox.layers import Layers
@@ -28,6 +25,8 @@ from autograder.sandbox.layers import Layers
 
 def run(bundle: Bundle, grader: socket.socket, supervisor: socket.socket) -> None:
     job, reporter = json.loads(grader.makefile().readline()), Reporter(grader.makefile("w"))
+    if bundle.is_recording:  # The build adds to the bundle between one job and the next.
+        bundle = Bundle(bundle.root)
     tests = job["tests"] and [GradedTest(**test) for test in job["tests"]]
     try:
         _run(bundle, job, tests, supervisor, reporter)
@@ -52,28 +51,19 @@ def _run(
     limits = bundle.config.limits
     # What a worker sends is bounded, but a test could still blow it up, as by printing it.
     linux.limit_memory(max(limits.memory_mb, Limits.memory_mb) << 20)
-    if bundle.format == 1:  # The tests in such a zip count on equations being read unasked.
-        vars(checks)["Printed"] = functools.partial(checks.Printed, equations=True)
     submission = Submission(Path(job["folder"]), missing=job["missing"])
     library_bytes = 0 if job["preloads"] else preload.memory_for(bundle.preload)
     sandbox = Sandbox(
         supervisor, Layers(**job["layers"]), job["preloads"], job["site"], library_bytes
     )
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
-    new_session = functools.partial(Session, bundle, submission, sandbox, reporter, budget)
+    session = Session(bundle, submission, sandbox, reporter, budget)
     if "draw" in job:
-        return drawing.draw(new_session(_unguarded), job["draw"])
-    if tests is None and bundle.config.in_worker and not bundle.views:
-        # Only the build lists tests, and only with the solution, so there is nothing to guard.
-        return listing.list_directly(Context(new_session(_unguarded), start_runs=False))
-    guard = Guard(bundle.assignment, submission.folder.parent)
-    session = new_session(guard.before_request)
+        return drawing.draw(session, job["draw"])
     # A few chosen tests may need none of the shared runs, and so may a grading that stops early.
     context = Context(session, start_runs=tests == bundle.tests and not job["may_stop"])
+    if job.get("directly"):  # Only the build lists tests, and only with the solution.
+        return listing.list_directly(session)
     if tests is not None:
         importing.note_skipped_imports(session)
     plugin.run_pytest(context, tests)
-
-
-def _unguarded(*_: object) -> None:
-    """No test meets a student's code in this job, so there is no request to refuse."""

@@ -1,23 +1,27 @@
-"""Finding an assignment's tests, for the build."""
+"""Finding an assignment's tests for the build, and reading their decorators."""
 
 from __future__ import annotations
 
+import inspect
 import os
 import shutil
-from collections.abc import Generator
 from pathlib import Path
 from typing import Any
 
 import pytest
+from gradescope_utils.autograder_utils import decorators
 
 from autograder.model.bundle import Bundle
-from autograder.model.cache import files_in
+from autograder.model.config import Config
 from autograder.model.errors import StaffError
-from autograder.proxy import relocation
-from autograder.proxy.context import Context
-from autograder.proxy.hosting import make_room
-from autograder.runner import decorators, scoring, streams
-from autograder.worker.testing import patches
+from autograder.model.results import GradedTest
+from autograder.model.storage import files_in
+from autograder.proxy.session import Session
+from autograder.runner import hosting, patches, scoring
+from autograder.worker.testing import frameworks
+from autograder.worker.testing.frameworks import finite_number
+
+VISIBILITIES = ("visible", "after_due_date", "after_published", "hidden")  # They run in this order.
 
 
 def test_files(bundle: Bundle) -> list[str]:
@@ -28,57 +32,86 @@ def test_files(bundle: Bundle) -> list[str]:
     return [str(path) for path in found if not path.is_relative_to(folder / "data")]
 
 
-def problem(file: str, error: BaseException, folder: Path) -> str:
-    """Why a test file could not be imported."""
-    return f"{scoring.line_of_test(error, folder) or file}\n{scoring.summary(error)}"
+def report(plugin: frameworks.BasePlugin, session: Session, folder: Path) -> None:
+    """Send the tests that pytest has collected, and why any file could not be imported."""
+    config = session.bundle.config
+    for file, error in plugin.uncollected.items():
+        # An imported suite may skip a whole file, whose tests are then not graded.
+        if not (config.imported and isinstance(error, frameworks.SKIPS)):
+            problem = f"{scoring.line_of_test(error, folder) or file}\n{scoring.summary(error)}"
+            session.reporter.send("unloadable", [file.partition("::")[0], problem])
+    for item in plugin.items.values():
+        session.reporter.send("test", _describe(item, config))
 
 
-def stops_the_build(error: BaseException, bundle: Bundle) -> bool:
-    """An imported suite may skip a whole file, whose tests are then not graded."""
-    return not (bundle.config.imported and isinstance(error, patches.SKIPS))
-
-
-def list_directly(context: Context) -> None:
-    """Report the tests as plain pytest finds them beside the solution, with no proxies.
-
-    `in_worker` can name a tag, so tests have to be imported before it is known which need that.
-    """
-    session, bundle = context.session, context.session.bundle
-    folder = session.workers.new_folder().path
+def list_directly(session: Session) -> None:
+    """Report the tests as plain pytest finds them beside the solution, with no proxies."""
+    bundle, folder = session.bundle, session.workers.new_folder().path
     names = [path.relative_to(bundle.assignment).as_posix() for path in files_in(bundle.assignment)]
-    make_room(folder, [name for name in names if name not in bundle.config.submit], bundle)
+    hosting.make_room(folder, [name for name in names if name not in bundle.config.submit], bundle)
     for name in set(names) - set(bundle.config.submit):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(bundle.assignment / name, folder / name)
     files = [str(folder / os.path.relpath(f, bundle.assignment)) for f in test_files(bundle)]
-    relocation.apply(folder, names, bundle)
+    hosting.relocate(folder, names, bundle)
     os.chdir(folder)
-    patches.put_on_path(folder, [*bundle.config.import_path, "."])
-    patches.redirect_submitted_files(folder)
-    collector = _Collector(folder, bundle)
-    with streams.captured() as printed:
-        options = [*patches.options(folder, ["cacheprovider", "faulthandler"]), "--collect-only"]
+    frameworks.put_on_path(folder, [*bundle.config.import_path, "."])
+    frameworks.redirect_submitted_files(folder)
+    collector = _Collector()
+    with patches.captured() as printed:
+        options = [*frameworks.options(folder, ["cacheprovider", "faulthandler"]), "--collect-only"]
         status = pytest.main([*options, *files], [collector]) if files else pytest.ExitCode.OK
-    if collector.problems:
-        raise StaffError(collector.problems[0])
-    if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
+    is_done = status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
+    if not (is_done or collector.uncollected):
         raise StaffError(f"pytest stopped with {status!r}: {printed.getvalue()}")
-    for item in collector.items:
-        session.reporter.send("test", decorators.describe(item, bundle.config))
+    report(collector, session, folder)
 
 
-class _Collector:
-    def __init__(self, folder: Path, bundle: Bundle) -> None:
-        self._folder, self._bundle = folder, bundle
-        self.items: list[pytest.Item] = []
-        self.problems: list[str] = []
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(self, collector: pytest.Collector) -> Generator[None, Any, Any]:
-        report = yield
-        if (error := patches.collection_error(report)) and stops_the_build(error, self._bundle):
-            self.problems.append(problem(collector.nodeid, error, self._folder))
-        return report
-
+class _Collector(frameworks.BasePlugin):
     def pytest_collection_finish(self, session: pytest.Session) -> None:
-        self.items = session.items
+        self.items = {item.nodeid: item for item in session.items}
+
+
+def _describe(item: Any, config: Config) -> GradedTest:
+    """A pytest item, as a line of the rubric."""
+    test = item.function
+    if type(test).__module__ == decorators.__name__ or hasattr(test, "val"):
+        raise StaffError(f"{item.nodeid}: a decorator is missing its parentheses")
+    public = item.nodeid.partition("::")[0] in config.starter
+    usual_weight = config.imported.weight if config.imported else None
+    weight = getattr(test, "__weight__", config.public.weight if public else usual_weight)
+    tags = getattr(test, "__tags__", [config.public.tag] if public and config.public.tag else [])
+    visibility = getattr(test, "__visibility__", "")  # The build fills in the default.
+    if weight is not None and not (finite_number(weight) is not None and weight >= 0):
+        raise StaffError(f"{item.nodeid}: the weight must be a number from 0 up, not {weight!r}")
+    if visibility and visibility not in VISIBILITIES:
+        raise StaffError(f"{item.nodeid}: visibility must be one of {', '.join(VISIBILITIES)}")
+    title = inspect.cleandoc(test.__doc__ or "").partition("\n")[0]
+    case = item.name.removeprefix(item.originalname)
+    return GradedTest(
+        id=item.nodeid,
+        name=f"{title} {case}".strip() if title else item.nodeid.partition("::")[2],
+        weight=finite_number(weight),
+        tags=list(map(str, tags)),
+        visibility=visibility,
+        number=getattr(test, "__number__", None),
+        leaderboard=getattr(test, "__leaderboard_column__", None),
+        order=getattr(test, "__leaderboard_sort_order__", "desc"),
+        limits=getattr(test, "__limits__", {}),
+        hide_errors=str(getattr(test, "__hide_errors__", None) or ""),
+        worker=_own_worker(item),
+        # gradescope-utils allows a bonus and a penalty, and an imported suite may count on them.
+        unbounded=bool(config.imported) and _takes_set_score(test),
+    )
+
+
+def _takes_set_score(test: Any) -> bool:
+    parameters = inspect.signature(test).parameters.values()
+    return any(each.name == "set_score" or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def _own_worker(item: Any) -> str:
+    """The id of the test, class or file that asks for the `one_worker` fixture, if any does."""
+    marked = item.iter_markers_with_node("usefixtures")
+    asker = next((node for node, mark in marked if "one_worker" in mark.args), item)
+    return str(asker.nodeid) if "one_worker" in item.fixturenames else ""

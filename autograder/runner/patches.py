@@ -1,23 +1,28 @@
 """The changes to libraries, and the uses of their private parts, that only the runner needs.
 
-The rest are in `worker/testing/patches.py`.
+The rest are in `worker/testing/frameworks.py`.
 """
 
 from __future__ import annotations
 
+import contextlib
+import io
 import json
 import pkgutil
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import pytest
 from _pytest import runner
 
 from autograder.model.errors import Fault, StaffError
-from autograder.proxy import deciding, graph_tensors
+from autograder.model.text import trim
+from autograder.proxy import operators
+from autograder.proxy.conversation import NO_STDIN
 from autograder.proxy.handles import Handle, Module
 from autograder.worker.adapters import imports
-from autograder.worker.testing.patches import prepare_to_run
+from autograder.worker.testing.frameworks import prepare_to_run
 
 OnPatch = Callable[[object, Any, str], None]  # It is given the patcher, its target and the name.
 
@@ -58,28 +63,21 @@ def _monkeypatch_target(_: object, target: Any, name: Any, *rest: Any) -> tuple[
     return pkgutil.resolve_name(owner), attribute
 
 
-# json
+# json and torch
 
 
-def let_json_read_handles() -> None:
-    """json's compiled encoder does not take a handle for the dict or list that its object is."""
+def let_libraries_read_handles() -> None:
+    """json's encoder and `assert_close` take their arguments apart without asking them."""
     original = json.JSONEncoder.default
 
     def default(encoder: json.JSONEncoder, value: Any) -> Any:
-        held = deciding.plain(value)
+        held = operators.plain(value)
         return original(encoder, value) if held is value or type(held) is set else held
 
     json.JSONEncoder.default = default  # type: ignore[method-assign,assignment]
 
-
-# torch
-
-
-def let_torch_assert_on_handles() -> None:
-    """`assert_close` takes its arguments apart by itself, where torch's other functions ask."""
-
     def adapt(testing: Any) -> None:
-        testing.assert_close = graph_tensors.on_copies(testing.assert_close)
+        testing.assert_close = operators.on_copies(testing.assert_close)
 
     imports.after_import("torch.testing", adapt)
 
@@ -106,12 +104,37 @@ def finish_every_teardown() -> None:
     pytest.MonkeyPatch.undo = undo  # type: ignore[method-assign,assignment]
 
 
-def remember_failure(fixture: Any, request: pytest.FixtureRequest, error: BaseException) -> None:
-    """pytest does this only for an `Exception`, and after a `Fault` it cannot use the fixture."""
-    fixture.cached_result = None, fixture.cache_key(request), (error, error.__traceback__)
+def tear_down(session: Any) -> None:
+    """Finish every fixture. What goes wrong in that is no fault of the next test's."""
+    pytest.CallInfo.from_call(lambda: session._setupstate.teardown_exact(None), "teardown")
 
 
 def run_item(item: Any, following: pytest.Item | None) -> None:
     """Set up, run and tear down one test, keeping the fixtures that the following one shares."""
     prepare_to_run(item)
     runner.runtestprotocol(item, log=False, nextitem=following)
+
+
+# The standard streams while a test runs.
+
+
+class _BoundedOutput(io.StringIO):
+    def write(self, text: str) -> int:
+        super().write(text)
+        if self.tell() > 1 << 20:
+            kept = trim(self.getvalue(), 1 << 16)
+            self.seek(0)
+            self.truncate()
+            super().write(kept)
+        return len(text)
+
+
+@contextlib.contextmanager
+def captured() -> Iterator[io.StringIO]:
+    """Collect what the test and the student's code print, and give them no input."""
+    streams, printed = (sys.stdin, sys.stdout, sys.stderr), _BoundedOutput()
+    sys.stdin, sys.stdout, sys.stderr = NO_STDIN, printed, printed
+    try:
+        yield printed
+    finally:
+        sys.stdin, sys.stdout, sys.stderr = streams

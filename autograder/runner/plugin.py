@@ -1,49 +1,37 @@
-"""The pytest plugin that collects an assignment's tests, and runs each in its turn."""
+"""The pytest plugin that runs an assignment's tests, each in its turn."""
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import functools
 import os
 import sys
 import tempfile
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
-from autograder.model.config import in_worker_advice
 from autograder.model.errors import MachineError, StaffError
-from autograder.model.results import GradedTest, Row
+from autograder.model.results import Failure, GradedTest, Row
 from autograder.model.text import trim
-from autograder.proxy.context import Context
-from autograder.proxy.finder import Finder
-from autograder.proxy.stand_ins import StandIns
-from autograder.runner import (
-    cell_checks,
-    decorators,
-    left_out,
-    listing,
-    patches,
-    scoring,
-    streams,
-    unbound,
-)
-from autograder.runner.follow_through import FollowThrough
-from autograder.runner.in_worker import InWorker
-from autograder.runner.places import Places
-from autograder.runner.schedule import Schedule
-from autograder.runner.sharing import Sharing
-from autograder.worker.testing import patches as common
+from autograder.proxy.calls import StandIns
+from autograder.proxy.context import Context, Finder
+from autograder.proxy.exceptions import NeedsWorker
+from autograder.runner import check_cells, listing, patches, scoring, tripwires
+from autograder.runner.hidden_inputs import HiddenInputs
+from autograder.runner.hosting import InWorker
+from autograder.runner.retries import FollowThrough, Places
+from autograder.runner.schedule import Schedule, Sharing
+from autograder.sandbox.scratch import remove
+from autograder.worker.testing import frameworks
+from autograder.worker.testing.frameworks import Hook
 
 PRINTED_SIZE = 1500
-_UNUSED_PLUGINS = (
-    "cacheprovider debugging doctest faulthandler junitxml legacypath pastebin setuponly setupplan "
-    "stepwise terminal terminalprogress threadexception tmpdir unraisableexception logging "
-    "warnings"
-)
-Hook = Generator[None, Any, Any]
+_UNUSED_PLUGINS = (*frameworks.UNUSED_PLUGINS, "legacypath", "tmpdir", "logging", "warnings")
 
 
 def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
@@ -52,42 +40,41 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     folder = bundle.assignment
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     sys.path[:] = [str(folder), *filter(None, sys.path), str(bundle.supplied)]
-    common.put_on_path(folder, bundle.config.import_path)
+    frameworks.put_on_path(folder, bundle.config.import_path)
     warnings.simplefilter("ignore")  # The runner's own would show among the student's output.
     patches.finish_every_teardown()
-    patches.let_json_read_handles()
-    patches.let_torch_assert_on_handles()
-    common.steady_hypothesis(folder.rglob("*.py"))
-    common.remember_score_wrappers()
-    common.redirect_submitted_files(context.session.submission.folder)
+    patches.let_libraries_read_handles()
+    frameworks.steady_hypothesis(folder.rglob("*.py"))
+    frameworks.remember_score_wrappers()
+    frameworks.redirect_submitted_files(context.session.submission.folder)
+
     if tests is None:
         files = listing.test_files(bundle)
     else:
         files = sorted({str(folder / t.file) for t in tests if not (t.in_worker or t.is_cell)})
-    plugin = Plugin(context, tests)
+    guard = tripwires.Guard(context)
+    plugin = _Watching(context, tests, guard) if bundle.is_recording else Plugin(context, tests)
     if not files:
         sys.meta_path.insert(0, plugin.finder)  # A check cell can import a submitted module too.
         return plugin.run_tests(tests or [])
-    options = common.options(folder, _UNUSED_PLUGINS.split())
     os.chdir(folder)
-    with streams.captured() as printed:
-        status = pytest.main([*options, *files], [plugin])
+    with patches.captured() as printed:
+        status = pytest.main([*frameworks.options(folder, _UNUSED_PLUGINS), *files], [plugin])
     if not plugin.finished:
         stopped = f"pytest stopped with {status!r}: {printed.getvalue()}"
-        advice = in_worker_advice([], ["*"]) if tests is None else ""
-        raise plugin.crash or StaffError(stopped + advice)
+        if plugin.crash or tests is not None:
+            raise plugin.crash or StaffError(stopped)
+        context.session.reporter.send("unloadable", ["*", f"conftest.py\n{stopped}"])
 
 
-class Plugin:
+class Plugin(frameworks.BasePlugin):
     def __init__(self, context: Context, tests: Sequence[GradedTest] | None) -> None:
+        super().__init__()
         self.context, self.session, self.tests = context, context.session, tests
-        self.finder, self.sharing = Finder(context), Sharing(context)
+        self.finder, self.sharing = Finder(context), Sharing(context, self.tear_down)
         self.follow_through = FollowThrough(context.session.bundle)
         self.places = Places(context)
         self.in_worker = InWorker(context.session, [t for t in tests or [] if not t.is_cell])
-        self.items: dict[str, Any] = {}
-        self.uncollected: dict[str, BaseException] = {}  # Why a test file could not be imported.
-        self.errors: list[BaseException] = []  # These are the running test's.
         self.finished = False
         self.crash: BaseException | None = None
 
@@ -95,35 +82,23 @@ class Plugin:
     def pytest_load_initial_conftests(self) -> None:
         sys.meta_path.insert(0, self.finder)
 
-    def pytest_configure(self, config: pytest.Config) -> None:
-        common.turn_off_debugger(config)
-
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Hook:
         if not isinstance(collector, pytest.Module):
             return (yield)
-        self.sharing.enter(collector)
         self.session.turn.renew_allowance()
-        with self.sharing.set_up_for(collector):
+        with self.sharing.collecting(collector.nodeid):
             report = yield
         self.session.surroundings.let_seeds_stand()
-        if error := common.collection_error(report):
-            self.uncollected[collector.nodeid] = error
         return report
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: object, request: pytest.FixtureRequest) -> Hook:
-        try:
-            return (yield) if request.scope == "function" else (yield from self.share(request))
-        except BaseException as error:
-            patches.remember_failure(fixturedef, request, error)
-            raise
-
-    def share(self, request: pytest.FixtureRequest) -> Hook:
-        """Set up a fixture that several tests use."""
+    def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Hook:
+        if request.scope == "function":
+            return (yield)
         self.session.turn.renew_allowance(shared=True)
         try:
-            with self.sharing.set_up_for(request.node):
+            with self.sharing.setting_up(request):
                 return (yield)
         finally:
             self.session.surroundings.let_seeds_stand()
@@ -134,14 +109,11 @@ class Plugin:
         self.session.turn.renew_allowance()
         return (yield)
 
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> Hook:
-        """Note every failure: of a set-up, the test, a subtest or a teardown."""
-        report = yield
-        self.errors += common.take_errors(item, call)
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_teardown")
+    def pytest_stop_recording_after_a_failure(self) -> Hook:
         if self.errors:
             self.session.turn.stop_recording()
-        return report
+        return (yield)
 
     def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[Any]) -> bool:
         explains_itself = excinfo.errisinstance((StaffError, MachineError, OSError))
@@ -151,59 +123,43 @@ class Plugin:
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         self.items = {item.nodeid: item for item in session.items}
         if self.tests is None:
-            self.list_tests()
+            listing.report(self, self.session, self.session.bundle.assignment)
         else:
             self.run_tests(self.tests)
         self.finished = True
         return True
 
-    def list_tests(self) -> None:
-        bundle = self.session.bundle
-        broken = {f: e for f, e in self.uncollected.items() if listing.stops_the_build(e, bundle)}
-        for file, error in broken.items():
-            advice = in_worker_advice(bundle.config.in_worker, broken)
-            problem = listing.problem(file, error, bundle.assignment)
-            raise StaffError(f"{problem}\nIf the file is right, it cannot work isolated. {advice}")
-        for item in self.items.values():
-            self.session.reporter.send("test", decorators.describe(item, bundle.config))
-
     def run_tests(self, tests: Sequence[GradedTest]) -> None:
         """Nothing that is shown at once may depend on a hidden test, so those all come last."""
         self.context.notebooks.show_to_staff()
-        usual = self.session.bundle.config.limits.seconds
-        limits = {test.id: self.own_limits(test).get("seconds", usual) for test in tests}
+        limits = {test.id: self.session.limits_of(test).seconds for test in tests}
         schedule = Schedule(self.session.budget, limits, self.run_test)
         visible, hidden = ([t for t in tests if t.visible == flag] for flag in (True, False))
         for row in schedule.rows(visible, later=hidden):
             self.session.reporter.send("row", row)
         self.in_worker.close()
-        if any(test.left_out for test in visible):
-            self.sharing.enter(None)
         if hidden:
             self.context.runs.wait()
             for notebook in self.context.notebooks.opened:
                 notebook.run()  # What goes wrong in its cells is told at once.
             self.session.reporter.begin_hidden_tests()
+        hidden.sort(key=lambda test: listing.VISIBILITIES.index(test.visibility))
         for row in schedule.rows(hidden, later=[]):
             self.session.reporter.send("row", row)
-
-    def own_limits(self, test: GradedTest) -> dict[str, Any]:
-        item = self.items.get(test.id)
-        return getattr(item.function, "__limits__", {}) if item else test.limits
 
     def run_test(
         self, test: GradedTest, following: GradedTest | None, trial_seconds: float
     ) -> Row | None:
         """The test's row, or None if it was still running at the end of its trial."""
-        budget = self.session.budget
         self.session.reporter.send("begin", test.id)
         attempt = functools.partial(self.attempt, test, following, trial_seconds)
         outcome = self.follow_through.run(
             lambda stand_ins: self.places.run(test, functools.partial(attempt, stand_ins))
         )
-        usage = budget.take_usage(final=following is None)
-        self.session.reporter.send("refund", usage.refund)
-        outcome.row.usage, outcome.row.usage_note = usage.share, usage.note
+        outcome.row.time, refund = self.session.budget.take_usage(final=following is None)
+        self.session.reporter.send("refund", refund)
+        outcome.turn.recent_calls.clear()  # These two would keep the test's objects alive.
+        self.errors = []
         return None if outcome.turn.cut_short else outcome.row
 
     def attempt(
@@ -212,62 +168,93 @@ class Plugin:
         following: GradedTest | None,
         trial_seconds: float,
         stand_ins: StandIns,
+        alone: bool = False,
     ) -> scoring.Outcome:
-        self.session.begin_turn(test.id, self.own_limits(test), stand_ins, trial_seconds)
+        if test.is_cell or not test.in_worker:
+            self.sharing.enter(test, alone or stand_ins.has_any)
+        self.session.begin_turn(test, stand_ins, trial_seconds)
         item = None if test.in_worker else self.items.get(test.id)
         if not (item or test.in_worker or test.is_cell):
             error = self.uncollected.get(test.file) or LookupError("no such test")
             return scoring.score(test, [error], self.session)
-        with streams.captured() as printed:
+        with patches.captured() as printed:
             if item:
                 outcome = self.run_isolated(test, item, following)
             elif test.is_cell:
-                self.sharing.enter(None)
-                outcome = cell_checks.run(self.context, test)
+                outcome = check_cells.run(self.context, test)
             else:
                 outcome = self.in_worker.run(test)
-        if outcome.row.fell_short and not outcome.row.message:
+        row = outcome.row
+        if item and row.failure is Failure.OVER_MEMORY and not (alone or self.sharing.is_fresh):
+            # It may have been earlier tests that filled the worker, as with a cache.
+            return self.attempt(test, following, trial_seconds, stand_ins, alone=True)
+        if row.fell_short and not row.message:
             outcome.add_line(scoring.PARTIAL_CREDIT)
         if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
             outcome.add_line(f"Printed during this check:\n{text}")
-        row = outcome.row
-        instead = getattr(item.function, "__hide_errors__", None) if item else test.hide_errors
-        if instead and not row.grader_fault:
-            row.message, row.cause = "" if row.passed else str(instead), ""
+        if test.hide_errors and not row.grader_fault:
+            row.message, row.cause = "" if row.passed else test.hide_errors, ""
         return outcome
 
     def run_isolated(
         self, test: GradedTest, item: pytest.Item, following: GradedTest | None
     ) -> scoring.Outcome:
-        self.sharing.enter(item)
         self.finder.forget()
         self.errors = []
-        # A set-up that has left statements out has to be made again for the hidden tests.
-        if test.left_out and following and not following.visible:
-            following = None
-        with left_out.in_force(self.session.bundle, test.left_out, getattr(item, "cls", None)):
-            patches.run_item(item, self.items.get(following.id) if following else None)
+        patches.run_item(item, self.items.get(following.id) if following else None)
         if self.session.blame.has_unbound:
-            self.errors = unbound.with_its_fault(item, self.errors, self.session.bundle.assignment)
-        outcome = scoring.score(test, self.errors, self.session, *common.take_set_values())
-        if not outcome.row.passed:
-            self.sharing.after_failure()
-        return outcome
+            self.errors = scoring.with_its_fault(item, self.errors, self.session.bundle.assignment)
+        return scoring.score(test, self.errors, self.session, *frameworks.take_set_values())
 
-    @pytest.fixture(scope="class")
-    def one_worker(self) -> None:
-        """The tests of a class share a worker."""
-        self.context.workspace.share()
+    def tear_down(self) -> None:
+        patches.tear_down(next(iter(self.items.values())).session)
 
     @pytest.fixture
-    def tmp_path(self) -> Path:
+    def tmp_path(self) -> Iterator[Path]:
         """A folder that the worker can reach too."""
-        return Path(tempfile.mkdtemp())
+        yield (path := Path(tempfile.mkdtemp()))
+        remove(path)
 
     @pytest.fixture
-    def set_score(self) -> None:
-        """pytest takes this parameter for a fixture. `partial_credit` passes the real one."""
+    def caplog(self) -> None:
+        raise NeedsWorker(tripwires.CAPLOG)
 
-    @pytest.fixture
-    def set_leaderboard_value(self) -> None:
-        """pytest takes this parameter for a fixture. `leaderboard` passes the real one."""
+
+class _Watching(Plugin):
+    """The plugin for the build's run of the solution, whose rows say what was seen."""
+
+    def __init__(
+        self, context: Context, tests: Sequence[GradedTest] | None, guard: tripwires.Guard
+    ) -> None:
+        super().__init__(context, tests)
+        has_both_kinds = len({test.visible for test in tests or () if not test.is_cell}) > 1
+        self.inputs = HiddenInputs(context) if has_both_kinds else None
+        self.lookout = tripwires.Lookout(context)
+        self.session.surroundings.accept_builtins()  # The watchers have changed `compile`.
+        if self.inputs:
+            guard.on_write = self.inputs.see_written_file
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_make_collect_report")
+    def pytest_watch_the_top_level(self, collector: pytest.Collector) -> Hook:
+        report = yield
+        if self.inputs and isinstance(collector, pytest.Module):
+            self.inputs.end_top_level(collector.nodeid)
+        return report
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_call")
+    def pytest_watch_the_body(self) -> Hook:
+        self.lookout.begin_test()
+        with self.inputs.phase(is_set_up=False) if self.inputs else contextlib.nullcontext():
+            result = yield
+        self.lookout.end_test()
+        return result
+
+    def attempt(self, test: GradedTest, *args: Any, **kwargs: Any) -> scoring.Outcome:
+        if test.is_cell:
+            self.lookout.begin_test()
+        # A refusal is about what happened, so it needs the message that a student would not see.
+        outcome = super().attempt(dataclasses.replace(test, hide_errors=""), *args, **kwargs)
+        outcome.row.operators = sorted(outcome.turn.operators)
+        if self.inputs and not test.is_cell:
+            outcome.row.leaks = self.inputs.end_test(test)
+        return outcome

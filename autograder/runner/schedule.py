@@ -1,18 +1,24 @@
-"""The order of the tests, which keeps a submission that hangs everywhere inside the deadline.
-
-Tests run in their own order, each with its full time. Only when timeouts have taken much of the
-time, and the rest could not all time out too, does each remaining test get a short trial first.
-One that outlasts its trial is not failed: it runs again after the others, with more time.
-"""
+"""The order of the tests, and which of them share a worker."""
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import pytest
+
 from autograder.model.results import GradedTest, Row
 from autograder.proxy.budget import Budget
+from autograder.proxy.context import Context
+from autograder.proxy.workspace import Workspace
+
+# The order of the tests, which keeps a submission that hangs everywhere inside the deadline.
+#
+# Tests run in their own order, each with its full time. Only when timeouts have taken much of the
+# time, and the rest could not all time out too, does each remaining test get a short trial first.
+# One that outlasts its trial is not failed: it runs again after the others, with more time.
 
 FIRST_TRIAL_SECONDS = 1.0
 GROWTH = 3  # Each round's trials are this many times as long as the last round's.
@@ -61,3 +67,74 @@ class Schedule:
 
     def _spare(self, reserve: float) -> float:
         return self._budget.left() - reserve
+
+
+# Which isolated tests share a worker: those of one file and visibility, as under pytest.
+
+
+class Sharing:
+    def __init__(self, context: Context, tear_down: Callable[[], None]) -> None:
+        """`tear_down` has pytest finish every fixture, so that the next test sets its own up."""
+        self._context, self._tear_down = context, tear_down
+        self._common = context.workspace
+        self._of_file: dict[str, Workspace] = {}  # These hold what a file's top level made.
+        self._group: object = None
+        self.is_fresh = True  # No test has run in the workspace before the running one.
+
+    @contextlib.contextmanager
+    def collecting(self, file: str) -> Iterator[None]:
+        self._context.enter(workspace := self._common)
+        with workspace.at_top_level():
+            yield
+        if workspace.has_top_level:
+            self._of_file[file], self._common = workspace, Workspace(self._context.session)
+
+    @contextlib.contextmanager
+    def setting_up(self, request: pytest.FixtureRequest) -> Iterator[None]:
+        """Set up a fixture that several tests use."""
+        session, workspace = self._context.session, self._context.workspace
+        uses, before, session.is_setting_up = workspace.uses, session.is_setting_up, True
+        try:
+            yield
+        finally:
+            session.is_setting_up = before
+
+        def finish() -> None:
+            workspace.fixtures -= 1
+
+        if workspace.uses != uses:
+            workspace.fixtures += 1
+            request.addfinalizer(finish)
+
+    def enter(self, test: GradedTest, alone: bool) -> None:
+        """Give a test its workspace. With `alone`, it shares a worker only if it has to."""
+        context, last = self._context, self._context.workspace
+        # A set-up, or tests that build on each other, would be lost with the worker.
+        is_kept = last.shared or test.worker not in ("", test.id)
+        group = object() if alone and not is_kept else test.group
+        may_stay = group == self._group and not last.is_spent
+        if may_stay:
+            last.release_unused()  # That runs finalizers, which may write files or even hang.
+        if self._group is None:
+            self._common.finish_collecting()
+        elif may_stay and not last.is_spent and (is_kept or self._is_clean(last)):
+            self.is_fresh = False
+        else:
+            self._leave(last)
+        self._group = group
+        workspace = self._of_file.get(test.file, self._common)
+        if workspace is not self._common:
+            self._common.stop_worker()  # It may still be there from collecting the tests.
+        workspace.prepare_for(context.session.limits_of(test))
+        context.enter(workspace)
+
+    def _is_clean(self, workspace: Workspace) -> bool:
+        """A library may keep a cache among the temporary files, and that is no change."""
+        spare_bytes = self._context.session.bundle.config.limits.file_mb << 20
+        return not workspace.folder.changed(spare_bytes)
+
+    def _leave(self, workspace: Workspace) -> None:
+        if workspace.fixtures:
+            self._tear_down()
+        workspace.renew()
+        self.is_fresh = True

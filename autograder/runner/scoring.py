@@ -6,27 +6,41 @@ import errno
 import os
 import re
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import CodeType, FunctionType
 from typing import Any
 
-from autograder.checks.calls import Mismatch, diagnose
-from autograder.model.errors import MachineError, StaffError, is_shortage
-from autograder.model.results import GRADER_FAULT, GradedTest, Row
+from autograder.checks.expecting import Mismatch, diagnose
+from autograder.model.errors import (
+    Fault,
+    MachineError,
+    NeedsIsolation,
+    StaffError,
+    Unusable,
+    is_shortage,
+)
+from autograder.model.results import GRADER_FAULT, Failure, GradedTest, Row
+from autograder.proxy import exceptions
 from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.feedback import CHECK_WAS_AT
-from autograder.proxy.session import Session
-from autograder.proxy.turn import Turn
-from autograder.proxy.values import describe
-from autograder.proxy.verdicts import Unusable
-from autograder.runner.assertions import readable
+from autograder.proxy.handles import Unbound
+from autograder.proxy.session import Session, Turn
 from autograder.sandbox.connection import FILES_PER_DISK
-from autograder.worker.testing.patches import FAILURES, SKIPS, finite_number
+from autograder.values.showing import describe
+from autograder.worker.testing.frameworks import FAILURES, SKIPS, finite_number
 
 NEARLY_FULL_BYTES = 16 << 20
 PARTIAL_CREDIT = "This check gave partial credit."
+_FAILURES = {
+    exceptions.NeedsWorker: Failure.NEEDS_WORKER,
+    exceptions.RefusedObject: Failure.REFUSED_OBJECT,
+    exceptions.OverMemory: Failure.OVER_MEMORY,
+    exceptions.MissingModule: Failure.MISSING_MODULE,
+    NeedsIsolation: Failure.NEEDS_ISOLATION,
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +72,8 @@ def score(
     """
     turn, weight = session.turn, test.weight or 0
     row = Row(test, 0 if errors else weight, image=turn.image, ran_code=turn.ran_code)
-    row.operator = turn.operator
+    kinds = [type(fault_of(error) or error) for error in errors]
+    row.failure = next((_FAILURES[kind] for kind in kinds if kind in _FAILURES), Failure.OTHER)
     row.skipped = any(isinstance(error, SKIPS) for error in errors)
     if set_score is not None and not row.skipped:
         points = finite_number(set_score) or 0
@@ -129,6 +144,9 @@ def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
     elif isinstance(error, SKIPS):
         row.message = f"Skipped, so it earns nothing: {error}"
         return None
+    elif isinstance(error, NeedsIsolation):
+        row.message = str(error)
+        return None
     elif type(error) is NameError:  # No result of a student's can make a test lack a name.
         row.message, row.grader_fault = GRADER_FAULT, True
         row.trace += f"\n{summary(error)}"
@@ -169,3 +187,79 @@ def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
     if session.turn.change:
         row.message += f"\nEarlier, your {session.turn.change}. Should it work on a copy?"
     row.trace += f"\n{summary(error)}"
+
+
+# Cutting pytest's account of a failed `assert` down to what a student can use.
+
+_STEP = re.compile(r" \+( +)(?:where|and) ")  # Each such line says where one value came from.
+# With one of these, a step shows a whole table on one line, or an object with no useful form.
+_NOISE = re.compile(r"(?:\\n.*){3}|<(?:function|module|bound method|built-in) | at 0x[0-9a-f]+>")
+_FUNCTION = re.compile(r"<function ([\w.<>]+) at 0x[0-9a-f]+>")
+_LONGEST_STEP = 300
+
+
+def readable(account: str) -> str:
+    """The account without its unreadable steps, and without the steps that lead up to those."""
+    kept: list[str] = []
+    dropped_at = None
+    for line in account.split("\n"):
+        depth = len(step[1]) if (step := _STEP.match(line)) else 0
+        if dropped_at is not None and depth > dropped_at:
+            continue
+        is_only_a_name = step and _FUNCTION.match(line[step.end() :].lstrip())
+        line = _FUNCTION.sub(r"\1", line) if step and not is_only_a_name else line
+        is_noise = step and (len(line) > _LONGEST_STEP or _NOISE.search(line))
+        dropped_at = depth if is_noise else None
+        kept += [] if is_noise else [line]
+    return "\n".join(kept)
+
+
+# Finding whether a test refers to a name that the submission lacks.
+#
+# Such a name stands for a placeholder, and a test such as `assert callable(f)` would pass on that.
+
+
+def with_its_fault(item: Any, errors: list[BaseException], tests: Path) -> list[BaseException]:
+    """A test's errors, led by any missing name that it uses if nothing else explains its outcome.
+
+    A test such as `pytest.raises(MissingClass)` gets only a TypeError from the placeholder.
+    """
+    if errors and (not isinstance(errors[0], TypeError) or fault_of(errors[0])):
+        return errors
+    fault = _fault_of_test(item, tests)
+    return [fault, *errors] if fault else errors
+
+
+def _fault_of_test(item: Any, tests: Path) -> Fault | None:
+    """Follow a test's parameters and names, through the helpers that it names in turn."""
+    members = {k: v for base in getattr(item.cls, "__mro__", ()) for k, v in vars(base).items()}
+    waiting = [item.function, *getattr(getattr(item, "callspec", None), "params", {}).values()]
+    seen = set()
+    while waiting:
+        value = waiting.pop()
+        if type(value) is Unbound:
+            return value._gradepack.fault
+        if id(value) not in seen:
+            seen.add(id(value))
+            waiting += _reached_from(value, members, tests)
+    return None
+
+
+def _reached_from(value: Any, members: dict[str, Any], tests: Path) -> list[Any]:
+    if type(value) in (list, tuple):
+        return list(value[:100])
+    if type(value) is not FunctionType:
+        return []
+    if not value.__code__.co_filename.startswith(str(tests)):
+        return [vars(value).get("__wrapped__")]  # It may be a decorator's wrapper.
+    names = set(_names(value.__code__))
+    names |= value.__globals__.keys() if "globals" in names else set()
+    return [scope[name] for scope in (value.__globals__, members) for name in names & scope.keys()]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    """The globals and the attributes that some code mentions."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names(constant)

@@ -21,6 +21,7 @@ from autograder.model.errors import MachineError
 from autograder.sandbox import processes
 from autograder.sandbox.folders import Folder
 from autograder.sandbox.layers import Layers
+from autograder.wire.messages import Note, Order, Request
 from autograder.worker.adapters import imports
 
 _RECEIPT_SECONDS = 2
@@ -256,6 +257,11 @@ class Sandbox:
     library_bytes: int = 0  # The memory that a worker gets for libraries that it loads itself.
 
 
+def bare_request(kind: Request, *operands: object) -> tuple[Any, ...]:
+    """A request of plain data, outside any conversation."""
+    return Order.REQUEST.make(0, wire.dumps((((), *kind.make(*operands)),)))
+
+
 class Ended(Exception):
     """The worker is gone. The argument is its exit status, or a word for why it was stopped."""
 
@@ -313,7 +319,9 @@ class Worker:
             greeting = self.receive(lambda reading: None)
         except Ended as end:
             raise Ended("killed" if end.args[0] == "killed" else "unstarted") from None
-        if greeting[0] != "ready":  # No student code has run yet, so the greeting can be trusted.
+        if (
+            greeting[0] is not Note.READY
+        ):  # No student code has run yet, so the greeting can be trusted.
             raise MachineError(f"a worker could not be confined: {greeting[1]}")
         self._pid = greeting[1]
         self._clock = WorkerClock(greeting[1], self._streams.meter, str(self.folder.home))
@@ -362,7 +370,7 @@ class Worker:
         self._streams.pump(0, channel=False)
         if clock:
             charge(clock.read())
-        return wire.loads(data)
+        return Note.read(wire.loads(data))
 
     def _explain_ending(self) -> BaseException:
         if self._streams.ending == "disk":
@@ -407,3 +415,19 @@ class Worker:
     def close(self) -> None:
         """Return once the worker and everything that it started are gone."""
         self._streams.close()
+
+
+class Workers:
+    def __init__(self, sandbox: Sandbox, submission: Path) -> None:
+        self._sandbox, self._submission = sandbox, submission
+        self.forks_safely = sandbox.preloads
+
+    def new_folder(self) -> Folder:
+        return Folder(self._submission, self._sandbox.layers.own_uid)
+
+    def start(self, folder: Folder, limits: Limits, early: bool = False) -> Worker:
+        return Worker(self._sandbox, folder, limits, early)
+
+    def start_keeper(self, folder: Folder, limits: Limits, states: int) -> Worker:
+        """A worker that may keep so many snapshots of a notebook, and lend a copy of one."""
+        return Worker(self._sandbox, folder, limits, early=False, own_processes=states + 1)

@@ -1,4 +1,4 @@
-"""Fresh copies of a submission for workers to run in."""
+"""The copies of a submission that workers run in."""
 
 from __future__ import annotations
 
@@ -7,15 +7,20 @@ import os
 import shutil
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
+from autograder.model.errors import MachineError
+from autograder.sandbox.linux import UidLease
 from autograder.sandbox.scratch import remove
-from autograder.sandbox.uids import UidLease
 
 SCAN_BYTES = 20_000_000
 LONG_AGO = 946_684_800
 _CLOCK_STEP = 0.01  # A file's time can be this far behind the clock.
+_NO_ACCESS_TIMES = (
+    "the disk that holds temporary files does not record when a file is read, so the build cannot "
+    "see which files a test opens. Set TMPDIR to a folder on another, such as /dev/shm"
+)
 
 
 class Folder:
@@ -27,7 +32,10 @@ class Folder:
         self.uid = self._lease.number if self._lease else None
         self.home = Path(tempfile.mkdtemp(dir=source.parent))
         self.path, self.temp = self.home / "submission", self.home / "tmp"
-        _copy(source, self.path)
+        self._fill()
+
+    def _fill(self) -> None:
+        _copy(self.source, self.path)
         self.temp.mkdir()
         self.hand_over()
         for item in self._contents():  # With old times, any write shows, however soon it comes.
@@ -78,18 +86,36 @@ class Folder:
             for path, s in found
         }
 
-    def changed(self) -> bool:
-        return self.state() != self._fresh
+    def changed(self, spare_bytes: int = 0) -> bool:
+        """Whether it differs from a new copy. Temporary files may take up `spare_bytes`."""
+        now, inside = self.state(), f"{self.temp}/"
+        temporary = [now.pop(path)[0] + 1 for path in [*now] if path.startswith(inside)]
+        return now != self._fresh or sum(temporary) > spare_bytes
 
-    def freshen(self) -> bool:
-        """Remove whatever has been added, and say whether that leaves the folder as good as new."""
-        now = self.state()
-        if not self._fresh.items() <= now.items():
-            return False
-        for path in map(Path, sorted(now.keys() - self._fresh.keys())):
-            with contextlib.suppress(OSError):  # It may have gone with the folder that held it.
-                remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
-        return not self.changed()
+    def renew(self) -> None:
+        """Make it a new copy again, at the same path. No worker may be running in it."""
+        if self.changed():
+            for item in os.scandir(self.home):
+                remove(Path(item)) if item.is_dir(follow_symlinks=False) else os.unlink(item)
+            self._fill()
+
+    def watch_reading(self, names: Collection[str]) -> None:
+        """From now on, reading one of these new files shows in its time of access."""
+        for name in names:
+            self.size += (self.path / name).stat().st_size
+            os.utime(self.path / name, (0, LONG_AGO))
+        if names:
+            with tempfile.NamedTemporaryFile(dir=self.home) as probe:
+                os.write(probe.fileno(), b".")
+                os.utime(probe.name, (0, LONG_AGO))
+                Path(probe.name).read_bytes()
+                if not os.stat(probe.name).st_atime:
+                    raise MachineError(_NO_ACCESS_TIMES)
+
+    def files_read(self, names: Collection[str]) -> list[str]:
+        """A file that has been moved or removed was used too."""
+        paths = {name: self.path / name for name in names}
+        return [name for name, path in paths.items() if not path.exists() or path.stat().st_atime]
 
     def find(self, name: str) -> Path | None:
         """A file or folder, in any letter case. A link is never followed."""

@@ -15,7 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from autograder.worker import adapters, figures
-from autograder.worker.notebooks import paths
+from autograder.worker.notebooks import habits
 
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
 IN_WORKER = "autograder.worker.testing.session"
@@ -28,7 +28,7 @@ _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 def load(libraries: Sequence[str]) -> None:
     adapters.install()  # Libraries draw random numbers and look up `open` as they load.
     if "IPython" in libraries:
-        paths.install()
+        habits.install()
     loaders = {PYPLOT: _load_pyplot, IMAGES: _load_images}
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
@@ -44,7 +44,7 @@ def load(libraries: Sequence[str]) -> None:
         if "seaborn" in sys.modules:
             sys.meta_path.insert(0, _Hidden("seaborn", imports=[PYPLOT]))
     if "IPython" in sys.modules:
-        importlib.import_module("autograder.worker.notebooks.operations")
+        importlib.import_module("autograder.worker.notebooks.kernel")
 
 
 def prepare(libraries: Sequence[str]) -> None:

@@ -21,10 +21,11 @@ from typing import Any
 from autograder import wire
 from autograder.model.errors import is_shortage
 from autograder.sandbox import processes
-from autograder.sandbox.connection import Ended, Reading, Stack, Worker
+from autograder.sandbox.connection import Ended, Reading, Stack, Worker, bare_request
 from autograder.sandbox.folders import LONG_AGO, Folder
 from autograder.sandbox.scratch import remove
 from autograder.sandbox.watchdog import DUMP_SIGNAL
+from autograder.wire.messages import Note, Request
 
 _PATIENCE_SECONDS = 10  # Starting and ending a copy take a moment, unless student code interferes.
 _KILLING_ROUNDS = 200
@@ -47,13 +48,13 @@ class Copy:
         self._others = worker.members()
         for output in (self.out, self.err):
             output.renew()
-        worker.send((0, wire.dumps((("lend", position),))))
+        worker.send(bare_request(Request.LEND, position))
 
     def begin(self) -> bool:
         """Wait until the copy is ready. If it never is, its worker is ended too."""
         with contextlib.suppress(Ended, *wire.GARBLED):
             match self.receive(self._impatient()):
-                case ("ready", int(pid)):
+                case (Note.READY, pid):
                     self._pid = pid
                     return True
         self._worker.close()
@@ -70,7 +71,7 @@ class Copy:
     def receive(self, charge: Callable[[Reading], None]) -> Any:
         try:
             match message := self._worker.receive(charge):
-                case ("copy ended", int(status)) if -32 < status < 256:
+                case (Note.COPY_ENDED, status) if -32 < status < 256:
                     self._is_gone = True
                     raise Ended(str(int(status)))
         except Ended as end:
@@ -99,8 +100,10 @@ class Copy:
         charge = self._impatient()
         self._kill()
         while not self._is_gone:
-            self._is_gone = self._worker.receive(charge)[0] == "copy ended"
-        if self._worker.receive(charge)[0] != "done":  # The answer to the request for the copy.
+            self._is_gone = self._worker.receive(charge)[0] is Note.COPY_ENDED
+        if (
+            self._worker.receive(charge)[0] is not Note.DONE
+        ):  # The answer to the request for the copy.
             raise Ended("garbled")
         for _ in range(_KILLING_ROUNDS):
             if not self._kill():

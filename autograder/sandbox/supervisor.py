@@ -24,6 +24,7 @@ from autograder import wire
 from autograder.sandbox import linux, preload, processes, watchdog
 from autograder.sandbox.layers import Layers
 from autograder.sandbox.watchdog import DUMP_SIGNAL, Watched
+from autograder.wire.messages import Note
 from autograder.worker import channel, meter, serve
 from autograder.worker.adapters import signals, use_small_pages
 
@@ -188,7 +189,7 @@ def _become_worker(streams: list[int]) -> NoReturn:
                 os.fchown(stream, uid, uid)
         Layers(**settings["layers"]).apply(settings["home"], uid)
     except OSError as error:
-        channel.send("failed", str(error))
+        channel.send(Note.UNCONFINED, str(error))
         os._exit(1)
     sys.modules["autograder"].__path__ = []  # On no machine can student code import more of us.
     serve.main(settings["home"], settings["folder"], settings["temp"], settings["site"])

@@ -12,6 +12,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from autograder.wire.messages import Note
 from autograder.worker import channel
 
 MAX_PAGES = 40
@@ -98,7 +99,7 @@ def _first_page(page: Any) -> tuple[bool, bytes]:
 def draw(path: str, max_pages: int) -> int:
     """Send each page as a note, so that a later crash loses none. Returns how many there are."""
     if not path.lower().endswith(".pdf"):
-        channel.send("picture", _picture(path))
+        channel.send(Note.PICTURE, _picture(path))
         return 1
     import pypdfium2
 
@@ -108,7 +109,7 @@ def draw(path: str, max_pages: int) -> int:
         page = document[index]
         scale = min(PAGE_PIXELS / max(page.get_size()), PIXELS_PER_POINT)
         bitmap = page.render(scale=scale, rev_byteorder=True)
-        channel.send("picture", _jpeg(bitmap.to_pil()))
+        channel.send(Note.PICTURE, _jpeg(bitmap.to_pil()))
         page.close()
     return len(document)
 

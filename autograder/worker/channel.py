@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from autograder import wire
+from autograder.wire.messages import Note
 
 _descriptor = _owner = -1
 
@@ -35,11 +36,11 @@ def flush() -> None:
             pass
 
 
-def send(*message: Any) -> None:
+def send(kind: Note, *values: Any) -> None:
     """What was printed before a message reaches the runner before it."""
     if forked():
         return
-    data = wire.dumps(message)
+    data = wire.dumps(kind.make(*values))
     flush()
     view = memoryview(wire.HEADER.pack(len(data)) + data)
     while view:

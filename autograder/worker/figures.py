@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from autograder import wire
+from autograder.wire.messages import Note
 from autograder.worker import channel
 
 inline = False  # In a notebook, showing a figure also closes it.
@@ -131,7 +132,7 @@ def _report(
             else:  # This report may replace that of the saved file, if they say the same.
                 history.shown, path = now, history.saved[0] if history.saved[1] == digest else None
         contents |= page or {"cut_off": [], "has_text": False}
-        channel.send("figure", history.number, path, contents, picture)
+        channel.send(Note.FIGURE, history.number, path, contents, picture)
 
 
 def _history(figure: Any, artists: list[Any]) -> _History:

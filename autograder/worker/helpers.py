@@ -14,13 +14,13 @@ from autograder.model.errors import Fault
 from autograder.values import comparing, showing
 from autograder.values.comparing import TOLERANCE, Comparison
 from autograder.values.printed import Printed
-from autograder.wire import lineages
-from autograder.worker import channel, equivalents, modules
+from autograder.wire.messages import Note
+from autograder.worker import channel, modules, objects
 
 MAX_TEXT = 10_000  # The most that the runner takes of a helper's message or of a remark.
 _ISOLATED_ONLY = (
     "check_filled_in check_started import_effects library loops notebook operate read_pdf "
-    "read_text run settings shared_run solution spy submitted syntax_tree"
+    "read_text run shared_run spy submitted syntax_tree"
 )
 _SOLUTION: Any = object()
 
@@ -33,15 +33,32 @@ class _Refused(BaseException):
     """A helper needs the runner. `except Exception` cannot hide this."""
 
 
+class _Withheld:
+    """What a helper gives that a file may call at its top, for only some of its tests to use."""
+
+    def __init__(self, helper: str) -> None:
+        self._refuse = _refusing(helper, "Write out the values that the test needs")
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):  # pytest asks for such names of everything in a test file.
+            raise AttributeError(name)
+        self._refuse()
+
+    def __getitem__(self, name: str) -> NoReturn:
+        self._refuse()
+
+
 def install(folder: Path) -> None:
     checks = ModuleType("autograder.checks")
     offered: dict[str, Any] = {name: _refusing(name) for name in _ISOLATED_ONLY.split()}
     offered.update(
+        solution=lambda module: _Withheld("solution"),
+        settings=lambda: _Withheld("settings"),
         expect=expect,
         expect_value=expect_value,
         Printed=Printed,
         Fault=Fault,
-        remark=lambda text: channel.send("remark", str(text)[:MAX_TEXT]),
+        remark=lambda text: channel.send(Note.REMARK, str(text)[:MAX_TEXT]),
         data_file=lambda name: folder / "data" / name,
         limits=lambda **changes: lambda test: test,  # The build has read them for the runner.
         mistake=lambda function, advice, name="": lambda wrong: wrong,
@@ -94,14 +111,14 @@ def expect_value(
         raise _Explained(message.strip())
 
 
-def _refusing(name: str) -> Callable[..., NoReturn]:
-    return lambda *args, **kwargs: _refuse(f"The helper {name}", "Use plain Python")
+def _refusing(name: str, advice: str = "Use plain Python") -> Callable[..., NoReturn]:
+    return lambda *args, **kwargs: _refuse(f"The helper {name}", advice)
 
 
 def _refuse(helper: str, advice: str) -> NoReturn:
     """The runner is told at once, since the test may catch even a `BaseException`."""
-    message = f"{helper} needs an isolated test. {advice}, or take the test out of in_worker."
-    channel.send("needs isolation", message)
+    message = f"{helper} needs an isolated test. {advice}."
+    channel.send(Note.NEEDS_ISOLATION, message)
     raise _Refused(message)
 
 
@@ -170,5 +187,5 @@ def _read(handle: _LocalHandle, expected: Any) -> Any:
     value = handle._value
     if _is_object(expected):
         return value
-    has_data = issubclass(type(value), lineages.BUILT_IN) or any(equivalents.traits(type(value)))
-    return _as_sent(equivalents.contents(value)) if has_data else handle
+    is_data = objects.may_be_data(type(value))
+    return _as_sent(objects.contents(value)) if is_data else handle

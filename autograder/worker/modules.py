@@ -13,6 +13,7 @@ from itertools import islice
 from types import CodeType, ModuleType
 from typing import Any
 
+from autograder.wire.messages import Note
 from autograder.worker import called, channel, unused_imports
 
 NOTEBOOK = "__notebook__"  # This module holds a notebook's names.
@@ -61,6 +62,11 @@ def own(path: str) -> str | None:
     if path.startswith(_folder):
         return path.removeprefix(_folder)
     return path[1:-1] if path.startswith("<cell ") else None
+
+
+def is_own_module(name: object) -> bool:
+    file = getattr(sys.modules.get(str(name)), "__file__", None)
+    return name in (NOTEBOOK, "__main__") or bool(own(file or ""))
 
 
 def defined_at(value: Any) -> tuple[str, int] | None:
@@ -116,10 +122,10 @@ class _SalvageFinder:
         for position, node in enumerate(tree.body):
             if (name, position) not in self.fatal:
                 code = compile(ast.Module([*futures, node], []), path, "exec", dont_inherit=True)
-                channel.send("begun", name, position)
+                channel.send(Note.BEGUN, name, position)
                 with contextlib.suppress(BaseException):
                     exec(code, vars(module))
-                channel.send("finished")
+                channel.send(Note.FINISHED)
 
 
 @contextlib.contextmanager

@@ -3,62 +3,66 @@
 from __future__ import annotations
 
 import builtins
+import contextlib
 import copy
 import functools
+import importlib
 import inspect
+import itertools
+import numbers
 import operator
 import os
 import sys
-from collections.abc import Callable
+from collections import UserList, UserString
+from collections.abc import Callable, Iterator, Mapping, Set
 from typing import Any
 
 from autograder import wire
 from autograder.wire import lineages
-from autograder.worker import equivalents
+from autograder.wire.messages import Request
+from autograder.worker import modules
 
 _MAX_NESTING = 20  # An immutable value that is nested deeper is fetched only when it is needed.
 _IMMUTABLE_TYPE = 1 << 8  # This flag is set on a class that no code can change.
 # The runner has no use for the names of other classes of the standard library.
 _STANDARD_CONTAINERS = ("queue", "array")
-Names = tuple[str, ...]
+_MAX_MEMBERS = 100_000
+_WRAPPERS = {Mapping: dict, Set: set, UserList: list, UserString: str}
 
 
 def describe_class(kind: type) -> bytes:
-    """This is a message of its own, which the runner need not read for an object that it knows."""
-    return (
-        _describe_fixed(kind) if kind.__flags__ & _IMMUTABLE_TYPE else wire.dumps(_describe(kind))
-    )
+    """A message of its own, which the runner need not read for an object that it knows."""
+    return _describe_fixed(kind) if kind.__flags__ & _IMMUTABLE_TYPE else _describe(kind)
 
 
-@functools.cache
-def _describe_fixed(kind: type) -> bytes:
-    return wire.dumps(_describe(kind))
-
-
-def _describe(kind: type) -> tuple[str, str, Names, Names, Names, Names]:
-    """A class's module and name, its methods, those it has turned off, and its bases.
-
-    The methods are the special ones, and any that replace those of a built-in base. "class" among
-    them says that its instances are classes, "value" that a set compares them by their value, and
-    `equivalents` adds further such words. The bases that both sides know come first, and then those
-    that may be a library's.
-    """
-    members: dict[str, Any] = {}
-    for base in reversed(kind.__mro__[:-1]):
-        members.update(vars(base))
+def _describe(kind: type) -> bytes:
+    ancestry = kind.__mro__[:-1]
+    members = {name: each for base in reversed(ancestry) for name, each in vars(base).items()}
     special = [name for name in members if str(name).startswith("__")]
     has = [name for name in special if members[name] is not None]
-    has += ["class"] if issubclass(kind, type) else []
-    is_value = all(inspect.isfunction(members.get(name)) for name in ("__eq__", "__hash__"))
-    has += ["value"] if is_value else []
-    has += equivalents.traits(kind)
-    lacks = [name for name in special if members[name] is None]
-    bases = [base for base in kind.__mro__[:-1] if lineages.is_known(base)]
-    for base in bases:
+    known = [base for base in ancestry if lineages.is_known(base)]
+    for base in known:
         has += [n for n, own in vars(base).items() if n[0] != "_" and members[n] is not own]
-    known = tuple(base.__name__ for base in bases)
-    others = tuple(f"{b.__module__}:{b.__name__}" for b in kind.__mro__ if _is_librarys(b))
-    return str(kind.__module__), kind.__qualname__, tuple(has), tuple(lacks), known, others
+    students = [base for base in ancestry if modules.is_own_module(base.__module__)]
+    is_tensor = issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
+    described = lineages.Kind(
+        str(kind.__module__),
+        kind.__qualname__,
+        has=tuple(has),
+        lacks=tuple(name for name in special if members[name] is None),
+        own=tuple(name for name in has if any(name in vars(base) for base in students)),
+        own_bases=tuple(base.__name__ for base in students),
+        known_bases=tuple(base.__name__ for base in known),
+        library_bases=tuple(f"{b.__module__}:{b.__name__}" for b in ancestry if _is_librarys(b)),
+        is_class=issubclass(kind, type),
+        is_data=may_be_data(kind),
+        is_tensor=is_tensor,
+        is_real=issubclass(kind, numbers.Real),
+    )
+    return wire.dumps(tuple(described))
+
+
+_describe_fixed = functools.cache(_describe)
 
 
 def _is_librarys(kind: type) -> bool:
@@ -73,9 +77,12 @@ def immutable_value(value: Any) -> tuple[Any, ...]:
     return ()
 
 
-def hash_of_number(value: Any) -> int | None:
-    """A library's `Integer(2)` has to be found in a dict by the plain 2."""
-    return hash(value) if equivalents.is_literal_number(value) else None
+def own_hash(value: Any) -> int | None:
+    """The runner needs it to build a dict or a set, at a time when it cannot ask."""
+    with contextlib.suppress(Exception):
+        method: object = type(value).__hash__
+        return None if method is object.__hash__ else hash(value)
+    return None
 
 
 def _is_shallow(value: Any, depth: int) -> bool:
@@ -99,6 +106,57 @@ def keep_if_trainable(result: Any, arguments: tuple[Any, ...]) -> Any:
     torch = sys.modules.get("torch")
     trainable = type(result) is getattr(torch, "Tensor", None) and result.requires_grad
     return Kept(result) if trainable and not any(result is each for each in arguments) else result
+
+
+# Student code gains nothing by lying in these readings, since it could as easily have returned
+# that data.
+
+
+def may_be_data(kind: type) -> bool:
+    special = {name for base in kind.__mro__ for name in vars(base)}
+    is_number = "__len__" not in special and not special.isdisjoint(("__float__", "__complex__"))
+    is_tensor = issubclass(kind, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return is_number or is_tensor or issubclass(kind, (*lineages.BUILT_IN, *_WRAPPERS))
+
+
+def contents(value: Any) -> Any:
+    """An object that amounts to no plain data, such as a formula with a variable, is returned."""
+    if issubclass(type(value), lineages.BUILT_IN):
+        return lineages.held_by(value)
+    if isinstance(value, tensor := getattr(sys.modules.get("torch"), "Tensor", ())):
+        return value.detach().clone().as_subclass(tensor).requires_grad_(value.requires_grad)
+    for wrapper, read in _WRAPPERS.items():
+        if isinstance(value, wrapper):
+            return read(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Rational):
+        return importlib.import_module("fractions").Fraction(value)
+    for convert in (float, complex):
+        with contextlib.suppress(TypeError):
+            return convert(value)
+    return value
+
+
+def _state(value: Any) -> Any:
+    """An object's class and attributes. One that hides its state is equal only to itself."""
+    if may_be_data(type(value)) and (data := contents(value)) is not value:
+        return data
+    try:
+        return type(value).__qualname__, object.__reduce_ex__(value, 2)[2]
+    except TypeError:
+        return id(value)
+
+
+def _members(container: Any) -> tuple[Any, ...]:
+    """What a loop over it gives and, where those are the pairs of a mapping, their keys."""
+    items: tuple[Any, ...] = ()
+    with contextlib.suppress(Exception):
+        if not isinstance(container, Iterator):  # A loop would use it up.
+            items = tuple(itertools.islice(container, _MAX_MEMBERS))
+            if all(type(each) is tuple for each in items):
+                items += tuple(key for key, _ in items)
+    return items
 
 
 def _leave(manager: Any, kind: type[BaseException] | None, args: tuple[Any, ...]) -> bool:
@@ -127,16 +185,23 @@ def _signature(function: Any) -> tuple[list[tuple[Any, ...]], str | None]:
     ], text(signature.return_annotation)
 
 
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    "names": lambda module: tuple(vars(module)),
-    "set": setattr,
-    "delete": delattr,
-    "apply": lambda name, *args: getattr(builtins, name)(*args),
-    "operate": lambda name, *args: getattr(operator, name)(*args),
-    "path": os.fspath,
-    "copy": lambda name, value: getattr(copy, name)(value),
-    "signature": _signature,
-    "contents": equivalents.contents,
-    "array": equivalents.array,
-    "leave": _leave,
+@functools.cache
+def _function(name: str) -> Any:
+    """A file of the student's may have taken the name of one of the modules that are loaded."""
+    module, _, function = name.rpartition(".")
+    loaded = {"": builtins, "copy": copy, "operator": operator, "os": os}.get(module)
+    return getattr(loaded or importlib.import_module(module), function)
+
+
+OPERATIONS: dict[Request, Callable[..., Any]] = {
+    Request.NAMES: lambda module: tuple(vars(module)),
+    Request.SET: setattr,
+    Request.DELETE: delattr,
+    Request.APPLY: lambda name, operands: _function(name)(*operands),
+    Request.SIGNATURE: _signature,
+    Request.CONTENTS: contents,
+    Request.STATE: _state,
+    Request.MEMBERS: _members,
+    Request.TAKE: lambda iterator, count: tuple(itertools.islice(iterator, count)),
+    Request.LEAVE: _leave,
 }

@@ -14,6 +14,7 @@ import traceback
 from types import ModuleType
 from typing import NoReturn
 
+from autograder.wire.messages import Note
 from autograder.worker import called, channel, modules, tracebacks
 
 _INPUT = builtins.input
@@ -34,7 +35,7 @@ def run(command: list[str], stdin: str) -> NoReturn:
     atexit._clear()
     called.start()
     status = _main(command)
-    channel.send("called", [(modules.own(path), line) for path, line in called.so_far()])
+    channel.send(Note.CALLED, [(modules.own(path), line) for path, line in called.so_far()])
     _shut_down()
     os._exit(status)
 
@@ -53,7 +54,7 @@ def _main(command: list[str]) -> int:
         print(stop.code, file=sys.stderr)
         return 1
     except BaseException as error:
-        channel.send("raised", tracebacks.describe(error))
+        channel.send(Note.CRASHED, tracebacks.describe(error))
         with contextlib.suppress(Exception):
             traceback.print_exception(type(error), error, error.__traceback__.tb_next)  # type: ignore[union-attr]
         return 1

@@ -9,21 +9,22 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from autograder.worker import adapters, channel, meter, modules, pdf, pictures, script, spy
+from autograder.wire.messages import Note, Order, Request
+from autograder.worker import adapters, attachments, channel, meter, modules, script, spy
 from autograder.worker.server import Server
 
-_NOTEBOOKS = "autograder.worker.notebooks.operations"  # It is preloaded only for notebooks.
+_NOTEBOOKS = "autograder.worker.notebooks.kernel"  # It is preloaded only for notebooks.
 _TESTS = "autograder.worker.testing.session"  # It is preloaded only for `in_worker` tests.
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    "import": modules.load,
-    "salvage": modules.salvage,
-    "spy": spy.start,
-    "spied": spy.stop,
-    "run": script.run,
-    "pdf": pdf.read,
-    "draw": pictures.draw,
-    "load_tests": lambda *args: sys.modules[_TESTS].load(*args),
-    "run_test": lambda *args: sys.modules[_TESTS].run(*args),
+_OPERATIONS: dict[Request, Callable[..., Any]] = {
+    Request.IMPORT: modules.load,
+    Request.SALVAGE: modules.salvage,
+    Request.SPY: spy.start,
+    Request.SPIED: spy.stop,
+    Request.RUN: script.run,
+    Request.READ_PDF: attachments.read,
+    Request.DRAW: attachments.draw,
+    Request.LOAD_TESTS: lambda *args: sys.modules[_TESTS].load(*args),
+    Request.RUN_TEST: lambda *args: sys.modules[_TESTS].run(*args),
 }
 
 
@@ -53,9 +54,9 @@ def _serve() -> NoReturn:
     notebooks = sys.modules.get(_NOTEBOOKS)
     server = Server(_OPERATIONS | (notebooks.offered(_serve) if notebooks else {}))
     with meter.charged(to_student=False):
-        channel.send("ready", os.getpid())
+        channel.send(Note.READY, os.getpid())
         while True:
-            server.answer(*channel.receive())
+            server.answer(*Order.read(channel.receive())[1:])
 
 
 def _no_debugger(*_: Any, **__: Any) -> NoReturn:

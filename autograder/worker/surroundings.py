@@ -11,6 +11,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
+from autograder.wire.messages import Note
 from autograder.worker import channel, meter, modules, tracebacks
 
 
@@ -36,8 +37,9 @@ def in_force(state: dict[str, Any]) -> Iterator[None]:
         if "absorb_logs" in state:
             with meter.charged(to_student=False):
                 import logging
-            logging.root.addHandler(handler := logging.NullHandler())
-            stack.callback(logging.root.removeHandler, handler)
+            # As under pytest, `basicConfig` does nothing meanwhile, and nothing is printed.
+            stack.callback(setattr, logging.root, "handlers", logging.root.handlers)
+            logging.root.handlers = [logging.NullHandler()]
         if "filters" in state:
             stack.enter_context(warnings.catch_warnings())
             _filter_and_report(state["filters"])
@@ -61,6 +63,6 @@ def _filter_and_report(filters: tuple[Any, ...]) -> None:
     def report(message: object, kind: type[Warning], file: str, line: int, *_: object) -> None:
         text = str(message)
         with meter.charged(to_student=False):
-            channel.send("warning", tracebacks.lineage(kind), text, os.path.basename(file), line)
+            channel.send(Note.WARNING, tracebacks.lineage(kind), text, os.path.basename(file), line)
 
     warnings.showwarning = report  # type: ignore[assignment]

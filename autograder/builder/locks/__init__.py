@@ -14,8 +14,8 @@ from packaging.utils import canonicalize_name
 
 from autograder.builder.course import Source
 from autograder.builder.locks.libraries import Libraries
-from autograder.grading.installer import pythons, store, uv
-from autograder.grading.installer.pythons import Python
+from autograder.grading import pythons, store, uv
+from autograder.grading.pythons import Python
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.storage import cached, write_text

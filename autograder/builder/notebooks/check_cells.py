@@ -20,7 +20,7 @@ from autograder import wire
 from autograder.builder.notebooks.self_check import self_check
 from autograder.model.errors import UserError
 from autograder.model.text import suggest
-from autograder.worker.notebooks.checks import last_expression
+from autograder.worker.notebooks.cell_code import last_expression
 
 MAX_EXPECTED_SIZE = 20_000
 _INDENT = "    "

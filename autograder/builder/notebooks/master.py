@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autograder.builder import in_worker, inspection, remote
+from autograder.builder import inspection, remote
 from autograder.builder.course import Files, Source
 from autograder.builder.notebooks import check_cells
 from autograder.builder.notebooks.check_cells import Header
@@ -139,7 +139,9 @@ class Checks:
         modules = [Path(name).parts[0].removesuffix(".py") for name in config.submit]
         for master in (master for master in self._masters if master.checks):
             self._describe(master, modules, python)
-        self.tests = in_worker.choose(config, [c.test for m in self._masters for c in m.checks])
+        self.tests = [
+            dataclasses.replace(c.test, cell=c.number) for m in self._masters for c in m.checks
+        ]
 
     def _describe(self, master: Master, modules: Sequence[str], python: Path) -> None:
         own = [(c.position, c.source, c.where) for c in master.checks]

@@ -10,8 +10,7 @@ from autograder.builder.notebooks.master import Master
 from autograder.model import markers
 from autograder.model.errors import UserError
 from autograder.model.storage import files_in
-from autograder.model.text import decode
-from autograder.model.text import text_of as text_of
+from autograder.model.text import decode, text_of
 
 # Files with these suffixes are always read as text, and so get plain line ends. Others, if marked.
 _TEXT = (".py", ".md", ".txt", ".sh", ".toml", ".yml", ".yaml")

@@ -13,18 +13,18 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from autograder.model.cache import files_in
 from autograder.model.errors import Fault
+from autograder.model.storage import files_in
 from autograder.model.text import suggest
 from autograder.proxy import exceptions
 from autograder.proxy.conversation import Reply, Terms
-from autograder.proxy.figures import Figure, add_figure
+from autograder.proxy.figure_reports import Figure, add_figure
 from autograder.proxy.notebooks.cells import Cell, NotebookLayout
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Borrowed, Workspace
 from autograder.sandbox.connection import FILES_PER_DISK, Worker
-from autograder.sandbox.copies import Copy
-from autograder.sandbox.versions import Version, Versions
+from autograder.sandbox.rewind import Copy, Version, Versions
+from autograder.wire.messages import Note, Request
 
 MAX_NOTES = 6
 _ANY_NAME = "*"
@@ -125,13 +125,13 @@ class CellRunner:
         def follow(note: Any) -> None:
             nonlocal reached
             match note:
-                case ("statement", int(number)):
+                case (Note.STATEMENT, number):
                     reached = number
                 case _ if is_first:
                     self._record(note, cell, workspace)
 
         allowance = self._session.budget.grant(cell, self._session.bundle.config.limits.seconds)
-        request = ("run_cell", f"cell {cell.number}", cell.source, self._stop_at.get(cell))
+        request = (Request.RUN_CELL, f"cell {cell.number}", cell.source, self._stop_at.get(cell))
         reply = workspace.ask(request, Terms(cell, allowance, quiet=True, on_note=follow))
         if may_be_crowded and reply.ending == "memory":
             return reply
@@ -149,14 +149,14 @@ class CellRunner:
 
     def _record(self, note: Any, cell: Cell, workspace: Workspace) -> None:
         match note:
-            case ("left out", description, tuple(names)):
+            case (Note.LEFT_OUT, description, names):
                 if len(cell.left_out) < _MAX_LEFT_OUT:
                     raised = exceptions.read(description, str(workspace.folder.path))
                     limits = self._session.bundle.config.limits
                     fault = self._session.blame.raised(cell, raised, limits)
                     names = tuple(str(name)[:100] for name in names[:100])
                     cell.left_out.append((self._causes.behind(str(fault)) or fault, names))
-            case ("habit", str(text)):
+            case (Note.HABIT, text):
                 self.habits = list(dict.fromkeys([*self.habits, text[:400]]))[:_MAX_HABITS]
             case _:
                 add_figure(self._figures, note)
@@ -240,7 +240,7 @@ class Snapshots:
         self._worker = self._session.workers.start_keeper(self.folder, self._limits, room)
         workspace, supplied = self._workspace(), self._session.bundle.supplied
         names = tuple(path.relative_to(supplied).as_posix() for path in files_in(supplied))
-        self._ask(workspace, "know_data", str(self.folder.path), names).unwrap()
+        self._ask(workspace, Request.KNOW_DATA, str(self.folder.path), names).unwrap()
         return workspace
 
     def _resume(self) -> Workspace:
@@ -248,7 +248,7 @@ class Snapshots:
         workspace = self._workspace()
         if self._is_frugal or len(self._saved) > len(self._wanted):
             self._saved.clear()
-            self._ask(workspace, "forget_kept")
+            self._ask(workspace, Request.DROP_SNAPSHOTS)
         return workspace
 
     def _workspace(self) -> Workspace:
@@ -271,7 +271,7 @@ class Snapshots:
 
     def _run(self, workspace: Workspace, cell: Cell) -> Reply:
         if seed := self._session.bundle.config.seed:
-            self._ask(workspace, "reseed", seed.value, seed.variable)
+            self._ask(workspace, Request.RESEED, seed.value, seed.variable)
         reply = self._runner.run(cell, workspace, may_be_crowded=not self._is_frugal)
         if reply.ending == "memory":
             self.be_frugal()
@@ -280,7 +280,7 @@ class Snapshots:
     def _save(self, workspace: Workspace) -> Reply:
         if not (files := self._versions.save()):
             return Reply()
-        reply = self._ask(workspace, "keep", self._position)
+        reply = self._ask(workspace, Request.TAKE_SNAPSHOT, self._position)
         if reply.error is None:
             is_doubtful = reply.value is not False or not self._session.workers.forks_safely
             self._saved[self._position] = _Saved(files, is_doubtful)

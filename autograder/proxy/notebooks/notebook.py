@@ -15,14 +15,15 @@ from autograder.model.config import Limits
 from autograder.model.errors import Fault, StaffError
 from autograder.model.text import suggest
 from autograder.proxy import handles
-from autograder.proxy.figures import Figure
+from autograder.proxy.figure_reports import Figure
 from autograder.proxy.notebooks import cells
 from autograder.proxy.notebooks.cells import MAX_CELL_SIZE, MAX_CELLS, Cell
 from autograder.proxy.notebooks.execution import Causes, CellRunner, Snapshots
 from autograder.proxy.reporter import Reporter
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Borrowed, Workspace
-from autograder.sandbox.copies import Copy
+from autograder.sandbox.rewind import Copy
+from autograder.wire.messages import Request
 from autograder.worker.modules import NOTEBOOK
 
 # When a copy ends in one of these ways, the snapshots may have used up its memory or processes.
@@ -59,7 +60,7 @@ class Notebook:
             self.cells = _read_cells(reader, file, session.reporter)
             self.layout = cells.NotebookLayout(cells.given(session.bundle, file), self.cells)
             self.answers = cells.asked(session.bundle, file, self.layout.given)
-            read_picture = partial(reader.request, "read_picture", what="Reading a picture")
+            read_picture = partial(reader.request, Request.READ_PICTURE, what="Reading a picture")
             for answer in self.answers:
                 cells.fill_in(answer, self.layout, read_picture)
         self.causes = Causes(file, self.layout)
@@ -249,7 +250,7 @@ def _read_cells(workspace: Workspace, file: str, reporter: Reporter) -> list[Cel
     """The student's cells, as a worker reads them."""
     try:
         is_old, raw = workspace.request(
-            "read_notebook", file, MAX_CELL_SIZE, what=f"Reading {file}"
+            Request.READ_NOTEBOOK, file, MAX_CELL_SIZE, what=f"Reading {file}"
         )
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise Fault(

@@ -14,7 +14,7 @@ from autograder.model.errors import StaffError
 from autograder.model.results import Exhibit
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
-from autograder.proxy.values import describe
+from autograder.values.showing import describe
 
 EXHIBIT = "recorded"
 LAST_VALUE = "last value"

@@ -12,11 +12,12 @@ import json
 import re
 import reprlib
 import sys
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from autograder.worker import modules, tracebacks
-from autograder.worker.pictures import on_a_page
+from autograder.worker import helpers, modules, tracebacks
+from autograder.worker.attachments import on_a_page
 
 PICTURE_BYTES = 70_000  # In base64, this fits into one output on Gradescope.
 _EMBEDDED = re.compile(r"data:image/[\w.+-]+;base64,([A-Za-z0-9+/=]+)")
@@ -104,6 +105,7 @@ def run_check(
     used = {node.id for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name)}
     try:
         # The student may have changed an import, or used its name for something else since.
+        helpers.install(Path.cwd())
         imported: dict[str, Any] = {}
         exec("\n".join(imports), imported)
         names.update({name: imported[name] for name in used & imported.keys() - {*shadowed}})
@@ -116,4 +118,5 @@ def run_check(
             for name, value in values.items()
             if not (callable(value) or isinstance(value, ModuleType))
         ]
-        return "failed", tracebacks.describe(error), isinstance(error, AssertionError), tuple(shown)
+        described = tracebacks.describe(error) | {"helper": helpers.explain(error)}
+        return "failed", described, isinstance(error, AssertionError), tuple(shown)

@@ -18,6 +18,7 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from autograder.wire.messages import Note
 from autograder.worker import channel
 from autograder.worker.adapters import imports, state
 
@@ -91,11 +92,13 @@ def _for_opening(path: str, mode: str) -> str | None:
     if "r" in mode:
         at_home = os.path.dirname(path) == os.environ["HOME"]  # HOME is also the temporary folder.
         if found := _nearest(path, _files) if at_home else _file(path, mode):
-            channel.send("habit", f"The path {path} was taken to mean the assignment's own file.")
+            channel.send(
+                Note.HABIT, f"The path {path} was taken to mean the assignment's own file."
+            )
         return found
     if _is_inside(path):
         return None
-    channel.send("habit", f"The grader has no place for {path}, so it kept that file aside.")
+    channel.send(Note.HABIT, f"The grader has no place for {path}, so it kept that file aside.")
     return _aside(path)
 
 
@@ -148,7 +151,7 @@ def _change_folder(chdir: Callable[[Any], None], path: Any) -> None:
         except OSError as error:
             if error.errno not in (errno.ENOENT, errno.ENOTDIR):
                 raise
-    channel.send("habit", f"The grader has no folder {place}, so it stayed where it was.")
+    channel.send(Note.HABIT, f"The grader has no folder {place}, so it stayed where it was.")
 
 
 def _update_pathlib(pathlib: Any) -> None:

@@ -28,6 +28,7 @@ from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from autograder.wire.messages import Note, Request
 from autograder.worker import channel, figures, modules, tracebacks
 from autograder.worker.adapters import chance
 from autograder.worker.notebooks import cell_code, habits
@@ -45,18 +46,18 @@ _OPENMP = re.compile(rb"/.*/libgomp[^/\n]*")
 _PAUSE_SOFT = 1  # OpenMP's omp_pause_soft, which keeps the settings.
 
 
-def offered(serve: Callable[[], NoReturn]) -> dict[str, Callable[..., Any]]:
+def offered(serve: Callable[[], NoReturn]) -> dict[Request, Callable[..., Any]]:
     """What the runner can ask of this worker. `serve` answers requests, as a new worker would."""
     return {
-        "read_notebook": cell_code.read_notebook,
-        "read_picture": cell_code.read_picture,
-        "know_data": habits.know,
-        "run_cell": run_cell,
-        "reseed": reseed,
-        "run_check": cell_code.run_check,
-        "keep": lambda position: _take_snapshot(position, serve),
-        "forget_kept": _drop_snapshots,
-        "lend": lambda position: _lend(position, serve),
+        Request.READ_NOTEBOOK: cell_code.read_notebook,
+        Request.READ_PICTURE: cell_code.read_picture,
+        Request.KNOW_DATA: habits.know,
+        Request.RUN_CELL: run_cell,
+        Request.RESEED: reseed,
+        Request.RUN_CHECK: cell_code.run_check,
+        Request.TAKE_SNAPSHOT: lambda position: _take_snapshot(position, serve),
+        Request.DROP_SNAPSHOTS: _drop_snapshots,
+        Request.LEND: lambda position: _lend(position, serve),
     }
 
 
@@ -97,7 +98,7 @@ class _Shell(InteractiveShell):  # type: ignore[misc]
         if not self.nesting:
             if self.started == self.stop_at:
                 return True
-            channel.send("statement", self.started)
+            channel.send(Note.STATEMENT, self.started)
             self.started += 1
         self.nesting += 1
         try:
@@ -114,7 +115,7 @@ class _Shell(InteractiveShell):  # type: ignore[misc]
         names = _names_set_by(statement)
         self.unset, self.error = self.unset | set(names), None
         self.remember_source()
-        channel.send("left out", tracebacks.describe(error), names)
+        channel.send(Note.LEFT_OUT, tracebacks.describe(error), names)
         return True
 
     def remember_source(self) -> None:
@@ -244,7 +245,7 @@ def _lend(position: int | None, serve: Callable[[], NoReturn]) -> None:
     os.write(to_order, b".")
     status = int(os.read(endings, 10))
     _surroundings[0].restore()
-    channel.send("copy ended", status)
+    channel.send(Note.COPY_ENDED, status)
 
 
 def _wait_for_orders(

@@ -72,6 +72,10 @@ class BasePlugin:
         self.errors += take_errors(item, call)
         return report
 
+    @pytest.fixture(scope="class")
+    def one_worker(self) -> None:
+        """The build notes which class or test asks for this, and that gets a worker of its own."""
+
     @pytest.fixture
     def set_score(self) -> None:
         """pytest takes this parameter for a fixture. `partial_credit` passes the real one."""

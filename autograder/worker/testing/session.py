@@ -17,6 +17,7 @@ from typing import Any
 import pytest
 
 from autograder import wire
+from autograder.wire.messages import Note
 from autograder.worker import channel, helpers, meter, modules, tracebacks
 from autograder.worker.testing import frameworks
 from autograder.worker.testing.frameworks import Hook
@@ -71,14 +72,10 @@ class _WorkerPlugin(frameworks.BasePlugin):
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Hook:
-        channel.send("set up")
+        channel.send(Note.SET_UP)
         self.was_called = True
         with self.watcher:
             return (yield)
-
-    @pytest.fixture(scope="class")
-    def one_worker(self) -> None:
-        """Isolated tests ask for this in order to share a worker. Here they always do."""
 
 
 _plugin = _WorkerPlugin()

@@ -21,10 +21,6 @@ from gradescope_utils.autograder_utils.files import check_submitted_files
 
 
 class TestAccount(unittest.TestCase):
-    @classmethod
-    def setUpClass(cls):
-        cls.savings = Account("savings", 100)
-
     def setUp(self):
         self.account = Account("current", 10)
 
@@ -56,8 +52,9 @@ class TestAccount(unittest.TestCase):
     @visibility("after_published")
     def test_transfer(self, set_score=None):
         """A transfer moves money between accounts"""
-        self.savings.transfer(self.account, 20)
-        set_score((self.account.balance == 30) + (self.savings.balance == 80 - FEE))
+        savings = Account("savings", 100)
+        savings.transfer(self.account, 20)
+        set_score((self.account.balance == 30) + (savings.balance == 80 - FEE))
 
     @weight(1)
     def test_history_is_a_copy(self):

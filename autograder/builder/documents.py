@@ -1,1 +1,0 @@
-from autograder.builder.handouts import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.builder.starter.leaks import *  # noqa: F403

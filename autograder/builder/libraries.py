@@ -1,1 +1,0 @@
-from autograder.builder.locks.libraries import *  # noqa: F403

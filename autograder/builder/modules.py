@@ -1,1 +1,0 @@
-from autograder.builder.inspection import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.builder.notebooks.master import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.builder.notebooks.check_cells import *  # noqa: F403

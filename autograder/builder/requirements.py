@@ -1,1 +1,0 @@
-from autograder.builder.locks import *  # noqa: F403

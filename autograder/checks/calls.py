@@ -1,1 +1,0 @@
-from autograder.checks.expecting import *  # noqa: F403

@@ -1,3 +1,0 @@
-from autograder.values.comparing import Comparison
-
-difference = Comparison().difference

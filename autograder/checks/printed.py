@@ -1,1 +1,0 @@
-from autograder.values.printed import *  # noqa: F403

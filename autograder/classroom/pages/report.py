@@ -1,1 +1,0 @@
-from autograder.classroom.report_page import *  # noqa: F403

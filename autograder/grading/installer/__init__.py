@@ -1,1 +1,0 @@
-"""Finding or downloading a Python, and making environments from it with uv."""

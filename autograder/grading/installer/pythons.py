@@ -1,1 +1,0 @@
-from autograder.grading.pythons import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.grading.store import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.grading.uv import *  # noqa: F403

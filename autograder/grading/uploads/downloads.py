@@ -1,1 +1,0 @@
-from autograder.grading.unpacking import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.importers.master_import import *  # noqa: F403

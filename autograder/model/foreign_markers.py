@@ -1,1 +1,0 @@
-from autograder.model.markers import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.model.presentation import *  # noqa: F403

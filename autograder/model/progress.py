@@ -1,1 +1,0 @@
-from autograder.model.text import *  # noqa: F403

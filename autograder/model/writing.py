@@ -1,1 +1,0 @@
-from autograder.model.storage import *  # noqa: F403

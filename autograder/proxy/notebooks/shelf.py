@@ -1,1 +1,0 @@
-from autograder.proxy.notebooks.notebook import *  # noqa: F403

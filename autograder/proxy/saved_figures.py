@@ -1,1 +1,0 @@
-from autograder.proxy.figure_reports import *  # noqa: F403

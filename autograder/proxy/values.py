@@ -1,1 +1,0 @@
-from autograder.values.showing import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.model.errors import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.runner.check_cells import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.runner.hosting import *  # noqa: F403

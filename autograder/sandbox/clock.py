@@ -1,1 +1,0 @@
-from autograder.sandbox.connection import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.sandbox.linux import *  # noqa: F403

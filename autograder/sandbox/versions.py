@@ -1,1 +1,0 @@
-from autograder.sandbox.rewind import *  # noqa: F403

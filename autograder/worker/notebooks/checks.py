@@ -1,1 +1,0 @@
-from autograder.worker.notebooks.cell_code import *  # noqa: F403

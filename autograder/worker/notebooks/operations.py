@@ -1,1 +1,0 @@
-from autograder.worker.notebooks.kernel import *  # noqa: F403

@@ -1,1 +1,0 @@
-from autograder.worker.notebooks.habits import *  # noqa: F403

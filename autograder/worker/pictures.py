@@ -1,1 +1,0 @@
-from autograder.worker.attachments import *  # noqa: F403

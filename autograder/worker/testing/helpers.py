@@ -1,1 +1,0 @@
-NAMES = ("limits", "data_file")  # For builder/pruning/, whose static rule this serves.

@@ -1,1 +1,0 @@
-from autograder.worker.testing.frameworks import *  # noqa: F403

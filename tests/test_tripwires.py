@@ -1,0 +1,98 @@
+"""An isolated test that looks at the wrong process, or at a copy, is sent to a worker."""
+
+import pytest
+
+from autograder.builder import routing
+from autograder.builder.course import Source
+
+from support import Course
+
+SOLUTION = """
+import logging, queue
+class Box:
+    base = 1
+    def process_time(self): return 1
+class Empty(Exception): pass
+def same(x=1): return x
+def copy(x): return x.copy() if hasattr(x, "copy") else type(x)(list(x))
+def halves(a): return a[:1].copy(), a[1:].copy()
+def line(): return queue.Queue()
+def log(): logging.warning("careful")
+def fail(): raise Empty
+"""
+TOP = """
+import gc, operator, queue, sys, threading, time, timeit, types
+from time import perf_counter, process_time as cpu
+import numpy as np
+from student import *
+case = unittest.TestCase()
+def is_same(a, b): return a is b
+def through(function, *args): return function(*args)
+def cost(f): start = time.time(); f(); return time.time() - start
+"""
+# Each line is refused, and the control beside it is not.
+LINES = [
+    ("cpu()", "Box().process_time()"),
+    ("through(getattr(time, 'thread_' + 'time'))", "through(time.time)"),
+    ("timeit.Timer(same, timer=time.process_time)", "timeit.Timer(same)"),
+    ("sys.settrace(sys.gettrace())", "sys.gettrace()"),
+    ("sys.setrecursionlimit(5000)", "sys.getrecursionlimit()"),
+    ("threading.active_count()", "threading.current_thread()"),
+    ("gc.get_objects()", "gc.collect()"),
+    ("open('/proc/self/status').close()", "open('student.py').close()"),
+    ("assert 'antigravity' not in sys.modules", "'student' in sys.modules"),
+    ("case.assertNotIn('antigravity', sys.modules)", "case.assertNotIn('a', {})"),
+    ("assert not sys.modules.get('antigravity')", "assert not {}.get('a')"),
+    ("with case.assertLogs(): log()", "with case.assertRaises(Empty): fail()"),
+    ("request.getfixturevalue('caplog')", "request.getfixturevalue('capsys')"),
+    ("t = (1, 2); assert copy(t) is not t", "t = [1, 2]; assert copy(t) is not t"),
+    ("t = (1, 2); assert not is_same(copy(t), t)", "assert is_same(same(None), None)"),
+    ("s = 'ab'; case.assertIs(same(s), s)", "case.assertIs(same(True), True)"),
+    ("t = (1, 2); assert operator.is_not(copy(t), t)", "t = (1,); assert tuple(t) is t"),
+    ("t = (1, 2); c = copy(t); assert id(c) != id(t)", "t = [1]; assert id(copy(t)) != id(t)"),
+    ("assert type(same()) is not Box", "assert type(same()) is int and type(Box()) == Box"),
+    ("assert type(same()) != types.GeneratorType", "case.assertEqual(type(Box()), type(Box()))"),
+    ("assert type(line()) is not queue.LifoQueue", "assert isinstance(line(), queue.Queue)"),
+    ("assert queue.LifoQueue not in set(map(type, [line()]))", "assert type(Box()) not in {list}"),
+    ("assert not issubclass(type(line()), queue.LifoQueue)", "assert issubclass(Empty, Exception)"),
+    ("a = np.ones(2); assert not np.shares_memory(copy(a), a)", "np.array_equal(same(), 1)"),
+    ("assert copy(np.ones(2)).base is None", "assert Box().base == 1"),
+    ("assert copy(np.ones(2)).flags.owndata", "assert copy(np.ones(2)).flags.writeable"),
+    (
+        "a = np.ones(2); b = copy(a); b[0] = 9; assert a[0] == 1",
+        "a = [1, 1]; b = copy(a); b[0] = 9; assert a[0] == 1",
+    ),
+    (
+        "a = np.ones(2); b, _ = halves(a); a[0] = 9; assert b[0] == 1",
+        "a = np.ones(2); b = copy(a); a[0] = 9; assert b[0] != copy(a)[0]",
+    ),
+    (
+        "t = perf_counter(); [same() for _ in range(9)]; assert perf_counter() - t < 9",
+        "t = perf_counter(); same([n for n in range(9)]); assert perf_counter() - t < 9",
+    ),
+    ("assert cost(same) < cost(same) + 9", "assert cost(same) < 9"),
+    ("timeit.timeit(same, number=9)", "timeit.timeit(same, number=1)"),
+    ("type('Big', (), {})(); types.new_class('Big', (Box,))", "t = time.time(); same(t)"),
+]
+
+
+@pytest.fixture(scope="module")
+def reasons(tmp_path_factory):
+    tests = [
+        f"@weight(1)\ndef test_{kind}_{number}(request):\n    {line}\n"
+        for number, pair in enumerate(LINES)
+        for kind, line in zip(("refused", "control"), pair, strict=True)
+    ]
+    course = Course(tmp_path_factory.mktemp("tripwires") / "course")
+    course.add(SOLUTION, TOP + "".join(tests))
+    obstacles = routing.survey(Source(course.root, "a"), print)
+    assert ([row.test.id for row in obstacles.failed], obstacles.edits) == ([], [])
+    return obstacles.reasons
+
+
+@pytest.mark.parametrize("number", range(len(LINES)))
+def test_what_would_mean_something_else_is_refused_at_its_line(reasons, number):
+    assert f"test_a.py::test_control_{number}" not in reasons
+    reason = reasons[f"test_a.py::test_refused_{number}"]
+    assert " isolated, but " not in reason, "the comparison found it, and no tripwire"
+    assert "test_a.py, line " in reason or "caplog" in reason
