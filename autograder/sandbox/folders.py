@@ -36,7 +36,7 @@ class Folder:
 
     def _fill(self) -> None:
         _copy(self.source, self.path)
-        self.temp.mkdir()
+        self.temp.mkdir(exist_ok=True)
         self.hand_over()
         for item in self._contents():  # With old times, any write shows, however soon it comes.
             os.utime(item, (LONG_AGO, LONG_AGO))
@@ -94,9 +94,13 @@ class Folder:
 
     def renew(self) -> None:
         """Make it a new copy again, at the same path. No worker may be running in it."""
-        if self.changed():
-            for item in os.scandir(self.home):
-                remove(Path(item)) if item.is_dir(follow_symlinks=False) else os.unlink(item)
+        if (now := self.state()) != self._fresh:
+            # If it cannot be read through, all of it goes. Copying is slow, so otherwise only the
+            # parts that differ do.
+            changed = [path for path in now if now[path] != self._fresh.get(path)]
+            for path in map(Path, sorted(changed) if now else self.home.iterdir()):
+                with contextlib.suppress(OSError):  # It may have gone with the folder that held it.
+                    remove(path) if path.is_dir() and not path.is_symlink() else path.unlink()
             self._fill()
 
     def watch_reading(self, names: Collection[str]) -> None:
@@ -148,11 +152,13 @@ class Folder:
 
 
 def _copy(source: Path, target: Path) -> None:
-    """Unlike `shutil.copytree`, this keeps an error's number, which says who is to blame."""
-    target.mkdir()
+    """Unlike `shutil.copytree`, this keeps an error's number, and leaves existing files alone."""
+    target.mkdir(exist_ok=True)
     for item in os.scandir(source):
         if item.is_dir():
             _copy(Path(item), target / item.name)
+        elif (target / item.name).exists():
+            continue
         elif item.name.lower().endswith(".pdf") and item.stat().st_size > SCAN_BYTES:
             # A scan is slow to copy and is no program's output, so all share one, read-only.
             os.chmod(item, 0o444)

@@ -139,9 +139,7 @@ class Checks:
         modules = [Path(name).parts[0].removesuffix(".py") for name in config.submit]
         for master in (master for master in self._masters if master.checks):
             self._describe(master, modules, python)
-        self.tests = [
-            dataclasses.replace(c.test, cell=c.number) for m in self._masters for c in m.checks
-        ]
+        self.tests = [replace(c.test, cell=c.number) for m in self._masters for c in m.checks]
 
     def _describe(self, master: Master, modules: Sequence[str], python: Path) -> None:
         own = [(c.position, c.source, c.where) for c in master.checks]
