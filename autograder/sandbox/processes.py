@@ -25,7 +25,6 @@ SleepGauge = Callable[[Iterable[int]], float]  # How far this moment counts as t
 
 class Status(NamedTuple):
     is_zombie: bool
-    is_asleep: bool  # False where the system cannot tell.
     threads: int
     page_faults: int
     own_seconds: float
@@ -46,8 +45,8 @@ class Procfs:
             (int(fields[start]) + int(fields[start + 1])) / _TICKS_PER_SECOND
             for start in (_OWN_TIMES, _CHILDRENS_TIMES)
         )
-        state, counts = fields[_STATE], (int(fields[_THREADS]), int(fields[_MINOR_FAULTS]))
-        return Status(state == b"Z", state == b"S", *counts, own, childrens)
+        threads, page_faults = int(fields[_THREADS]), int(fields[_MINOR_FAULTS])
+        return Status(fields[_STATE] == b"Z", threads, page_faults, own, childrens)
 
     def own_seconds(self, pid: int) -> float:
         """The processor time of all of a process's threads, or 0 if it has gone."""
@@ -117,7 +116,7 @@ class Psutil:
                 seconds = times.user + times.system, times.children_user + times.children_system
                 # With no count of the pages that it has written, all that it holds counts.
                 pages = process.memory_info().rss >> 12
-                return Status(is_zombie, False, process.num_threads(), pages, *seconds)
+                return Status(is_zombie, process.num_threads(), pages, *seconds)
         except psutil.Error:
             return None
 

@@ -43,7 +43,7 @@ class Watched:
     # Its memory when it was last measured exactly, with its processes at that time.
     measured: tuple[int, Growth] | None = None
     strays: processes.Strays = field(default_factory=processes.Strays)
-    stale_at: float = 0  # From this moment, neither `latest` nor `measured` is relied on.
+    stale_at: float = 0  # From this moment, `measured` is not relied on.
 
     def kill(self, ending: str) -> None:
         self.ending = self.ending or ending
@@ -133,13 +133,11 @@ def _estimate_memory(worker: Watched, stats: dict[int, Status], inherited: int) 
     A fork shares its parent's pages until it writes to one, and each such write is a fault.
     """
     if time.monotonic() > worker.stale_at:
-        worker.latest, worker.measured = {}, None
-        worker.stale_at = time.monotonic() + _FRESH_SECONDS
-    before, worker.latest = worker.latest, {}
-    for pid, status in stats.items():
-        written = status.page_faults * mmap.PAGESIZE
-        is_idle = before.get(pid, (None,))[0] == written and status.is_asleep
-        worker.latest[pid] = before[pid] if is_idle else (written, system.memory_held(pid))
+        worker.measured, worker.stale_at = None, time.monotonic() + _FRESH_SECONDS
+    worker.latest = {
+        pid: (status.page_faults * mmap.PAGESIZE, system.memory_held(pid))
+        for pid, status in stats.items()
+    }
     each = worker.latest.values()
     estimate = sum(min(held, max(held - inherited, 0) + written) for written, held in each)
     return min(estimate, _grown(*worker.measured, worker.latest)) if worker.measured else estimate

@@ -151,7 +151,7 @@ def _frame(pandas: Any, cells: Any, index: Any, header: Any) -> Any:
         return pandas.DataFrame(cells.T, index, header, copy=False)
     require(type(cells) is tuple and len(cells) == len(header) <= _MAX_COLUMNS, "a DataFrame")
     require(all(_is_column(each) and len(each) == len(index) for each in cells), "a column")
-    # This constructor takes labels that repeat, and infers no other dtype for strings or dates.
+    # Unlike the public constructor, it takes labels that repeat, and infers no dtypes.
     return pandas.DataFrame._from_arrays(list(cells), header, index, verify_integrity=False)
 
 
@@ -191,7 +191,7 @@ def overwrite(target: Any, value: Any) -> None:
         if type(target).__name__ in _INDEXES_WITH_FREQUENCY:
             target.freq = value.freq
     elif isinstance(target, pandas.DataFrame | pandas.Series):
-        target._update_inplace(value)  # This is how pandas itself carries out `inplace=True`.
+        target._update_inplace(value)  # pandas itself uses it for `inplace=True`.
         if isinstance(target, pandas.Series):
             target.name = value.name
         _with_settings(target, value.attrs, value.flags.allows_duplicate_labels)

@@ -116,7 +116,7 @@ def _dok(kind: Any, shape: tuple[int, ...], data: Any, places: Any) -> Any:
     matrix = kind(shape, dtype=data.dtype)
     for place, number in zip(places, data, strict=True):
         require(_within(place, _MAX_SIDE) and len(place) == 2, "a sparse index")
-        matrix[place] = number  # This raises IndexError for a place outside the matrix.
+        matrix[place] = number  # scipy raises IndexError for a place outside the matrix.
     return matrix
 
 

@@ -20,7 +20,7 @@ _DTYPES = (
     *("bool", "uint8", "uint16", "uint32", "uint64", "int8", "int16", "int32", "int64"),
     *("bfloat16", "float16", "float32", "float64", "complex64", "complex128"),
 )
-# These functions return a tuple of their own type, with the fields `values` and `indices`.
+# The functions that return a tuple of their own type, with the fields `values` and `indices`.
 _RESULTS = ("max", "min", "sort", "topk", "median", "mode", "kthvalue", "cummax", "cummin")
 
 
