@@ -106,13 +106,13 @@ def compare(
 ) -> dict[str, tuple[str, str]]:
     """Why some tests differ under pytest, and with which mutant. Each has its isolated rows."""
     bundle = start_grader().bundle
-    made = [examples.Submission("the solution", bundle.solution)]
+    made = [examples.Sample("the solution", bundle.solution)]
     grades = {bundle.solution: solution}
     with tempfile.TemporaryDirectory() as scratch:
         for mutant, rows in batch:
             folder = mutant.make(bundle.solution, Path(scratch, mutant.id))
             # Like a wrong example, a mutant may fail any test by running out of time.
-            made.append(examples.Submission(f"mutant {mutant.id}", folder, fails=["*"]))
+            made.append(examples.Sample(f"mutant {mutant.id}", folder, fails=["*"]))
             grades[folder] = rows
         found = comparison.find(bundle, python, made, grades)
     return {test: (each.reason, each.submission.folder.name) for test, each in found.items()}

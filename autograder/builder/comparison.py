@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from autograder.builder.draft import write_manifest
-from autograder.builder.examples import Submission
+from autograder.builder.examples import Sample
 from autograder.builder.observing import why
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
@@ -36,13 +36,13 @@ _INCOMPARABLE = (Failure.NEEDS_ISOLATION, Failure.MISSING_MODULE, Failure.NOT_FO
 
 class Difference(NamedTuple):
     reason: str
-    submission: Submission
+    submission: Sample
 
 
 def find(
     bundle: Bundle,
     python: Path,
-    submissions: Sequence[Submission],
+    submissions: Sequence[Sample],
     known: Mapping[Path, Sequence[Row]],
 ) -> dict[str, Difference]:
     """The tests that differ, by the id that their cases share. The solution must come first.
@@ -100,7 +100,7 @@ class _Comparison:
         self._tests = [test for test in bundle.tests if not test.in_worker]
         self.found: dict[str, Difference] = {}
 
-    def add(self, submission: Submission, known: Sequence[Row] | None) -> None:
+    def add(self, submission: Sample, known: Sequence[Row] | None) -> None:
         upload, is_solution = submission.folder, submission.folder == self._bundle.solution
         rows = _rows(self._isolated, upload, self._tests) if known is None else known
         # The limit is the same both ways, so an expected timeout is not waited for a second time.
@@ -124,7 +124,7 @@ class _Comparison:
         moved = [dataclasses.replace(test, in_worker=True, hide_errors="") for test in tests]
         return _rows(lambda: self._direct, upload, moved)
 
-    def _is_ruled(self, submission: Submission, ours: Row, theirs: Row) -> bool:
+    def _is_ruled(self, submission: Sample, ours: Row, theirs: Row) -> bool:
         if ours.failure is Failure.REFUSED_OBJECT and submission.says_it_fails(ours.test):
             return True
         # A module that fails on import is still tested. A missing name costs only its own tests.
@@ -152,7 +152,7 @@ class _Comparison:
         finally:
             conftest.write_bytes(text)
 
-    def _record(self, submission: Submission, ours: Row, theirs: Row) -> None:
+    def _record(self, submission: Sample, ours: Row, theirs: Row) -> None:
         test, where = ours.test, "in the notebook" if ours.test.is_cell else "under pytest"
         reason = f"{submission.name} {ours.told} isolated, but {theirs.told} {where}: "
         reason += why(min(ours, theirs, key=_verdict), Path("assignment", self._bundle.name))

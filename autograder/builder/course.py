@@ -16,7 +16,7 @@ from autograder.model.storage import files_in, fingerprint
 
 LOCK = "requirements.lock"
 EXAMPLES = "examples"
-Files = dict[str, bytes]  # This has each file's contents, by its path inside a folder.
+Files = dict[str, bytes]  # Each file's contents, by its path inside a folder.
 
 
 def under(folder: str, files: Files) -> Files:

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from autograder.builder import csv_files, inspection, locks, remote
+from autograder.builder import csv_files, locks, parsing, remote
 from autograder.builder.course import LOCK, Files, Source, under
 from autograder.builder.locks import Pinner
 from autograder.builder.locks.libraries import Libraries
@@ -35,7 +35,7 @@ class Draft:
     solution: Files
     starter: Files  # The rendered documents are added later.
     supplied: Files
-    answers: dict[str, list[str]]  # These are the marked blocks of each file.
+    answers: dict[str, list[str]]  # The marked blocks of each file.
     cell_checks: Checks
     libraries: Libraries
     python: str
@@ -114,7 +114,7 @@ def _check_names(source: Source, config: Config, assignment: Files, solution: Fi
 def _check_syntax_of_tests(source: Source, assignment: Files, python: Path) -> None:
     scripts = {name: data for name, data in assignment.items() if name.endswith(".py")}
     texts = {name: decode(data) for name, data in scripts.items() if b"test" in data.lower()}
-    for name, (number, reason, _) in remote.call(python, inspection.errors, texts).items():
+    for name, (number, reason, _) in remote.call(python, parsing.errors, texts).items():
         raise UserError(f"{source.assignment / name}, line {number}: {reason}")
 
 

@@ -83,7 +83,7 @@ def load(solution: Path) -> dict[str, Example]:
 
 
 @dataclass(frozen=True)
-class Submission:
+class Sample:
     name: str
     folder: Path
     fails: list[str] = field(default_factory=list)
@@ -94,16 +94,16 @@ class Submission:
 
 def submissions(
     known: dict[str, Example], bundle: Bundle, starter: Path, scratch: Path
-) -> list[Submission]:
+) -> list[Sample]:
     """All that a build grades: the solution, the starter, empty files, and then the examples."""
     empty = scratch / "empty"
     for name in bundle.config.submit:
         (empty / name).parent.mkdir(parents=True, exist_ok=True)
         (empty / name).touch()
     made = [
-        Submission("the solution", bundle.solution),
-        Submission("the starter", starter),
-        Submission("an empty file", empty),
+        Sample("the solution", bundle.solution),
+        Sample("the starter", starter),
+        Sample("an empty file", empty),
     ]
     for number, (name, example) in enumerate(known.items()):
         folder = scratch / str(number)
@@ -111,7 +111,7 @@ def submissions(
             example.make(bundle.solution, folder)
         except (ValueError, OSError) as error:
             raise UserError(f"{name}: {str(error).replace(f'{folder}/', '')}") from None
-        made.append(Submission(name, folder, example.fails))
+        made.append(Sample(name, folder, example.fails))
     return made
 
 

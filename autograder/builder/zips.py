@@ -41,7 +41,7 @@ def staged(source: Source, say: Say) -> Path:
     if folder := storage.find(source.key(inputs)):
         return folder
 
-    from autograder.builder import assembly, draft  # These are slow to import.
+    from autograder.builder import assembly, draft  # Slow to import.
 
     read = draft.gather(source, say)
     # Gathering may have written the lock file, which is part of the key.

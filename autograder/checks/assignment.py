@@ -46,7 +46,7 @@ class _Master:
         session, notebooks = current().session, current().notebooks
         file = notebooks.name_of(self._file)
         # A test in a file sees the end of the master's run, whichever test that is.
-        test = session.turn.name if session.turn.name in session.bundle.cell_checks else ""
+        test = session.running.name if session.running.name in session.bundle.cell_checks else ""
         return recorded.recall(
             session, f"{name} of {file}", lambda: notebooks.get(file)[name], test
         )
@@ -54,7 +54,7 @@ class _Master:
 
 def remark(text: str) -> None:
     """Tell the student something under this check, whether it passes or not."""
-    current().session.turn.remark_in_any_case(text)
+    current().session.running.remark_in_any_case(text)
 
 
 def limits(**changes: float) -> Callable[[Test], Test]:

@@ -50,8 +50,8 @@ def expect(
             return equals
     elif equals is _SOLUTION:
         equals = _solutions_result(function._gradepack.label, args, kwargs)
-    stand_ins = current().session.turn.stand_ins
-    stand_ins.note_arguments(function._gradepack.label, *args, *kwargs.values())
+    substitutes = current().session.running.substitutes
+    substitutes.note_arguments(function._gradepack.label, *args, *kwargs.values())
     call: Call = function._gradepack.host.call(function, *copies(args, kwargs))
     result = call.unwrap()
     if mismatch := _mismatch(call, equals, tolerance):
@@ -72,7 +72,7 @@ def expect_value(
 
 def expect_result(expression: str, actual: Any, expected: Any, tolerance: float) -> None:
     """Compare a check cell's last value, as the result of a call if the student's code gave it."""
-    calls = current().session.turn.recent_calls
+    calls = current().session.running.recent_calls
     value, expected = _in_any_sequences(actual, expected)
     if not (calls and calls[-1].result is actual and expression.startswith(f"{calls[-1].name}(")):
         expect_value(expression, value, expected, tolerance)
@@ -175,7 +175,7 @@ def _masters_call(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any, Any]
     mistake in them from costing these points too. Handles and functions stay the test's own.
     """
     session = current().session
-    key = f"call {next(session.turn.expectations)} of expect"
+    key = f"call {next(session.running.expectations)} of expect"
 
     def is_data(value: Any) -> bool:
         return not (isinstance(value, Handle) or callable(value))

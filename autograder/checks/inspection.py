@@ -70,7 +70,7 @@ def syntax_tree(name: str) -> ast.Module:
         line, text = getattr(error, "lineno", 0) or 0, getattr(error, "text", "") or ""
         frames = [(name, line, "", text.strip())]
         raised = Raised("SyntaxError", getattr(error, "msg", str(error)), frames)
-        raise session.blame.raised(name, raised, session.turn.limits) from None
+        raise session.blame.raised(name, raised, session.running.limits) from None
 
 
 def check_started() -> None:
@@ -182,13 +182,13 @@ def _read_pdf(
         if path != session.submission.folder / name:
             readable = shutil.copyfile(path, workspace.folder.temp / "copy.pdf")
         request = (Request.READ_PDF, str(readable), show, known_marks)
-        reply = workspace.ask(request, Terms(name, session.turn.allowance))
+        reply = workspace.ask(request, Terms(name, session.running.allowance))
     if reply.fault:
         raise Fault(f"{name} cannot be read as a PDF. It is damaged, locked or of another kind.")
     pages, text, marks, inked, png = reply.value
     if png:
         picture = base64.b64encode(png).decode()
-        session.turn.show_image(picture)
+        session.running.show_image(picture)
         session.reporter.exhibit("image", name, picture)
     return Pdf(pages, text, bool(marks), inked), Counter(marks)
 

@@ -26,26 +26,26 @@ def run(*command: str | os.PathLike[str], stdin: str = "", after: Run | None = N
     With `after`, the program also finds what that earlier run left behind.
     """
     context, words = current(), list(map(str, command))
-    session, folder, turn = context.session, context.workspace.folder, context.session.turn
+    session, folder, running = context.session, context.workspace.folder, context.session.running
     folder.repair()
     if after:
         with session.reporter.watching_the_machine():
             after.copy_output_to(folder)
     session.before_request(folder, Request.RUN)
-    turn.record_code_run(as_program=True)
+    running.record_code_run(as_program=True)
     context.runs.wait()  # The shared runs would otherwise compete with this one for memory.
-    allowance = turn.allowance_for_program(as_typed(words))
-    return _recorded(run_program(session, folder, words, stdin, turn.limits, allowance))
+    allowance = running.allowance_for_program(as_typed(words))
+    return _recorded(run_program(session, folder, words, stdin, running.limits, allowance))
 
 
 def shared_run(name: str, **changes: Any) -> Run:
     """The run `[runs.NAME]` of `assignment.toml`, or a variation on its settings."""
-    current().session.turn.record_code_run(as_program=True)
+    current().session.running.record_code_run(as_program=True)
     return _recorded(current().runs.get(name, changes))
 
 
 def _recorded(finished: Run) -> Run:
-    current().session.turn.called_by_runs.append(finished.called)
+    current().session.running.called_by_runs.append(finished.called)
     return finished
 
 

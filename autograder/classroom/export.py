@@ -18,7 +18,7 @@ from typing import IO, Any
 import yaml
 
 from autograder.classroom.roster import Student
-from autograder.grading.unpacking import MAX_BYTES, Label, Loose, Packed, Upload, label
+from autograder.grading.unpacking import MAX_BYTES, Label, Loose, PackedUpload, Upload, label
 from autograder.model import policy
 from autograder.model.errors import UserError
 
@@ -91,9 +91,9 @@ class Export:
         if not self.archive:
             return Loose(self.path / self.top, list(part)) if part else self.path / self.top / key
         if not part:
-            return Packed(self.archive, self._members[key])
+            return PackedUpload(self.archive, self._members[key])
         members = [member for name in part for _, member in self._members[name]]
-        return Packed(self.archive, [(m.filename.removeprefix(self.top), m) for m in members])
+        return PackedUpload(self.archive, [(m.filename.removeprefix(self.top), m) for m in members])
 
     def digest(self, key: str) -> str:
         """A hash that changes whenever the submission's files do."""

@@ -79,7 +79,7 @@ def _make(version: str, packages: Sequence[str], say: Say) -> store.Choice:
     for python in candidates:
         try:
             folder = _ensure(_public_copy(python, say), packages, say)
-        except uv.Failure as failure:
+        except uv.UvError as failure:
             failures.append(failure)
             continue
         _clear_unused()
@@ -123,7 +123,7 @@ def _fill(folder: Path, python: Python, packages: Sequence[str], lock: int) -> N
         packages = [package.removesuffix("+cpu") for package in packages]
     try:
         uv.run(*install, stdin=packages, locks=[lock])
-    except uv.Failure:
+    except uv.UvError:
         # A labelled build that the user's own sources lack comes from PyTorch's index.
         if not (build := uv.torch_build(packages)):
             raise
@@ -142,7 +142,7 @@ def _added(folder: Path, packages: Sequence[str]) -> list[str]:
     return [each for each in present if name(each) not in set(map(name, packages))]
 
 
-def _explain(failure: uv.Failure, wanted: Wanted, python: Python) -> UserError:
+def _explain(failure: uv.UvError, wanted: Wanted, python: Python) -> UserError:
     problem = f"uv cannot install the packages on Python {python}"
     if not wanted.any_patch.admits(python.version):
         problem = f"install Python {wanted}. It can be neither found nor downloaded, and {problem}"

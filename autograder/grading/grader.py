@@ -18,6 +18,7 @@ from autograder.grading import handed_in
 from autograder.grading.parents import Parents
 from autograder.grading.unpacking import Upload, unpack
 from autograder.model.errors import ConfinementError, Fault, MachineError, UserError
+from autograder.model.events import Event
 from autograder.model.results import GRADER_FAULT, Exhibit, Failure, Grade, GradedTest, Row
 from autograder.model.submission import Submission
 from autograder.model.work import Work
@@ -53,14 +54,14 @@ class Grader:
         job |= {"tests": None, "seconds": deadline.seconds, "wall_seconds": None}
         with contextlib.closing(self._parents.run(job)) as events:
             for kind, value in events:
-                if kind in ("stopped", "machine"):
+                if kind in (Event.STOPPED, Event.MACHINE):
                     raise UserError(value)
-                if kind == "tick" and deadline.has_passed():
+                if kind == Event.TICK and deadline.has_passed():
                     raise UserError("importing the test files used up the whole deadline")
-                if kind == "end":
+                if kind == Event.END:
                     break
-                tests += [GradedTest(**value)] if kind == "test" else []
-                unloadable |= dict([value]) if kind == "unloadable" else {}
+                tests += [GradedTest(**value)] if kind == Event.TEST else []
+                unloadable |= dict([value]) if kind == Event.UNLOADABLE else {}
         return tests, unloadable
 
     def grade(
@@ -83,18 +84,20 @@ class Grader:
         self._wall_end = None if wall_seconds is None else time.monotonic() + wall_seconds
         if lost := [name for name in self.bundle.files if not (self.bundle.root / name).exists()]:
             return Grade.withheld(tests, f"The autograder is missing its own file {lost[0]}.")
-        reason, mishap_before = "", False
+        reason, interruption_before = "", False
         for _ in range(ATTEMPTS):
             try:
-                grade, mishap = self._attempt(upload, tests, on_progress, until)
-                if not mishap or self._out_of_time():
+                grade, interruption = self._attempt(upload, tests, on_progress, until)
+                if not interruption or self._out_of_time():
                     return self._review_doubtful_rows(grade, upload)
-                # A mishap that comes again, and never to the solution, is the submission's doing.
-                if mishap_before and self._attempt(self.bundle.solution, tests)[1]:
-                    return Grade.withheld(tests, "The tests cannot be run to their end.", mishap)
-                if mishap_before:
+                # An interruption that comes again, and never to the solution, is the submission's doing.
+                if interruption_before and self._attempt(self.bundle.solution, tests)[1]:
+                    return Grade.withheld(
+                        tests, "The tests cannot be run to their end.", interruption
+                    )
+                if interruption_before:
                     return self._review_doubtful_rows(grade, upload)
-                reason, mishap_before = "grading was interrupted", True
+                reason, interruption_before = "grading was interrupted", True
             except (MachineError, OSError) as error:
                 reason = str(error)
                 self._parents.restart()
@@ -123,7 +126,7 @@ class Grader:
         on_progress: Progress = lambda grade: None,
         until: Until | None = None,
     ) -> tuple[Grade, str]:
-        """A grade, and any mishap on the way to it. Raises MachineError or OSError."""
+        """A grade, and any interruption on the way to it. Raises MachineError or OSError."""
         grade = Grade.unchecked(tests, NOT_REACHED)
         on_progress(grade)
         try:
@@ -133,9 +136,9 @@ class Grader:
             grade.refusal = str(refusal)
             return grade, ""
         grade.notes, grade.digest = submission.notes, submission.digest
-        attempt = Attempt(grade, self._deadline(), on_progress, until)
+        attempt = GradingAttempt(grade, self._deadline(), on_progress, until)
         attempt.run(self._parents, self._job(submission))
-        return grade, attempt.mishap
+        return grade, attempt.interruption
 
     def _review_doubtful_rows(self, grade: Grade, upload: Upload) -> Grade:
         """A test that raised an error of its own is at fault if it does so on the solution too."""
@@ -190,7 +193,7 @@ def reached(grade: Grade) -> int:
     return sum(row.failure is not Failure.NOT_REACHED for row in grade.rows)
 
 
-class Attempt:
+class GradingAttempt:
     def __init__(
         self,
         grade: Grade,
@@ -204,8 +207,8 @@ class Attempt:
         self._waiting = {row.test.id: index for index, row in enumerate(grade.rows)}
         self._running: str | None = None
         self._changed = False
-        # This is something that either the submission or the machine could have caused.
-        self.mishap = ""
+        # Something that either the submission or the machine could have caused.
+        self.interruption = ""
 
     def run(self, parents: Parents, job: dict[str, Any]) -> None:
         """Fill in every row. If a runner stops, a new one takes the tests that are left."""
@@ -217,28 +220,28 @@ class Attempt:
             with contextlib.closing(parents.run(job | times | {"tests": tests})) as events:
                 for kind, value in events:
                     self._handle(kind, value)
-                    if kind == "stopped" or not self._waiting:
+                    if kind == Event.STOPPED or not self._waiting:
                         break
 
-    def _handle(self, kind: str, value: Any) -> None:
+    def _handle(self, kind: int, value: Any) -> None:
         match kind:
-            case "begin":
+            case Event.BEGIN:
                 self._running = value
-            case "row" if value["test"]["id"] in self._waiting:
+            case Event.ROW if value["test"]["id"] in self._waiting:
                 self._fill(value.pop("test")["id"], **value)
-            case "note" if value not in self.grade.notes:
+            case Event.NOTE if value not in self.grade.notes:
                 self.grade.notes.append(value)
-            case "exhibit" if Exhibit(**value) not in self.grade.exhibits:
+            case Event.EXHIBIT if Exhibit(**value) not in self.grade.exhibits:
                 self.grade.exhibits.append(Exhibit(**value))
-            case "refund":
+            case Event.REFUND:
                 self._deadline.refund(value)
-            case "tick":
+            case Event.TICK:
                 self._tick()
-            case "machine":
+            case Event.MACHINE:
                 raise MachineError(value)
-            case "mishap":
-                self.mishap = value
-            case "stopped":
+            case Event.INTERRUPTION:
+                self.interruption = value
+            case Event.STOPPED:
                 self._blame_running_test(value)
 
     def _fill(self, test_id: str, **fields: Any) -> None:
@@ -259,7 +262,7 @@ class Attempt:
 
     def _blame_running_test(self, reason: str) -> None:
         """If no test was running, none of the rest can be run either."""
-        self.mishap = reason
+        self.interruption = reason
         for test_id in [self._running] if self._running in self._waiting else list(self._waiting):
             self._fill(str(test_id), message=_STOPPED, trace=reason)
 

@@ -9,9 +9,10 @@ from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
-from autograder.grading.parents import Event
+from autograder.grading.parents import Report
 from autograder.model.bundle import Bundle
 from autograder.model.errors import MachineError
+from autograder.model.events import Event
 from autograder.model.results import Grade
 from autograder.model.submission import Submission
 from autograder.model.text import decode
@@ -23,7 +24,7 @@ PICTURES = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 _TEXT = (".py", ".md", ".markdown", ".txt")
 _ATTACHMENT = re.compile(r"attachment:([^)>\"'\n]{1,300})")
 _NOT_DRAWN = "It is damaged, locked, of another kind or too large to draw."
-Run = Callable[[dict[str, Any]], Generator[Event, None, None]]
+Run = Callable[[dict[str, Any]], Generator[Report, None, None]]
 
 
 def collect(bundle: Bundle, submission: Submission, grade: Grade, run: Run) -> Work:
@@ -89,18 +90,18 @@ def _attachments(grade: Grade) -> list[tuple[str, int, str]]:
     return list(dict.fromkeys(found))[:MAX_ATTACHMENTS]
 
 
-def _take_pictures(work: Work, wanted: list[Any], events: Generator[Event, None, None]) -> None:
+def _take_pictures(work: Work, wanted: list[Any], events: Generator[Report, None, None]) -> None:
     pages: dict[int, int] = {}
     for kind, value in events:
-        if kind == "picture" and len(item := wanted[value[0]]) > 1:
+        if kind == Event.PICTURE and len(item := wanted[value[0]]) > 1:
             work.attachments[item] = value[1]
-        elif kind == "picture":
+        elif kind == Event.PICTURE:
             work.files[item[0]].pictures.append(value[1])
-        elif kind == "pages":
+        elif kind == Event.PAGES:
             pages[value[0]] = value[1]
-        elif kind in ("stopped", "machine"):
+        elif kind in (Event.STOPPED, Event.MACHINE):
             raise MachineError(value)
-        elif kind == "end":
+        elif kind == Event.END:
             break
     for number, (name, *attachment) in enumerate(wanted):
         if not attachment:

@@ -17,12 +17,13 @@ from typing import Any
 
 from autograder.model.bundle import Bundle
 from autograder.model.errors import MachineError
+from autograder.model.events import Event
 from autograder.model.storage import cache_folder
 from autograder.sandbox.interpreter import Interpreter
 from autograder.sandbox.scratch import Scratch
 
 TICK_SECONDS = 0.2
-Event = tuple[str, Any]
+Report = tuple[int, Any]  # An `Event`, and its value.
 
 
 class Parents(contextlib.AbstractContextManager["Parents"]):
@@ -58,7 +59,7 @@ class Parents(contextlib.AbstractContextManager["Parents"]):
             )
         self.pids = [self._supervisor.pid, self._runners.pid]
 
-    def run(self, job: dict[str, Any]) -> Generator[Event, None, None]:
+    def run(self, job: dict[str, Any]) -> Generator[Report, None, None]:
         """Give a job to a new runner, and yield what it reports, with a "tick" at intervals.
 
         A runner that hangs up too soon gives "stopped". Closing the iterator ends the runner.
@@ -78,7 +79,7 @@ class Parents(contextlib.AbstractContextManager["Parents"]):
                 answer = self._to_runners.recv(1)
         if answer != b".":
             raise MachineError("the process that runs the tests was killed from outside")
-        yield "stopped", "The process that runs the tests stopped."
+        yield Event.STOPPED, "The process that runs the tests stopped."
 
     def _stop(self) -> None:
         self._to_runners.close()
@@ -94,11 +95,11 @@ def _expecting_the_runners_parent() -> Iterator[None]:
         raise MachineError("the process that starts the tests has stopped") from None
 
 
-def _events(runner: socket.socket) -> Iterator[Event]:
+def _events(runner: socket.socket) -> Iterator[Report]:
     unread, next_tick = b"", time.monotonic() + TICK_SECONDS
     while True:
         if time.monotonic() >= next_tick:
-            yield "tick", None
+            yield Event.TICK, None
             next_tick = time.monotonic() + TICK_SECONDS
         if select.select([runner], [], [], max(next_tick - time.monotonic(), 0))[0]:
             if not (data := runner.recv(1 << 18)):

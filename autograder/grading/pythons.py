@@ -70,7 +70,7 @@ def download(version: Version, say: Say) -> bool:
     settings = {name: os.environ.get(name, value) for name, value in _FAIL_FAST.items()}
     try:
         uv.run("python", "install", *options, f"cpython@{dotted(version)}", settings=settings)
-    except uv.Failure as failure:
+    except uv.UvError as failure:
         say(f"The download failed: {str(failure).splitlines()[-1].strip()}")
         return False
     finally:
@@ -86,7 +86,7 @@ def installed() -> list[Python]:
             *("python", "list", "--only-installed", "--output-format=json"),
             settings={"UV_PYTHON_SEARCH_PATH": search_path},
         )
-    except uv.Failure as failure:
+    except uv.UvError as failure:
         raise UserError(f"uv cannot list this machine's Pythons:\n{failure}") from None
     found = [
         Python(tuple(map(int, entry["version"].split("."))), Path(entry["path"]).resolve())

@@ -68,7 +68,7 @@ _COPY = re.compile(rf"({_COPY_MARK.pattern})+(?=(\.[A-Za-z]\w*)*$)")
 
 
 @dataclass(frozen=True)
-class Packed:
+class PackedUpload:
     """An upload that is part of a larger zip: its members, under their paths in the upload."""
 
     archive: zipfile.ZipFile
@@ -83,7 +83,7 @@ class Loose:
     names: Sequence[str]
 
 
-Upload = Path | Packed | Loose
+Upload = Path | PackedUpload | Loose
 
 
 def unpack(
@@ -187,7 +187,7 @@ class Listing:
         self.size = self.count = 0
 
     def read(self, upload: Upload, required: Sequence[str]) -> None:
-        if isinstance(upload, Packed):
+        if isinstance(upload, PackedUpload):
             self.add_packed(upload, ())
         elif isinstance(upload, Loose):
             self.add_folder(upload.folder, only=upload.names)
@@ -244,9 +244,11 @@ class Listing:
         if sum(chunk.count(b"PK\1\2") for chunk in chunks) > 4 * MAX_FILES:
             raise _too_many()
         archive = zipfile.ZipFile(file)
-        self.add_packed(Packed(archive, [(m.filename, m) for m in archive.infolist()]), prefix)
+        self.add_packed(
+            PackedUpload(archive, [(m.filename, m) for m in archive.infolist()]), prefix
+        )
 
-    def add_packed(self, packed: Packed, prefix: Name) -> None:
+    def add_packed(self, packed: PackedUpload, prefix: Name) -> None:
         archive, members = packed.archive, [(self.split(path), m) for path, m in packed.members]
         environments = {
             name[:depth]

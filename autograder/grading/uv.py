@@ -22,7 +22,7 @@ _FROM_PIP = {
 _TORCH_BUILD = re.compile(r"torch\w*\s*==\s*[\w.]+\+(cpu|cu\d+|rocm[\d.]+|xpu)\b", re.IGNORECASE)
 
 
-class Failure(Exception):
+class UvError(Exception):
     """uv did not succeed. The message is uv's own."""
 
 
@@ -57,7 +57,7 @@ def run(
         check=False,
     )
     if done.returncode:
-        raise Failure(done.stderr.strip() or f"uv ended with status {done.returncode}")
+        raise UvError(done.stderr.strip() or f"uv ended with status {done.returncode}")
     return done.stdout
 
 

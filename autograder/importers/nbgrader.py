@@ -11,7 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from autograder.builder import inspection
+from autograder.builder import parsing
 from autograder.builder.course import Files
 from autograder.importers import originals, packages
 from autograder.importers.master_cells import (
@@ -209,7 +209,7 @@ class NbgraderConfig:
         self.folders = [folder.resolve(), *folder.resolve().parents[:_LEVELS]]
         self._file = self.find("nbgrader_config.py")
         self._values: dict[str, Any] = {}
-        for statement in inspection.parse_cell(text_of(self._file) if self._file else "").body:
+        for statement in parsing.parse_cell(text_of(self._file) if self._file else "").body:
             if isinstance(statement, ast.Assign):
                 name = ast.unparse(statement.targets[0]).partition(".")[2]
                 with contextlib.suppress(ValueError, TypeError):

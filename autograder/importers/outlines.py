@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import TypedDict
 
-from autograder.builder import inspection
+from autograder.builder import parsing
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _PLACEHOLDER = re.compile(r"\{[^{}]*\}|%\d*[sd]")
@@ -53,7 +53,7 @@ def _outline(name: str, text: str) -> Outline:
     nodes = list(ast.walk(tree))
     functions = [node for node in nodes if isinstance(node, _Function)]
     bases = [base for node in nodes if isinstance(node, ast.ClassDef) for base in node.bases]
-    imports = inspection.usages({name: [text]})[name]["imports"]
+    imports = parsing.usages({name: [text]})[name]["imports"]
     or_skipped = [each for call in _calls(tree, "importorskip") for each in _strings(call)]
     return Outline(
         imports=[*imports, *(module for node in nodes for module in _imported(name, node))],
@@ -170,9 +170,7 @@ def leading_to(folder: str, texts: dict[str, str]) -> list[str]:
 
     Things of one name are not told apart, which can only add to the list.
     """
-    trees = [
-        (PurePosixPath(file).stem, inspection.parse_cell(text)) for file, text in texts.items()
-    ]
+    trees = [(PurePosixPath(file).stem, parsing.parse_cell(text)) for file, text in texts.items()]
     modules = {module for module, _ in trees}
     uses = [use for module, tree in trees for use in _uses(tree.body, module, modules)]
     found = {text for _, named in uses for text in named if folder in text}

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from autograder.builder import inspection, remote
+from autograder.builder import parsing, remote
 from autograder.builder.locks import name_of
 from autograder.builder.locks.libraries import PACKAGE_OF
 from autograder.importers import originals
@@ -148,7 +148,7 @@ def python_setting(version: object) -> str | None:
 def missing(master: ForeignMaster, python: Path) -> str:
     """A note on any modules that the master imports and this environment lacks."""
     imported = sorted(_imported(master, python) - {"otter", "pip"})
-    present = remote.call(python, inspection.existing, imported)
+    present = remote.call(python, parsing.existing, imported)
     absent = ", ".join(name for name in imported if name not in present)
     return absent and (
         f"No listed package provides {absent}, which the master imports. If an answer may need "
@@ -166,7 +166,7 @@ def _code(master: ForeignMaster) -> list[str]:
 
 def _imported(master: ForeignMaster, python: Path) -> set[str]:
     """The libraries that it imports. A notebook always has IPython, and a substitute for Colab."""
-    usage = remote.call(python, inspection.usages, {"": _code(master)})[""]
+    usage = remote.call(python, parsing.usages, {"": _code(master)})[""]
     return _libraries(usage["imports"], master.files) - {*usage["writes"], "IPython", "google"}
 
 

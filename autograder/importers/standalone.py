@@ -18,7 +18,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypedDict, TypeGuard
 
-from autograder.builder import inspection
+from autograder.builder import parsing
 from autograder.model.errors import UserError
 
 # A test is one of otter's doctests, one of its test functions, or a cell of nbgrader's.
@@ -80,7 +80,7 @@ class _Programs:
         last_cell = 0
         for number, step in enumerate(steps):
             if step["kind"] in ("code", "locked"):
-                cell = inspection.parse_cell(step["cases"][0]["graded"])
+                cell = parsing.parse_cell(step["cases"][0]["graded"])
                 self.carrier.cell(number, cell.body, step["kind"] == "locked")
                 last_cell = len(earlier) if cell.body else last_cell
             elif not (cases := list(_cases(step, view))):

@@ -58,15 +58,15 @@ class Bundle:
         self.python: str = manifest.get("python", "3.10")  # Format 1 ran on Ubuntu 22.04's.
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
-        self.preload: list[str] = manifest["preload"]  # These are imported before workers fork.
-        # These are imported before runners fork.
+        self.preload: list[str] = manifest["preload"]  # Imported before workers fork.
+        # Imported before runners fork.
         self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])
         self.packages: list[str] = manifest["packages"]  # Students are told about these.
-        self.files: dict[str, str] = manifest["files"]  # This has each file's SHA-256, by path.
+        self.files: dict[str, str] = manifest["files"]  # Each file's SHA-256, by path.
         self.views: Views = manifest.get("views", {}) if manifest["format"] == FORMAT else {}
         # What each file of each view defines. The build prints this.
         self.defined: dict[str, dict[str, list[str]]] = manifest.get("defined", {})
-        # This is the folder from which the runner imports tests.
+        # The folder from which the runner imports tests.
         self.assignment = root / "isolated" if self.views else self.as_written
         self.data = self.assignment / "data"
         # The build sets these two while it watches the solution. Each worker that runs tests then

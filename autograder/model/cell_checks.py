@@ -26,15 +26,15 @@ class CellCheck:
     """The grader's own copy of one check. Its title and points are in its `GradedTest`."""
 
     notebook: str
-    number: int  # This is the cell's number in the master.
-    source: str  # This is the cell as the master has it.
+    number: int  # The cell's number in the master.
+    source: str  # The cell as the master has it.
     position: int  # This many of the starter's cells come before it.
     hint: str = ""
     as_text: bool = False
     tolerance: float | None = None
     as_score: bool = False
     praise: str = ""
-    # These are the master's own imports of the names that the check uses.
+    # The master's own imports of the names that the check uses.
     imports: list[str] = field(default_factory=list)
     shadowed: list[str] = field(default_factory=list)  # The master replaces these built-ins.
     # The notebook's functions read these names, so they must see what the check does to them.

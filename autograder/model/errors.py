@@ -33,6 +33,8 @@ class Fault(BaseException):
     def __init__(self, message: str, cause: str = "") -> None:
         super().__init__(message)
         self.cause = cause or message
+        # If student code raised an exception, these have its class's name and what it lacked.
+        self.raised = self.missing_name = self.missing_module = ""
 
 
 class Unusable(Exception):

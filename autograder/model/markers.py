@@ -157,7 +157,7 @@ def _rest(marker: re.Match[str]) -> str:
 
 def _stub(begin: re.Match[str], lines: list[str], is_python: bool) -> str:
     opener = begin["opener"]
-    if opener.startswith(("<!--", "==", "**")):  # These are for prose.
+    if opener.startswith(("<!--", "==", "**")):  # For prose.
         lines = lines or [PLACEHOLDER]
     elif lines == [""]:
         return ""

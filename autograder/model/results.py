@@ -12,7 +12,7 @@ from typing import NamedTuple
 from autograder.model.text import printable, trim
 
 MESSAGE_CAP = 6_000
-ISOLATED = "isolated"  # This is the name of the view that the runner has of the tests.
+ISOLATED = "isolated"  # The name of the view that the runner has of the tests.
 GRADER_FAULT = "The autograder is at fault here, not your submission. Please tell the course staff."
 
 

@@ -13,7 +13,7 @@ class Submission:
     folder: Path
     # These say what was repaired or ignored in the upload.
     notes: list[str] = field(default_factory=list)
-    # This has the message for each missing file.
+    # The message for each missing file.
     missing: dict[str, str] = field(default_factory=dict)
     digest: str = ""
 

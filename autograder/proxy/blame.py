@@ -8,6 +8,7 @@ import signal
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, MachineError
+from autograder.model.events import Event
 from autograder.model.submission import Submission
 from autograder.model.text import suggest
 from autograder.proxy import feedback
@@ -88,17 +89,20 @@ class Blame:
                 re.MULTILINE,
             ):
                 why = f"{error.missing_name} was never set, and this error came first:\n{fault}"
-                return Fault(f"{message}\n{why}", fault.cause)
-        if module:
-            return MissingModule(message, f"import {module}")
-        return (OverMemory if error.is_over_memory else Fault)(message, cause)
+                message, cause = f"{message}\n{why}", fault.cause
+                break
+        kind = MissingModule if module else OverMemory if error.is_over_memory else Fault
+        made = kind(message, f"import {module}" if module else cause)
+        made.raised, made.missing_name = error.kind, error.missing_name or ""
+        made.missing_module = module or ""
+        return made
 
     def ended(self, what: object, ending: str, limits: Limits, stack: Stack) -> Fault:
         """The fault for a worker that has gone. Raises MachineError if that was not its doing."""
         if ending == "killed" and self._filtered:
             raise MachineError("a worker was killed from outside, or the machine ran out of memory")
         if ending == "killed" or ending in _AMBIGUOUS:
-            self._reporter.send("mishap", feedback.ended("A worker", ending, limits, []))
+            self._reporter.send(Event.INTERRUPTION, feedback.ended("A worker", ending, limits, []))
         cause = f"{ending} at {stack[0][:2]}" if stack else ""
         kind = OverMemory if ending == "memory" else Fault
         return kind(feedback.ended(str(what), ending, limits, stack), cause)

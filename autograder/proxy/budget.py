@@ -16,13 +16,13 @@ from autograder.model.results import Usage
 from autograder.sandbox.connection import Connection, Reading
 
 # A worker's claims for time that is not the student's are accepted up to these bounds.
-LIBRARY_SECONDS = 30  # This is for importing the assignment's libraries, if it has any.
+LIBRARY_SECONDS = 30  # For importing the assignment's libraries, if it has any.
 MESSAGE_FACTOR = 3  # A worker may claim this many times what its messages cost the runner.
 # A worker may claim this much for a message that it is still writing, since the runner's own cost
 # for that message is not known yet.
 UNFINISHED_CLAIM_SECONDS = 5
 MIN_OVERHEAD_SECONDS = 5  # A test may spend this long on messages, however short its limit.
-GRADESCOPE_CORES = 0.5  # This is all that its smallest container promises.
+GRADESCOPE_CORES = 0.5  # All that its smallest container promises.
 
 
 class OutOfTime(Exception):
@@ -42,7 +42,7 @@ class Allowance:
     processor: float = 0
     claimed: float = 0
     asleep: float = 0
-    overhead: float = 0  # This is the runner's own processor time for the messages.
+    overhead: float = 0  # The runner's own processor time for the messages.
     refunded: float = 0  # This much has been given back to the deadline already.
 
     def refund(self, grace: float = 0) -> float:

@@ -15,9 +15,9 @@ from autograder.values import showing
 
 @dataclass
 class Call:
-    function: str  # This has the form "module.function".
+    function: str  # In the form "module.function".
     defined_at: tuple[str, int] | None
-    # These are the positional arguments and the pairs for the keywords. Once the call has been
+    # The positional arguments and the pairs for the keywords. Once the call has been
     # sent, its message stands for them, so that they stay as they were before the call.
     given: tuple[tuple[Any, ...], tuple[tuple[str, Any], ...]] | wire.Snapshot
     number: int  # This counts the test's calls.
@@ -67,7 +67,7 @@ class Call:
 SPARE_BYTES, GROWTH = 1 << 14, 2
 
 
-class StandIns:
+class Substitutes:
     def __init__(
         self, bundle: Bundle, broken: Sequence[str] = (), for_inputs: bool = False
     ) -> None:
@@ -75,7 +75,7 @@ class StandIns:
         self._bundle, self._broken, self._for_inputs = bundle, broken, for_inputs
         self.used: set[str] = set()
         self.made_inputs = False
-        # The test got these from stand-ins, and has not passed them on to a later function.
+        # The test got these from substitutes, and has not passed them on to a later function.
         self._not_passed_on: list[Call] = []
 
     @property
@@ -84,7 +84,7 @@ class StandIns:
 
     @property
     def may_have_been_judged(self) -> bool:
-        """Whether the test had a stand-in's result for any purpose but to pass it on."""
+        """Whether the test had a substitute's result for any purpose but to pass it on."""
         return bool(self._not_passed_on)
 
     def helpers_of(self, function: str) -> list[str]:
@@ -100,7 +100,7 @@ class StandIns:
         room = SPARE_BYTES
         with contextlib.suppress(wire.WireError):
             room += GROWTH * len(wire.dumps(given, refer=lambda value: None))
-        return {name: self._stand_in(name, room) for name in names}
+        return {name: self._substitute(name, room) for name in names}
 
     def note_arguments(self, function: str, *arguments: Any) -> None:
         if self._not_passed_on:
@@ -112,7 +112,7 @@ class StandIns:
             ]
 
     def answer(self, call: Call) -> bool:
-        """Fill in the result of a call of the test's, if a stand-in is to give it."""
+        """Fill in the result of a call of the test's, if a substitute is to give it."""
         if not (self._for_inputs and call.function in self._broken):
             return False
         self.used.add(call.function)
@@ -124,14 +124,14 @@ class StandIns:
             call.error = error
         return True
 
-    def _stand_in(self, name: str, room: int) -> Callable[..., Any]:
-        def stand_in(*args: Any, **kwargs: Any) -> Any:
+    def _substitute(self, name: str, room: int) -> Callable[..., Any]:
+        def substitute(*args: Any, **kwargs: Any) -> Any:
             if len(wire.dumps((args, kwargs))) > room:
-                raise ValueError(f"these arguments are too large for the stand-in for {name}")
+                raise ValueError(f"these arguments are too large for the substitute for {name}")
             self.used.add(name)
             return solution_function(self._bundle, name)(*args, **kwargs)
 
-        return stand_in
+        return substitute
 
 
 def solution_function(bundle: Bundle, name: str) -> Any:

@@ -61,7 +61,7 @@ def current() -> Context:
 class Finder:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.proxies: set[str] = set()  # These have been imported since the test began.
+        self.proxies: set[str] = set()  # Imported since the test began.
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
         bundle = self.context.session.bundle
@@ -77,7 +77,7 @@ class Finder:
         name = proxy.__name__
         again = name in self.proxies
         self.proxies.add(name)
-        if not self.context.session.turn.collecting:
+        if not self.context.session.running.collecting:
             self.context.workspace.run_import(name, again).unwrap()
 
     def forget(self) -> None:

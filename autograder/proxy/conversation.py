@@ -20,17 +20,17 @@ from autograder.proxy.budget import Account, Allowance, OutOfTime
 from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import NeedsWorker, OverMemory
 from autograder.proxy.references import References
-from autograder.proxy.session import Session, Turn
+from autograder.proxy.session import RunningTest, Session
 from autograder.sandbox.connection import Connection, Ended, Worker
 from autograder.sandbox.folders import Folder
 from autograder.wire import formulas
-from autograder.wire.messages import Answer, Note, Order
+from autograder.wire.messages import Note, Order, Result
 from autograder.worker.tracebacks import ObjectGone
 
 # Requests to one worker, and its replies. A worker that dies is replaced and set up again.
 
 Connect = Callable[[Limits], Connection]  # This starts a worker.
-Outcome = tuple[Any, BaseException | None]  # This is a request's value and its error.
+Outcome = tuple[Any, BaseException | None]  # A request's value and its error.
 
 
 @dataclass
@@ -41,7 +41,7 @@ class Terms:
     allowance: Allowance
     quiet: bool = False  # Its output goes into the reply, not to the test, and it gets no input.
     on_note: Callable[[Any], None] = lambda note: None  # It is given the worker's progress reports.
-    state: tuple[tuple[str, Any], ...] = ()  # `worker/surroundings.py` puts this in force.
+    state: tuple[tuple[str, Any], ...] = ()  # `worker/ambient.py` puts this in force.
 
 
 @dataclass
@@ -80,8 +80,8 @@ class Conversation:
         self._asker: int | None = None  # This thread has a request under way.
         self._set_up: list[tuple[int, bytes]] = []  # The requests that a new worker repeats.
         self._callbacks = Callbacks(self._shared, references)
-        # This says why the last worker ended, and in which test's turn.
-        self._last_ending: tuple[BaseException | None, Turn] | None = None
+        # This says why the last worker ended, and in which test.
+        self._last_ending: tuple[BaseException | None, RunningTest] | None = None
         self._account: Account
         self.worker: Connection | None = None
         self._met_trouble = False  # Since `start_afresh`, a worker has ended or met a limit.
@@ -189,7 +189,7 @@ class Conversation:
             raise
         self._pass_on_output(worker, terms, reply)
         self.stop()
-        self._met_trouble, self._last_ending = True, (reply.error, self._session.turn)
+        self._met_trouble, self._last_ending = True, (reply.error, self._session.running)
         return Reply(None, reply.error, True, reply.ending, reply.output)
 
     def _wait_for_answer(self, worker: Connection, terms: Terms, reply: Reply) -> bytes:
@@ -219,29 +219,31 @@ class Conversation:
 
     def _read_answer(self, body: bytes, what: object, limits: Limits) -> Outcome:
         try:
-            answer = Answer.read(self._shared.loads(body))
+            answer = Result.read(self._shared.loads(body))
         except wire.WireError as error:
-            answer = (Answer.UNSENT, str(error))
+            answer = (Result.UNSENT, str(error))
         match answer:
-            case (Answer.RETURNED, value):
+            case (Result.RETURNED, value):
                 return value, None
-            case (Answer.RAISED, description):
+            case (Result.RAISED, description):
                 raised = exceptions.read(description, str(self._folder.path))
                 fault = self._session.blame.raised(what, raised, limits)
                 return None, self._error_for(description, raised, fault)
-            case (Answer.UNSENT, reason):
+            case (Result.UNSENT, reason):
                 raise Fault(f"{what} gave a result that cannot be checked: {reason[:200]}.")
         raise wire.WireError("not an answer")
 
     def _error_for(self, description: Any, raised: feedback.Raised, fault: Fault) -> BaseException:
         if raised.kind == ObjectGone.__name__:
-            ending, turn = self._last_ending or (None, None)
-            return (ending if turn is self._session.turn else None) or Fault(feedback.OBJECT_GONE)
+            ending, running = self._last_ending or (None, None)
+            return (ending if running is self._session.running else None) or Fault(
+                feedback.OBJECT_GONE
+            )
         # The test gets its own exception back.
         if (own := self._callbacks.errors.get(description["from_callback"])) is not None:
             vars(own).setdefault("_gradepack_fault", fault)
             return own
-        error = exceptions.rebuild(description, raised, fault, not self._session.turn.collecting)
+        error = exceptions.rebuild(description, raised, fault, not self._session.running.collecting)
         if cause := description.get("cause"):
             raised = exceptions.read(cause, str(self._folder.path))
             error.__cause__ = self._error_for(cause, raised, Fault(str(fault)))
@@ -270,7 +272,7 @@ _INPUT = builtins.input
 class Callbacks:
     def __init__(self, shared: wire.Shared, references: References) -> None:
         self._shared, self._references = shared, references
-        self.errors: dict[int, Exception] = {}  # These are the latest few, by their numbers.
+        self.errors: dict[int, Exception] = {}  # The latest few, by their numbers.
         self._reads_past_the_end = self._nesting = 0
         self._calls: Counter[object] = Counter()
 

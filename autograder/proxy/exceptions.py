@@ -42,10 +42,10 @@ class _Exit(Fault, SystemExit):
     """A call of `sys.exit`. A test can catch it as that, and `except Exception` lets it through."""
 
 
-_twins: dict[tuple[Any, ...], type[Exception]] = {}
+_local_classes: dict[tuple[Any, ...], type[Exception]] = {}
 
 
-def twin(lineage: Any) -> type[Exception] | None:
+def local_class(lineage: Any) -> type[Exception] | None:
     """The class that stands for a worker's, or None for the likes of SystemExit.
 
     It is never one of pytest's or unittest's own, and nothing is imported to find it.
@@ -55,13 +55,13 @@ def twin(lineage: Any) -> type[Exception] | None:
             return _BUILTIN.get(name)
         case (str(module), str(name), _) if known := _loaded_class(module, name):
             return known
-        case (str(module), str(name), list(parents)) if len(_twins) < 1000:
-            bases = tuple(dict.fromkeys(filter(None, map(twin, parents))))
-            if bases and (module, name, bases) not in _twins:
+        case (str(module), str(name), list(parents)) if len(_local_classes) < 1000:
+            bases = tuple(dict.fromkeys(filter(None, map(local_class, parents))))
+            if bases and (module, name, bases) not in _local_classes:
                 members: dict[str, Any] = {"__module__": module, "__qualname__": name}
                 members |= {"__str__": _text, "__getattr__": _other_attribute}
-                _twins[module, name, bases] = type(name.rpartition(".")[2], bases, members)
-            return _twins.get((module, name, bases))
+                _local_classes[module, name, bases] = type(name.rpartition(".")[2], bases, members)
+            return _local_classes.get((module, name, bases))
     raise WireError("not an exception class")
 
 
@@ -78,7 +78,7 @@ def _loaded_class(module: str, name: str) -> type[Exception] | None:
 
 def for_worker(error: BaseException) -> tuple[type, tuple[Any, ...]]:
     """The nearest class that a worker knows for one of the test's exceptions, and its arguments."""
-    kind = next(k for k in type(error).__mro__ if is_twin(k) or k.__module__ == "builtins")
+    kind = next(k for k in type(error).__mro__ if is_local_class(k) or k.__module__ == "builtins")
     try:
         wire.dumps(error.args)
     except WireError:
@@ -86,8 +86,8 @@ def for_worker(error: BaseException) -> tuple[type, tuple[Any, ...]]:
     return kind, error.args
 
 
-def is_twin(value: object) -> bool:
-    return any(value is kind for kind in _twins.values())
+def is_local_class(value: object) -> bool:
+    return any(value is kind for kind in _local_classes.values())
 
 
 def _text(self: Exception) -> str:
@@ -116,7 +116,7 @@ def read(description: Any, folder: str) -> Raised:
 
 def rebuild(description: Any, raised: Raised, fault: Fault, in_a_test: bool) -> BaseException:
     """What to raise in the test. If the test does not catch it, `fault_of` explains it."""
-    kind = twin(description["lineage"])
+    kind = local_class(description["lineage"])
     state = {str(name): value for name, value in dict(description["state"]).items()}
     args = tuple(state.pop("args", (raised.message,)))
     error: BaseException

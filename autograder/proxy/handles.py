@@ -82,7 +82,7 @@ def _attribute(handle: Any, name: str) -> Any:
     target: Target = handle._gradepack
     if name.startswith(_LIBRARY_HOOKS) or (target.fault and name.startswith("_")):
         raise AttributeError(name)
-    if target.owner or not target.session.turn.collecting:
+    if target.owner or not target.session.running.collecting:
         # A test that follows `node.next` along a list must not make an ever longer label.
         owner = target.kind if target.owner and len(target.label) > _LONGEST_LABEL else target.label
         return _labelled(target.host.attribute(handle, name), f"{owner}.{name}")
@@ -132,7 +132,7 @@ def _labelled(value: Any, label: str) -> Any:
 
 
 class Handle:
-    """What every object can do. `handle_classes.py` makes the subclasses that have the rest."""
+    """What every object can do. `references.py` makes the subclasses that have the rest."""
 
     _gradepack: Target = typing.cast(Target, None)
     _kind = lineages.Kind("", "")

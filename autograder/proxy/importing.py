@@ -47,8 +47,8 @@ def _holds(folder: Path, package: str) -> bool:
 def load_quietly(session: Session, name: str, ask: Ask) -> None:
     """Import a module, or else get whatever it does define. Raises Fault if neither works."""
     session.blame.require_module(name)
-    seconds = max(session.turn.limits.seconds, session.bundle.config.limits.seconds)
-    key = (name, dataclasses.replace(session.turn.limits, seconds=seconds))
+    seconds = max(session.running.limits.seconds, session.bundle.config.limits.seconds)
+    key = (name, dataclasses.replace(session.running.limits, seconds=seconds))
     if key not in session.broken_imports:
         fault = ask((Request.IMPORT, name, False), _terms(session, name, seconds)).fault
         if not fault:

@@ -47,7 +47,7 @@ def counts(handle: Handle, family: str, other: object = None) -> bool:
         is_step = family not in ("eq", "lt") and library_kind(other) == "tensor"
         if is_own or is_step or plain(handle) is handle:
             session.record_operator(uses[0])
-    return not session.turn.operators.isdisjoint(uses)
+    return not session.running.operators.isdisjoint(uses)
 
 
 def plain(value: Any) -> Any:
@@ -73,7 +73,7 @@ def _is_number(value: object) -> bool:
 
 def refuse(handle: Handle) -> NoReturn:
     target = handle._gradepack
-    calls = target.session.turn.recent_calls
+    calls = target.session.running.recent_calls
     raise RefusedObject(
         f"Your code gave an object of type {target.kind} where this check needs a plain value, "
         "such as a number, a string, a list or an array."
@@ -133,7 +133,7 @@ def is_same_object(handle: Handle, other: object) -> Any:
     """`==` for a class that has none of its own."""
     if handle._kind.is_class and issubclass(type(other), type) and "_kind" in vars(other):
         names = (ask(handle, Request.GET, handle, name) for name in ("__module__", "__qualname__"))
-        return tuple(names) == vars(other)["_kind"][:2]  # This is for `type(x) == Box`.
+        return tuple(names) == vars(other)["_kind"][:2]  # For `type(x) == Box`.
     # A name that a test file imported and a result can be two handles for one object.
     both = isinstance(other, Handle) and not (handle._gradepack.owner and other._gradepack.owner)
     is_same = handle is other or (both and apply(handle, "operator.is_", handle, other) is True)

@@ -40,7 +40,7 @@ class References:
         """The plain data that stands for one of the test's values."""
         if isinstance(value, Handle | Module) and value._gradepack.owner in (None, self._host):
             return value._gradepack.reference
-        if exceptions.is_twin(value) or lineages.is_known(value):
+        if exceptions.is_local_class(value) or lineages.is_known(value):
             return Reference.NAME.make((value.__module__, *value.__qualname__.split(".")))
         if callable(value) and getattr(value, "__module__", None) == "builtins":
             return Reference.NAME.make(("builtins", value.__name__))
@@ -61,7 +61,7 @@ class References:
         """What the test gets for one of the worker's values."""
         match Reference.read(reference):
             case (Reference.EXCEPTION, lineage):
-                return exceptions.twin(lineage)
+                return exceptions.local_class(lineage)
             case (Reference.CALLBACK, number):
                 return self.callbacks[number]
             case (Reference.KNOWN_CLASS, name):
@@ -98,7 +98,7 @@ class References:
 
 
 def _describe_callback(function: Any) -> tuple[Any, ...]:
-    """The arguments for `_forwarder` in `worker/callbacks.py`.
+    """The arguments for `_forwarder` in `worker/server.py`.
 
     A message is being written, so this must not touch a handle that the function wraps.
     """

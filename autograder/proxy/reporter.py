@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from autograder.model.errors import MachineError, is_shortage
+from autograder.model.events import Event
 from autograder.model.results import Exhibit
 from autograder.model.text import trim
 
@@ -22,7 +23,7 @@ class Reporter:
         self._exhibits: set[Exhibit] = set()
         self._hidden_tests_begun = False
 
-    def send(self, kind: str, value: Any = None) -> None:
+    def send(self, kind: Event, value: Any = None) -> None:
         with self._lock:
             self._stream.write(json.dumps([kind, value], default=vars) + "\n")
             self._stream.flush()
@@ -33,13 +34,13 @@ class Reporter:
     def note(self, text: str) -> None:
         """Tell the student at the top of the results, unless a hidden test could be the cause."""
         if not self._hidden_tests_begun:
-            self.send("note", text)
+            self.send(Event.NOTE, text)
 
     def exhibit(self, kind: str, title: str, body: str, cell: int = 0) -> None:
         exhibit = Exhibit(kind, title, body if kind == "image" else trim(body, EXHIBIT_SIZE), cell)
         if exhibit not in self._exhibits:
             self._exhibits.add(exhibit)
-            self.send("exhibit", exhibit)
+            self.send(Event.EXHIBIT, exhibit)
 
     @contextlib.contextmanager
     def watching_the_machine(self) -> Iterator[None]:
@@ -48,5 +49,5 @@ class Reporter:
             yield
         except BaseException as error:
             if isinstance(error, MachineError) or is_shortage(error):
-                self.send("machine", str(error))
+                self.send(Event.MACHINE, str(error))
             raise

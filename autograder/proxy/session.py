@@ -16,7 +16,7 @@ from autograder.model.results import GradedTest
 from autograder.model.submission import Submission
 from autograder.proxy.blame import Blame
 from autograder.proxy.budget import Allowance, Budget
-from autograder.proxy.calls import Call, StandIns
+from autograder.proxy.calls import Call, Substitutes
 from autograder.proxy.reporter import Reporter
 from autograder.proxy.surroundings import Surroundings
 from autograder.sandbox.connection import Sandbox, Workers
@@ -26,20 +26,20 @@ from autograder.wire.messages import Request
 KEPT_CALLS, RECORDED_CALLS = 4, 200
 
 
-class Turn:
-    """A test's limits, and what it has done so far. Collecting the tests is a turn with no name."""
+class RunningTest:
+    """A test's limits, and what it has done so far. While collecting, it has no name."""
 
     def __init__(
         self,
         name: str,
         limits: Limits,
         budget: Budget,
-        stand_ins: StandIns,
+        substitutes: Substitutes,
         operators: set[str],
         trial_seconds: float = math.inf,
         kept_calls: int = KEPT_CALLS,
     ) -> None:
-        self.name, self.limits, self.stand_ins = name, limits, stand_ins
+        self.name, self.limits, self.substitutes = name, limits, substitutes
         self.operators = operators  # The uses of objects' own operators that count.
         self._budget, self._trial_seconds = budget, trial_seconds
         self._allowances: list[Allowance] = []
@@ -125,7 +125,7 @@ class BrokenImport:
 
 
 class Session:
-    """The parts that all of a submission's tests share, and whose turn it is."""
+    """The parts that all of a submission's tests share, and the test that is running."""
 
     def __init__(
         self,
@@ -148,22 +148,22 @@ class Session:
         self.is_setting_up = True  # What happens now serves several tests.
         self._set_up_operators: set[str] = set()
         operators = {use for test in bundle.tests for use in test.operators}
-        self.turn = Turn("", bundle.config.limits, budget, StandIns(bundle), operators)
+        self.running = RunningTest("", bundle.config.limits, budget, Substitutes(bundle), operators)
 
     def limits_of(self, test: GradedTest) -> Limits:
         changes: dict[str, Any] = test.limits
         return dataclasses.replace(self.bundle.config.limits, **changes)
 
-    def begin_turn(self, test: GradedTest, stand_ins: StandIns, trial_seconds: float) -> None:
+    def begin_test(self, test: GradedTest, substitutes: Substitutes, trial_seconds: float) -> None:
         self.surroundings.begin_test()
         self.is_setting_up = False
         kept_calls = RECORDED_CALLS if self.bundle.is_recording else KEPT_CALLS
         operators = {*test.operators, *self._set_up_operators}
-        self.turn = Turn(
+        self.running = RunningTest(
             test.id,
             self.limits_of(test),
             self.budget,
-            stand_ins,
+            substitutes,
             operators,
             trial_seconds,
             kept_calls,
@@ -171,6 +171,6 @@ class Session:
 
     def record_operator(self, use: str) -> None:
         """A shared set-up may be run again for any later test, so its uses count in those too."""
-        self.turn.operators.add(use)
+        self.running.operators.add(use)
         if self.is_setting_up:
             self._set_up_operators.add(use)

@@ -130,7 +130,7 @@ def warn_again(note: Any) -> None:
     """Repeat a warning of student code's in the runner, where the test may be recording."""
     match note:
         case (Note.WARNING, lineage, text, file, line):
-            kind = exceptions.twin(lineage)
+            kind = exceptions.local_class(lineage)
             if kind and issubclass(kind, Warning):
                 # The worker has applied the filters, so this goes straight to whoever is listening.
                 warning: Any = exceptions.construct(kind, (text[:2000],))

@@ -124,7 +124,7 @@ class Workspace:
         """Have the worker free the objects of finished tests, as they would be under pytest."""
         self._recent = RecentAttributes()
         if (keys := self._references.take_unused()) and self.has_worker:
-            limits, what = self._session.turn.limits, "Freeing your objects"
+            limits, what = self._session.running.limits, "Freeing your objects"
             terms = Terms(what, self._session.budget.grant(what, limits.seconds), quiet=True)
             self._conversation.ask((Request.RELEASE, keys), terms, limits, set_up=False)
 
@@ -169,13 +169,13 @@ class Workspace:
                 "This test uses an object from another test, whose worker has ended. "
                 "Make it in setUp, setUpClass or a fixture."
             )
-        operation, turn = request[0], self._session.turn
+        operation, running = request[0], self._session.running
         operands = request[2] if operation is Request.APPLY else request[1:]
         if operation is not Request.GET:
             self._recent.note_other_request()
         self._session.before_request(self.folder, operation)
         if operation not in _ON_FILES:
-            turn.record_code_run()
+            running.record_code_run()
         self.load_modules_of(*operands)
         state: dict[str, Any] = {}
         if operation in (Request.CALL, Request.IMPORT) and not terms.quiet:
@@ -185,18 +185,18 @@ class Workspace:
             if not (
                 (operation is Request.APPLY and request[1] == "repr") or all(map(callable, objects))
             ):
-                turn.record_use_of_object()
+                running.record_use_of_object()
             # A property, an operator or a generator can call a broken helper, as a method can.
-            swaps = turn.stand_ins.under("")
+            swaps = running.substitutes.under("")
         if operation in _RUN_CODE and surroundings.hides_logs():
             state["absorb_logs"] = True
         if swaps:
             state["swaps"] = tuple(swaps.items())
         terms.state = tuple(state.items())
-        limits = self._limits or turn.limits
+        limits = self._limits or running.limits
         reply = self._conversation.ask(request, terms, limits, set_up=self._owner._at_top_level)
         # At the top of a test file, looking a name up binds only the name.
-        if not (reply.worker_ended or (turn.collecting and operation in _ONLY_LOOK)):
+        if not (reply.worker_ended or (running.collecting and operation in _ONLY_LOOK)):
             self._owner._note_use()
         for watcher in self._session.after_request:
             watcher(request, reply.value)
@@ -210,16 +210,18 @@ class Workspace:
 
     def request(self, operation: Request, *operands: Any, what: object) -> Any:
         """Do one operation on the test's time, and return or raise as it did."""
-        return self.ask((operation, *operands), Terms(what, self._session.turn.allowance)).unwrap()
+        return self.ask(
+            (operation, *operands), Terms(what, self._session.running.allowance)
+        ).unwrap()
 
     def attribute(self, owner: Handle | Module, name: str) -> Any:
         known, place = self._conversation.bindings, (owner._gradepack.reference, name)
         # A set-up asks again, since a new worker gets its handles by repeating those requests.
         if place in known and not (self.closed or self._owner._at_top_level):
-            self._session.turn.record_code_run()
+            self._session.running.record_code_run()
             return known[place]
         try:
-            terms = Terms(f"{owner._gradepack.label}.{name}", self._session.turn.allowance)
+            terms = Terms(f"{owner._gradepack.label}.{name}", self._session.running.allowance)
             reply = self.ask((Request.GET, owner, name), terms)
             self._recent.note_read(place, reply.value)
             if reply.is_watched and isinstance(reply.value, Handle):
@@ -233,34 +235,36 @@ class Workspace:
 
     def call(self, function: Handle, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         """Call one of the student's functions, and return the whole record of the call."""
-        target, turn = function._gradepack, self._session.turn
+        target, running = function._gradepack, self._session.running
         args = tuple(map(self._local_path, args))
         kwargs = {name: self._local_path(value) for name, value in kwargs.items()}
         given = args, tuple(kwargs.items())
-        call = Call(target.label, target.defined_at, given, turn.call_count)
-        turn.call_count += 1
-        turn.stand_ins.note_arguments(target.label, *args, *kwargs.values())
+        call = Call(target.label, target.defined_at, given, running.call_count)
+        running.call_count += 1
+        running.substitutes.note_arguments(target.label, *args, *kwargs.values())
         # A set-up serves other tests too, so it is never left with the solution's result.
-        if not self._session.is_setting_up and turn.stand_ins.answer(call):
+        if not self._session.is_setting_up and running.substitutes.answer(call):
             return call
-        swaps = turn.stand_ins.under(target.label, given)
+        swaps = running.substitutes.under(target.label, given)
         try:
             self.load_modules_of(*args, *kwargs.values())
-            reply = self.ask((Request.CALL, function, *given), Terms(call, turn.allowance), swaps)
+            reply = self.ask(
+                (Request.CALL, function, *given), Terms(call, running.allowance), swaps
+            )
         except Fault as fault:  # A module that the call needs could not be loaded.
             reply = Reply(error=fault)
         if isinstance(reply.value, Handle):
             reply.value._gradepack.label = reply.value._gradepack.kind
         call.result, call.error = reply.value, reply.error
         if reply.changed_kind:
-            turn.record_change(f"{call.name} changed the {reply.changed_kind} that it was given")
-        turn.record_call(call)
+            running.record_change(f"{call.name} changed the {reply.changed_kind} that it was given")
+        running.record_call(call)
         return call
 
     def run_import(self, name: str, again: bool = False, quiet: bool = False) -> Reply:
         """Import as a statement in the test would: on its time, and with no second chance."""
         self._session.blame.require_module(name)
-        terms = Terms(f"Importing {name}", self._session.turn.allowance, quiet)
+        terms = Terms(f"Importing {name}", self._session.running.allowance, quiet)
         # An earlier test may have left a broken module loaded, a statement at a time.
         again |= name in self._session.blame.failed_imports
         reply = self.ask((Request.IMPORT, name, again), terms)

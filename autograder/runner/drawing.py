@@ -12,12 +12,12 @@ from typing import Any
 
 from autograder.model.config import Limits
 from autograder.model.errors import Fault
+from autograder.model.events import Event
 from autograder.proxy.conversation import Reply, Terms
 from autograder.proxy.notebooks.cells import MAX_CELL_SIZE
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Borrowed, Workspace
-from autograder.wire.messages import Note, Request
-from autograder.worker.attachments import MAX_PICTURE_BYTES, SIGNATURES
+from autograder.wire.messages import MAX_PICTURE_BYTES, SIGNATURES, Note, Request
 
 MAX_PAGES = 40
 TOTAL_BYTES = 20_000_000
@@ -59,7 +59,7 @@ class _Artist:
         for data in pictures:
             self._send(number, data)
         if type(count) is int:
-            self._session.reporter.send("pages", [number, count])
+            self._session.reporter.send(Event.PAGES, [number, count])
 
     def draw_attachment(self, number: int, file: str, cell: int, name: str) -> None:
         if self._notebook != file:
@@ -80,4 +80,6 @@ class _Artist:
         if type(data) is bytes and data.startswith(SIGNATURES) and len(data) <= MAX_PICTURE_BYTES:
             self._room -= len(data)
             if self._room >= 0:
-                self._session.reporter.send("picture", [number, base64.b64encode(data).decode()])
+                self._session.reporter.send(
+                    Event.PICTURE, [number, base64.b64encode(data).decode()]
+                )

@@ -39,7 +39,7 @@ Inputs = frozenset[Input]
 
 
 class HiddenInputs:
-    """The tests' code calls the public methods that take a value. See `_Hooks`."""
+    """The tests' code calls the public methods that take a value. See `_InputHooks`."""
 
     def __init__(self, context: Context) -> None:
         self._tests = f"{context.session.bundle.assignment}{os.sep}"
@@ -56,7 +56,7 @@ class HiddenInputs:
         self._read: set[Input] = set()
         self._public: set[Input] = set()
         self._needs: dict[Input, set[Input]] = {}  # The results that went into each call.
-        self._hooks = _Hooks(self, self._tests)
+        self._hooks = _InputHooks(self, self._tests)
         context.session.after_request.append(self._see_request)
 
     def end_top_level(self, file: str) -> None:
@@ -175,7 +175,7 @@ class HiddenInputs:
         return value if found and len(found[1]) > 1 else self.load(value, name)
 
     def use_whole(self, value: Any, function: str = "") -> Any:
-        """A function of the tests' own is watched in turn, so passing it a value reads nothing."""
+        """A function of the tests' own is watched too, so passing it a value reads nothing."""
         if self._sources and _is_collection(value) and function not in self._hooks.functions:
             for part in _parts(value):
                 self.load(part)
@@ -238,7 +238,7 @@ def _parts(value: Any) -> list[Any]:
     return parts
 
 
-class _Hooks(Instrument):
+class _InputHooks(Instrument):
     def __init__(self, watcher: HiddenInputs, tests: str) -> None:
         super().__init__(watcher, tests)
         self.functions: set[str] = set()  # The names of those that the tests define.

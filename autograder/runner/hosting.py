@@ -71,7 +71,7 @@ class InWorker:
         self._unloadable: dict[tuple[str, Limits], Verdict] = {}
 
     def run(self, test: GradedTest) -> scoring.Outcome:
-        """Run a test in the turn that has just begun."""
+        """Run the test that has just begun."""
         self._waiting = [each for each in self._waiting if each.id != test.id]
         following = next((each for each in self._waiting if each.group == test.group), None)
         unloadable = self._load(test)
@@ -80,7 +80,7 @@ class InWorker:
         opened = host.opened_files() if host else []
         if following is None and host:
             self._hosts.pop(test.group).close()
-        if self._session.turn.cut_short:
+        if self._session.running.cut_short:
             self._waiting.append(test)
         outcome = self._score(test, verdict)
         row = outcome.row
@@ -97,7 +97,7 @@ class InWorker:
 
     def _load(self, test: GradedTest) -> Verdict | None:
         """See that a worker is ready for the test. If none can be, the verdict says why."""
-        limits = self._session.turn.limits
+        limits = self._session.running.limits
         if host := self._hosts.get(test.group):
             if host.is_alive:
                 return None
@@ -138,7 +138,7 @@ class _Host:
 
     def __init__(self, session: Session, view: str) -> None:
         self._session, bundle = session, session.bundle
-        self.limits = session.turn.limits
+        self.limits = session.running.limits
         self._workspace = Workspace(session, self.limits)
         folder, origins = self._workspace.folder, bundle.views[view]
         self._spare = [name for name in bundle.spare if name not in origins]
@@ -183,13 +183,13 @@ class _Host:
         One comes after any test that would earn something, since student code can change an
         assertion while it is called. One comes before some tests, so that order tells nothing.
         """
-        self._workspace.prepare_for(self._session.turn.limits)
+        self._workspace.prepare_for(self._session.running.limits)
         chance = random.Random(test.id)
         request = (Request.RUN_TEST, test.id, following.id if following else None)
         if chance.random() < 0.5 and (refusal := self._try_decoy(request, chance)):
             return refusal
         number, notes = chance.randrange(100, 1000), Notes(self._session)
-        terms = Terms("Your code", self._session.turn.allowance, on_note=notes.receive)
+        terms = Terms("Your code", self._session.running.allowance, on_note=notes.receive)
         verdict = self._ask((*request, number, number), terms)
         verdict = dataclasses.replace(verdict, remark=notes.remark)
         if notes.refusal:
@@ -203,7 +203,7 @@ class _Host:
     def _try_decoy(self, request: tuple[Any, ...], chance: random.Random) -> Verdict | None:
         """The verdict to give in place of the test's own, if the decoy does not fail."""
         session = self._session
-        allowance = session.budget.grant(session.turn.name, session.turn.limits.seconds)
+        allowance = session.budget.grant(session.running.name, session.running.limits.seconds)
         numbers = chance.randrange(100, 500), chance.randrange(600, 1000)
         verdict = self._ask((*request, *numbers), Terms("Your code", allowance, quiet=True))
         if not self.is_alive:
@@ -250,12 +250,12 @@ class _Host:
             return unittest.SkipTest(raised.message)
         if (call := failed_call(failure)) or frames or raised.missing_module:
             own = dataclasses.replace(raised, frames=frames)
-            return session.blame.raised(call or _what_ran(own), own, session.turn.limits)
+            return session.blame.raised(call or _what_ran(own), own, session.running.limits)
         if is_assertion:
             return AssertionError(_PYTESTS_HINT.sub("", raised.message))
         if raised.kind == "MemoryError":  # A test may collect values for as long as it gets them.
             return Fault(
-                feedback.ended("With your results, the check", "memory", session.turn.limits)
+                feedback.ended("With your results, the check", "memory", session.running.limits)
             )
         return self._undefined(raised) or Unusable(f"{raised.kind}: {raised.message}")
 
@@ -308,7 +308,7 @@ class Notes:
 
         The request goes on under one allowance, so what it has used moves to another.
         """
-        budget, current = self._session.budget, self._session.turn.allowance
+        budget, current = self._session.budget, self._session.running.allowance
         set_up = budget.grant(current.what, current.seconds, current.trial_seconds)
         unused = dataclasses.replace(set_up)
         vars(set_up).update(vars(current))

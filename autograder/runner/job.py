@@ -10,6 +10,7 @@ from typing import Any
 from autograder.model.bundle import Bundle
 from autograder.model.config import Limits
 from autograder.model.errors import Fault, MachineError, is_shortage
+from autograder.model.events import Event
 from autograder.model.results import GradedTest, Row
 from autograder.model.submission import Submission
 from autograder.proxy import importing
@@ -32,13 +33,13 @@ def run(bundle: Bundle, grader: socket.socket, supervisor: socket.socket) -> Non
         _run(bundle, job, tests, supervisor, reporter)
     except Fault as fault:  # A conftest.py used student code, which gave no answer.
         for test in tests or ():
-            reporter.send("row", Row(test, message=str(fault), cause=fault.cause))
-        reporter.send("stopped", str(fault))
+            reporter.send(Event.ROW, Row(test, message=str(fault), cause=fault.cause))
+        reporter.send(Event.STOPPED, str(fault))
     except BaseException as error:
         machines = isinstance(error, MachineError) or is_shortage(error)
-        reporter.send("machine" if machines else "stopped", str(error) or repr(error))
+        reporter.send(Event.MACHINE if machines else Event.STOPPED, str(error) or repr(error))
     else:
-        reporter.send("end")
+        reporter.send(Event.END)
 
 
 def _run(

@@ -14,6 +14,7 @@ from gradescope_utils.autograder_utils import decorators
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config
 from autograder.model.errors import StaffError
+from autograder.model.events import Event
 from autograder.model.results import GradedTest
 from autograder.model.storage import files_in
 from autograder.proxy.session import Session
@@ -39,9 +40,9 @@ def report(plugin: frameworks.BasePlugin, session: Session, folder: Path) -> Non
         # An imported suite may skip a whole file, whose tests are then not graded.
         if not (config.imported and isinstance(error, frameworks.SKIPS)):
             problem = f"{scoring.line_of_test(error, folder) or file}\n{scoring.summary(error)}"
-            session.reporter.send("unloadable", [file.partition("::")[0], problem])
+            session.reporter.send(Event.UNLOADABLE, [file.partition("::")[0], problem])
     for item in plugin.items.values():
-        session.reporter.send("test", _describe(item, config))
+        session.reporter.send(Event.TEST, _describe(item, config))
 
 
 def list_directly(session: Session) -> None:

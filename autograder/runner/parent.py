@@ -18,7 +18,7 @@ from typing import NoReturn
 from autograder.model.bundle import Bundle
 from autograder.worker.adapters import chance, imports
 
-# This is not the workers' seed, so that a test's random data is unrelated to the student's.
+# Not the workers' seed, so that a test's random data is unrelated to the student's.
 _SEED = 1
 
 

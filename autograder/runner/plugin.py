@@ -1,4 +1,4 @@
-"""The pytest plugin that runs an assignment's tests, each in its turn."""
+"""The pytest plugin that runs an assignment's tests, one at a time."""
 
 from __future__ import annotations
 
@@ -16,12 +16,13 @@ from typing import Any
 import pytest
 
 from autograder.model.errors import MachineError, StaffError
+from autograder.model.events import Event
 from autograder.model.results import Failure, GradedTest, Row
 from autograder.model.text import trim
-from autograder.proxy.calls import StandIns
+from autograder.proxy.calls import Substitutes
 from autograder.proxy.context import Context, Finder
 from autograder.proxy.exceptions import NeedsWorker
-from autograder.runner import check_cells, listing, patches, scoring, tripwires
+from autograder.runner import listing, notebook_checks, patches, scoring, tripwires
 from autograder.runner.hidden_inputs import HiddenInputs
 from autograder.runner.hosting import InWorker
 from autograder.runner.retries import FollowThrough, Places
@@ -64,7 +65,7 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
         stopped = f"pytest stopped with {status!r}: {printed.getvalue()}"
         if plugin.crash or tests is not None:
             raise plugin.crash or StaffError(stopped)
-        context.session.reporter.send("unloadable", ["*", f"conftest.py\n{stopped}"])
+        context.session.reporter.send(Event.UNLOADABLE, ["*", f"conftest.py\n{stopped}"])
 
 
 class Plugin(frameworks.BasePlugin):
@@ -86,7 +87,7 @@ class Plugin(frameworks.BasePlugin):
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Hook:
         if not isinstance(collector, pytest.Module):
             return (yield)
-        self.session.turn.renew_allowance()
+        self.session.running.renew_allowance()
         with self.sharing.collecting(collector.nodeid):
             report = yield
         self.session.surroundings.let_seeds_stand()
@@ -96,23 +97,23 @@ class Plugin(frameworks.BasePlugin):
     def pytest_fixture_setup(self, request: pytest.FixtureRequest) -> Hook:
         if request.scope == "function":
             return (yield)
-        self.session.turn.renew_allowance(shared=True)
+        self.session.running.renew_allowance(shared=True)
         try:
             with self.sharing.setting_up(request):
                 return (yield)
         finally:
             self.session.surroundings.let_seeds_stand()
-            self.session.turn.renew_allowance()
+            self.session.running.renew_allowance()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self) -> Hook:
-        self.session.turn.renew_allowance()
+        self.session.running.renew_allowance()
         return (yield)
 
     @pytest.hookimpl(wrapper=True, specname="pytest_runtest_teardown")
     def pytest_stop_recording_after_a_failure(self) -> Hook:
         if self.errors:
-            self.session.turn.stop_recording()
+            self.session.running.stop_recording()
         return (yield)
 
     def pytest_internalerror(self, excrepr: object, excinfo: pytest.ExceptionInfo[Any]) -> bool:
@@ -136,7 +137,7 @@ class Plugin(frameworks.BasePlugin):
         schedule = Schedule(self.session.budget, limits, self.run_test)
         visible, hidden = ([t for t in tests if t.visible == flag] for flag in (True, False))
         for row in schedule.rows(visible, later=hidden):
-            self.session.reporter.send("row", row)
+            self.session.reporter.send(Event.ROW, row)
         self.in_worker.close()
         if hidden:
             self.context.runs.wait()
@@ -145,34 +146,34 @@ class Plugin(frameworks.BasePlugin):
             self.session.reporter.begin_hidden_tests()
         hidden.sort(key=lambda test: listing.VISIBILITIES.index(test.visibility))
         for row in schedule.rows(hidden, later=[]):
-            self.session.reporter.send("row", row)
+            self.session.reporter.send(Event.ROW, row)
 
     def run_test(
         self, test: GradedTest, following: GradedTest | None, trial_seconds: float
     ) -> Row | None:
         """The test's row, or None if it was still running at the end of its trial."""
-        self.session.reporter.send("begin", test.id)
+        self.session.reporter.send(Event.BEGIN, test.id)
         attempt = functools.partial(self.attempt, test, following, trial_seconds)
         outcome = self.follow_through.run(
-            lambda stand_ins: self.places.run(test, functools.partial(attempt, stand_ins))
+            lambda substitutes: self.places.run(test, functools.partial(attempt, substitutes))
         )
         outcome.row.time, refund = self.session.budget.take_usage(final=following is None)
-        self.session.reporter.send("refund", refund)
-        outcome.turn.recent_calls.clear()  # These two would keep the test's objects alive.
+        self.session.reporter.send(Event.REFUND, refund)
+        outcome.running.recent_calls.clear()  # These two would keep the test's objects alive.
         self.errors = []
-        return None if outcome.turn.cut_short else outcome.row
+        return None if outcome.running.cut_short else outcome.row
 
     def attempt(
         self,
         test: GradedTest,
         following: GradedTest | None,
         trial_seconds: float,
-        stand_ins: StandIns,
+        substitutes: Substitutes,
         alone: bool = False,
     ) -> scoring.Outcome:
         if test.is_cell or not test.in_worker:
-            self.sharing.enter(test, alone or stand_ins.has_any)
-        self.session.begin_turn(test, stand_ins, trial_seconds)
+            self.sharing.enter(test, alone or substitutes.has_any)
+        self.session.begin_test(test, substitutes, trial_seconds)
         item = None if test.in_worker else self.items.get(test.id)
         if not (item or test.in_worker or test.is_cell):
             error = self.uncollected.get(test.file) or LookupError("no such test")
@@ -181,13 +182,13 @@ class Plugin(frameworks.BasePlugin):
             if item:
                 outcome = self.run_isolated(test, item, following)
             elif test.is_cell:
-                outcome = check_cells.run(self.context, test)
+                outcome = notebook_checks.run(self.context, test)
             else:
                 outcome = self.in_worker.run(test)
         row = outcome.row
         if item and row.failure is Failure.OVER_MEMORY and not (alone or self.sharing.is_fresh):
             # It may have been earlier tests that filled the worker, as with a cache.
-            return self.attempt(test, following, trial_seconds, stand_ins, alone=True)
+            return self.attempt(test, following, trial_seconds, substitutes, alone=True)
         if row.fell_short and not row.message:
             outcome.add_line(scoring.PARTIAL_CREDIT)
         if text := trim(printed.getvalue().strip(), PRINTED_SIZE):
@@ -254,7 +255,7 @@ class _Watching(Plugin):
             self.lookout.begin_test()
         # A refusal is about what happened, so it needs the message that a student would not see.
         outcome = super().attempt(dataclasses.replace(test, hide_errors=""), *args, **kwargs)
-        outcome.row.operators = sorted(outcome.turn.operators)
+        outcome.row.operators = sorted(outcome.running.operators)
         if self.inputs and not test.is_cell:
             outcome.row.leaks = self.inputs.end_test(test)
         return outcome

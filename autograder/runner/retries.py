@@ -9,7 +9,7 @@ from autograder import wire
 from autograder.model.bundle import Bundle
 from autograder.model.errors import Fault
 from autograder.model.results import GradedTest
-from autograder.proxy.calls import StandIns
+from autograder.proxy.calls import Substitutes
 from autograder.proxy.context import Context
 from autograder.proxy.notebooks import recorded
 from autograder.proxy.notebooks.notebook import Notebook, Visit
@@ -20,7 +20,7 @@ from autograder.runner.scoring import Outcome
 
 @dataclass(frozen=True)
 class _Broken:
-    test: GradedTest  # This is the first test that the function failed.
+    test: GradedTest  # The first test that the function failed.
     defined_at: tuple[str, int] | None
 
 
@@ -29,43 +29,47 @@ class FollowThrough:
         self._bundle = bundle
         self._broken: dict[str, _Broken] = {}
 
-    def run(self, attempt: Callable[[StandIns], Outcome]) -> Outcome:
+    def run(self, attempt: Callable[[Substitutes], Outcome]) -> Outcome:
         """Run a test. If it fails, try it again with the solution's version of broken helpers."""
-        outcome = attempt(StandIns(self._bundle))
+        outcome = attempt(Substitutes(self._bundle))
         if outcome.culprit and (second := self._second_try(outcome, attempt)):
-            if second.turn.cut_short:
+            if second.running.cut_short:
                 return second
-            if used := sorted(second.turn.stand_ins.used):
+            if used := sorted(second.running.substitutes.used):
                 outcome, names = second, " and ".join(name.rpartition(".")[2] for name in used)
                 outcome.add_line(f"Checked with a correct {names} in place of yours.")
-        if not (outcome.row.passed or outcome.turn.cut_short or outcome.row.test.weight == 0):
+        if not (outcome.row.passed or outcome.running.cut_short or outcome.row.test.weight == 0):
             self._learn_from(outcome)
         return outcome
 
-    def _second_try(self, first: Outcome, attempt: Callable[[StandIns], Outcome]) -> Outcome | None:
+    def _second_try(
+        self, first: Outcome, attempt: Callable[[Substitutes], Outcome]
+    ) -> Outcome | None:
         """A test may call a helper to make a later function's input, or to judge the helper.
 
         Only running it shows which, and a try that may have judged the solution does not count.
         """
         helpers = [name for name in self._bundle.config.follow_through if name in self._broken]
-        stand_ins = StandIns(self._bundle, helpers, for_inputs=True)
-        is_later = bool(stand_ins.helpers_of(first.culprit))
+        substitutes = Substitutes(self._bundle, helpers, for_inputs=True)
+        is_later = bool(substitutes.helpers_of(first.culprit))
         gave_nothing_usable = first.gave_no_answer or first.row.doubtful
         if not (is_later or (first.culprit in helpers and gave_nothing_usable)):
             return None
-        second = attempt(stand_ins)
+        second = attempt(substitutes)
         # A test goes wrong by itself if the solution gave it an object that no worker can take.
-        is_spoilt = stand_ins.made_inputs and (
+        is_spoilt = substitutes.made_inputs and (
             second.row.doubtful or _later_calls_gave_the_same(first, second, helpers)
         )
-        if second.turn.cut_short or not (stand_ins.may_have_been_judged or is_spoilt):
+        if second.running.cut_short or not (substitutes.may_have_been_judged or is_spoilt):
             return second
-        return attempt(StandIns(self._bundle, helpers)) if is_later else None
+        return attempt(Substitutes(self._bundle, helpers)) if is_later else None
 
     def _learn_from(self, failure: Outcome) -> None:
         """Remember a broken function, or point to one when a whole program went wrong."""
         if failure.culprit:
-            calls = [call for call in failure.turn.recent_calls if call.function == failure.culprit]
+            calls = [
+                call for call in failure.running.recent_calls if call.function == failure.culprit
+            ]
             defined_at = calls[-1].defined_at if calls else None
             self._broken.setdefault(failure.culprit, _Broken(failure.row.test, defined_at))
         elif not failure.row.cause:
@@ -73,7 +77,7 @@ class FollowThrough:
 
     def _point_to_broken_function(self, failure: Outcome) -> None:
         # Any of the test's runs may be the one that failed it, so each must have made the call.
-        runs = failure.turn.called_by_runs
+        runs = failure.running.called_by_runs
         for function, broken in self._broken.items():
             if runs and all(broken.defined_at in called for called in runs):
                 name = function.rpartition(".")[2]
@@ -85,8 +89,8 @@ class FollowThrough:
 
 def _later_calls_gave_the_same(first: Outcome, second: Outcome, helpers: list[str]) -> bool:
     """If so, it was not through them that a helper failed the test, which judged the helper."""
-    again = {call.number: call for call in second.turn.recent_calls}
-    later = [call for call in first.turn.recent_calls if call.function not in helpers]
+    again = {call.number: call for call in second.running.recent_calls}
+    later = [call for call in first.running.recent_calls if call.function not in helpers]
     try:
         return bool(later) and all(
             not call.error
@@ -115,7 +119,7 @@ class Places:
         while waiting:
             tried.append(place := waiting.pop(0))
             outcome = self._visit(place, attempt)
-            if outcome.row.passed or outcome.turn.cut_short:
+            if outcome.row.passed or outcome.running.cut_short:
                 return outcome
             failures.append(outcome)
             if not (test.is_cell or self._context.workspace.shared):
@@ -148,7 +152,7 @@ class Places:
 
     def _is_worth_trying(self, place: Place | None, last: Place | None) -> bool:
         """A timeout is not waited for again where the same code would run on the same values."""
-        if not place or not self._session.turn.ran_out_of_time:
+        if not place or not self._session.running.ran_out_of_time:
             return True
         notebook, position = place
         return notebook.could_differ(position, last[1] if last else notebook.end)
@@ -158,7 +162,7 @@ class Places:
             for notebook in self._shelf.opened:
                 notebook.visit = Visit(place[1] if place and place[0] is notebook else None, rerun)
             outcome = attempt()
-            if outcome.row.passed or outcome.turn.cut_short or not self._needs_rerun(outcome):
+            if outcome.row.passed or outcome.running.cut_short or not self._needs_rerun(outcome):
                 break
         if self._session.bundle.is_recording:
             recorded.keep_results(self._session, self._context.mistakes.__contains__)
@@ -168,11 +172,11 @@ class Places:
         """Also puts the first cause in place of a NameError that follows from it."""
         row, needed = outcome.row, False
         for notebook in self._shelf.opened:
-            first = notebook.causes.behind(row.message) if outcome.gave_no_answer else None
+            first = notebook.causes.behind(outcome.fault) if outcome.fault else None
             if first and notebook.visit.copies:
                 row.message, row.cause = str(first), first.cause
             is_known = first or row.cause in notebook.visit.explained
-            is_unwritten = row.cause.startswith("NotImplementedError")
+            is_unwritten = outcome.fault and outcome.fault.raised == "NotImplementedError"
             needed |= notebook.needs_rerun(
                 outcome.gave_no_answer and not (is_known or is_unwritten)
             )

@@ -27,7 +27,7 @@ from autograder.proxy.calls import Call
 from autograder.proxy.exceptions import fault_of
 from autograder.proxy.feedback import CHECK_WAS_AT
 from autograder.proxy.handles import Unbound
-from autograder.proxy.session import Session, Turn
+from autograder.proxy.session import RunningTest, Session
 from autograder.sandbox.connection import FILES_PER_DISK
 from autograder.values.showing import describe
 from autograder.worker.testing.frameworks import FAILURES, SKIPS, finite_number
@@ -46,9 +46,9 @@ _FAILURES = {
 @dataclass(frozen=True)
 class Outcome:
     row: Row
-    turn: Turn
-    # This names the student's function that is to blame for a failure, if one is.
-    culprit: str = ""
+    running: RunningTest
+    culprit: str = ""  # The student's function that is to blame for a failure, if one is.
+    fault: Fault | None = None
 
     @property
     def gave_no_answer(self) -> bool:
@@ -66,12 +66,12 @@ def score(
     set_score: Any = None,
     value: Any = None,
 ) -> Outcome:
-    """The outcome of the turn that has just ended. Raises MachineError if there is none.
+    """The outcome of the test that has just ended. Raises MachineError if there is none.
 
     The last two are what the test gave `set_score` and `set_leaderboard_value`.
     """
-    turn, weight = session.turn, test.weight or 0
-    row = Row(test, 0 if errors else weight, image=turn.image, ran_code=turn.ran_code)
+    running, weight = session.running, test.weight or 0
+    row = Row(test, 0 if errors else weight, image=running.image, ran_code=running.ran_code)
     kinds = [type(fault_of(error) or error) for error in errors]
     row.failure = next((_FAILURES[kind] for kind in kinds if kind in _FAILURES), Failure.OTHER)
     row.skipped = any(isinstance(error, SKIPS) for error in errors)
@@ -84,11 +84,13 @@ def score(
     if not row.passed:
         _check_the_machine(errors, session)
     call = _explain(row, errors[0], session) if errors else None
-    hint = turn.hint if errors and not row.cause else ""
+    hint = running.hint if errors and not row.cause else ""
     row.cause = row.cause or row.mistake  # A known mistake is explained once, like any cause.
-    row.message = "\n\n".join(filter(None, (row.message, hint, turn.remark)))
+    row.message = "\n\n".join(filter(None, (row.message, hint, running.remark)))
     row.message = _without_our_folders(row.message, session) if errors else row.message
-    return Outcome(row, turn, call.function if call else "")
+    return Outcome(
+        row, running, call.function if call else "", fault_of(errors[0]) if errors else None
+    )
 
 
 def summary(error: BaseException) -> str:
@@ -128,7 +130,7 @@ def _check_the_machine(errors: Sequence[BaseException], session: Session) -> Non
     # Student code can raise any error that it likes, so it is the disk itself that decides.
     disk = os.statvfs(session.submission.folder)
     met_it = any(f"[Errno {errno.ENOSPC}]" in summary(e) for e in errors if fault_of(e))
-    promised = FILES_PER_DISK * (session.turn.limits.file_mb << 20)
+    promised = FILES_PER_DISK * (session.running.limits.file_mb << 20)
     too_little = promised if met_it else NEARLY_FULL_BYTES
     if disk.f_bavail * disk.f_frsize < too_little or (disk.f_files and disk.f_favail < 100):
         raise MachineError("the disk that holds temporary files is full")
@@ -136,9 +138,9 @@ def _check_the_machine(errors: Sequence[BaseException], session: Session) -> Non
 
 def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
     """Fill in why a test failed, and return the call that is to blame."""
-    turn = session.turn
+    running = session.running
     row.trace = line_of_test(error, session.bundle.assignment)
-    last = turn.recent_calls[-1] if turn.recent_calls and not turn.ran_program else None
+    last = running.recent_calls[-1] if running.recent_calls and not running.ran_program else None
     if fault := fault_of(error):
         row.message, row.cause = str(fault), fault.cause
     elif isinstance(error, SKIPS):
@@ -151,12 +153,12 @@ def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
         row.message, row.grader_fault = GRADER_FAULT, True
         row.trace += f"\n{summary(error)}"
         return None
-    elif mismatch := _mismatch(error, turn):
+    elif mismatch := _mismatch(error, running):
         row.message, row.mistake = str(mismatch), mismatch.mistake
         return mismatch.call
     else:
         _explain_plainly(row, error, session)
-        if last and last.error is None and last.result is None and turn.used_object_last:
+        if last and last.error is None and last.result is None and running.used_object_last:
             row.message += f"\nThe last call was {last}, and the check then looked at the object."
         elif last and last.error is None:
             result = describe(last.result)
@@ -164,12 +166,12 @@ def _explain(row: Row, error: BaseException, session: Session) -> Call | None:
     return last
 
 
-def _mismatch(error: BaseException, turn: Turn) -> Mismatch | None:
+def _mismatch(error: BaseException, running: RunningTest) -> Mismatch | None:
     if isinstance(error, Mismatch):
         return error
-    if turn.ran_program or isinstance(error, StaffError):
+    if running.ran_program or isinstance(error, StaffError):
         return None
-    return diagnose(turn.recent_calls)
+    return diagnose(running.recent_calls)
 
 
 def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
@@ -184,8 +186,8 @@ def _explain_plainly(row: Row, error: BaseException, session: Session) -> None:
     # Any other exception most often means that the test could not use a wrong result.
     row.doubtful = True
     row.message = f"The check could not use your result ({summary(error)})."
-    if session.turn.change:
-        row.message += f"\nEarlier, your {session.turn.change}. Should it work on a copy?"
+    if session.running.change:
+        row.message += f"\nEarlier, your {session.running.change}. Should it work on a copy?"
     row.trace += f"\n{summary(error)}"
 
 

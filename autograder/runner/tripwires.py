@@ -65,7 +65,7 @@ _LOOKERS = {
     ]
     for name in names.split()
 }
-_ABOUT_MEMORY = ("base", "owndata", "OWNDATA", "data_ptr", "ctypes")  # These are an array's.
+_ABOUT_MEMORY = ("base", "owndata", "OWNDATA", "data_ptr", "ctypes")  # An array's attributes.
 _CLOCKS = {
     f"time.{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")
 }
@@ -103,7 +103,7 @@ class Guard:
         self.submissions = f"{session.submission.folder.parent}{os.sep}"  # It holds every copy.
         self.on_write: Callable[[str], None] = lambda path: None
         session.before_request = self.before_request
-        self.useless_patches: dict[object, str] = {}  # These are in force, and reach no worker.
+        self.useless_patches: dict[object, str] = {}  # In force, and reach no worker.
         self.wrote = False  # The test has made a file since the last request.
         self.reads_submission = False  # The last data file that was opened is in a worker's folder.
         sys.addaudithook(self.audit)
@@ -201,7 +201,7 @@ class Guard:
 
 
 class Lookout:
-    """The tests' code calls these methods in place of its own operators. See `_Hooks`."""
+    """The tests' code calls these methods in place of its own operators. See `_LookoutHooks`."""
 
     def __init__(self, context: Context) -> None:
         self._session = context.session
@@ -212,7 +212,7 @@ class Lookout:
         self._write: types.TracebackType | None = None  # No call has come since this line.
         self._arrays: list[Any] = []  # The last call that gave an array, took and gave these.
         context.session.after_request.append(self._see_request)
-        _Hooks(self, context.session.bundle.assignment)
+        _LookoutHooks(self, context.session.bundle.assignment)
 
     def begin_test(self) -> None:
         self._readings.clear()
@@ -233,7 +233,7 @@ class Lookout:
             return value
 
         def watched(*args: Any, **kwargs: Any) -> Any:
-            calls = self._session.turn.call_count
+            calls = self._session.running.call_count
             if is_lookup or name in _COMPARING_FUNCTIONS:
                 operands = (args[0], sys.modules) if is_lookup else args[:2]
                 self._examine(_COMPARING_FUNCTIONS.get(name, "In"), *operands)
@@ -243,7 +243,7 @@ class Lookout:
             if name in _CLOCKS:
                 self._readings[id(result)] = result, calls
             elif name in _TIMERS:
-                self._see_timed(self._session.turn.call_count - calls)
+                self._see_timed(self._session.running.call_count - calls)
             return result
 
         return watched
@@ -293,7 +293,7 @@ class Lookout:
         if right is sys.modules and str(left).partition(".")[0] not in self._session.bundle.modules:
             raise NeedsWorker(_WRONG_PROCESS.format("sys.modules", _SOURCE))
         may_be_copy = is_identity and type(left) is type(right) and type(left) in _IMMUTABLE
-        if may_be_copy and left is not right and left == right and self._session.turn.ran_code:
+        if may_be_copy and left is not right and left == right and self._session.running.ran_code:
             raise NeedsWorker(_IDENTITY)
         for ours, theirs in ((left, right), (right, left)):
             if type in type(ours).__mro__:
@@ -303,7 +303,7 @@ class Lookout:
                         raise NeedsWorker("type() gives the type of a handle. Use isinstance.")
 
     def _is_copied_result(self, value: Any) -> bool:
-        calls = self._session.turn.recent_calls
+        calls = self._session.running.recent_calls
         return type(value) in _IMMUTABLE and any(value is call.result for call in calls)
 
 
@@ -339,7 +339,7 @@ def _is_misled(found: Any, wanted: Any, is_identity: bool) -> bool:
     return own in _NEVER_HANDLES and is_installed and not is_data
 
 
-class _Hooks(Instrument):
+class _LookoutHooks(Instrument):
     def __init__(self, lookout: Lookout, tests: Path) -> None:
         super().__init__(lookout, f"{tests}{os.sep}")
 

@@ -18,9 +18,9 @@ from autograder.worker import adapters, figures
 from autograder.worker.notebooks import habits
 
 # A zip lists this among its libraries if it has `in_worker` tests. It brings pytest with it.
-IN_WORKER = "autograder.worker.testing.session"
+IN_WORKER = "autograder.worker.testing.pytest_session"
 TORCH_COMPILER = "torch._dynamo"
-PYPLOT, IMAGES = "matplotlib.pyplot", "PIL.Image"
+PYPLOT = "matplotlib.pyplot"
 _NEED_MATPLOTLIB = ("autograder.worker.rulers", "autograder.worker.plots")
 _USUAL_MEGABYTES, _MEGABYTES = 60, {"torch": 400}
 
@@ -29,11 +29,10 @@ def load(libraries: Sequence[str]) -> None:
     adapters.install()  # Libraries draw random numbers and look up `open` as they load.
     if "IPython" in libraries:
         habits.install()
-    loaders = {PYPLOT: _load_pyplot, IMAGES: _load_images}
     for name in libraries:
         # One that fails here fails again, with its message, when student code imports it.
         with contextlib.suppress(Exception):
-            loaders[name]() if name in loaders else importlib.import_module(name)
+            _load_pyplot() if name == PYPLOT else importlib.import_module(name)
     # torch's compiler has chosen a folder here, and a worker has to choose one that it can write.
     os.environ.pop("TORCHINDUCTOR_CACHE_DIR", None)
     if "numpy" in sys.modules:
@@ -65,7 +64,7 @@ def memory_for(libraries: Sequence[str]) -> int:
 
 
 def _is_always_safe(name: str) -> bool:
-    return name in ("IPython", IN_WORKER) or name in sys.stdlib_module_names
+    return name in ("IPython", IN_WORKER)
 
 
 def _load_pyplot() -> None:
@@ -76,14 +75,6 @@ def _load_pyplot() -> None:
         importlib.import_module(PYPLOT)
     finally:
         artist["kwdoc"] = write_table
-
-
-def _load_images() -> None:
-    """`import PIL` alone gives no `Image`, unless another library has imported that."""
-    is_new = IMAGES not in sys.modules
-    importlib.import_module(IMAGES)
-    if is_new:
-        sys.meta_path.insert(0, _Hidden(IMAGES))
 
 
 def _record_figures() -> None:

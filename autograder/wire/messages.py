@@ -11,6 +11,10 @@ from typing import Any
 
 from autograder.wire.standard import WireError
 
+# A `Note.PICTURE` is a JPEG or a PNG of at most this size.
+MAX_PICTURE_BYTES = 2_000_000
+SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
+
 
 class Message(enum.Enum):
     fields: tuple[Any, ...]
@@ -90,7 +94,7 @@ class Note(Message):
 
     READY = (int,)  # Its process id.
     UNCONFINED = (str,)  # Why it could not confine itself.
-    DONE = (bytes,)  # A request's `Answer`.
+    DONE = (bytes,)  # A request's `Result`.
     CALLBACK = str | int, bytes  # One of the test's functions, or its input, and the arguments.
     WARNING = tuple, str, str, int
     WATCHING = ()  # It will say if the name that was looked up is bound anew.
@@ -114,7 +118,7 @@ class Note(Message):
     COPY_ENDED = (int,)
 
 
-class Answer(Message):
+class Result(Message):
     """How a request ended."""
 
     RETURNED = (object,)

@@ -12,7 +12,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from autograder.wire.messages import Note
+from autograder.wire.messages import MAX_PICTURE_BYTES, SIGNATURES, Note
 from autograder.worker import channel
 
 MAX_PAGES = 40
@@ -23,8 +23,6 @@ PICTURE_WIDTHS = (520, 400, 260)
 PICTURE_BYTES = 60_000  # In base64 it fits Gradescope's cap, with room for a message.
 PAGE_PIXELS = 1400  # A page's longer side. Handwriting can still be read at that size.
 PIXELS_PER_POINT = 2.2  # A small page, such as a plot's, is not enlarged beyond this.
-MAX_PICTURE_BYTES = 2_000_000
-SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
 # Pillow would give PostScript to another program, so the formats are listed.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "WEBP", "TIFF")
 

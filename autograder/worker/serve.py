@@ -14,7 +14,7 @@ from autograder.worker import adapters, attachments, channel, meter, modules, sc
 from autograder.worker.server import Server
 
 _NOTEBOOKS = "autograder.worker.notebooks.kernel"  # It is preloaded only for notebooks.
-_TESTS = "autograder.worker.testing.session"  # It is preloaded only for `in_worker` tests.
+_TESTS = "autograder.worker.testing.pytest_session"  # It is preloaded only for `in_worker` tests.
 _OPERATIONS: dict[Request, Callable[..., Any]] = {
     Request.IMPORT: modules.load,
     Request.SALVAGE: modules.salvage,
@@ -33,7 +33,7 @@ def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
     modules.enter(folder)
     for name in ("HOME", "TMPDIR", "MPLCONFIGDIR", "JOBLIB_TEMP_FOLDER"):
         os.environ[name] = temp
-    os.environ.update(PYTHONPATH=site, PYTHONDONTWRITEBYTECODE="1")  # These are for new Pythons.
+    os.environ.update(PYTHONPATH=site, PYTHONDONTWRITEBYTECODE="1")  # For new Pythons.
     if "tempfile" in sys.modules:
         sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger

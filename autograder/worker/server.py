@@ -16,8 +16,8 @@ from typing import Any
 
 from autograder import wire
 from autograder.wire import formulas, lineages
-from autograder.wire.messages import Answer, Note, Order, Reference, Request
-from autograder.worker import channel, meter, modules, objects, surroundings, tracebacks
+from autograder.wire.messages import Note, Order, Reference, Request, Result
+from autograder.worker import ambient, channel, meter, modules, objects, tracebacks
 
 _AS_IT_IS = contextlib.nullcontext()
 
@@ -50,11 +50,11 @@ class Server:
             message = self.shared.loads(request)
             kind, *operands = Request.read(message[1:])
             with meter.charged(to_student=True):
-                outcome = Answer.RETURNED.make(
+                outcome = Result.RETURNED.make(
                     self.floor.run_open(self.perform, [message[0], kind, operands])
                 )
         except BaseException as error:
-            outcome = Answer.RAISED.make(tracebacks.describe_for_a_test(error))
+            outcome = Result.RAISED.make(tracebacks.describe_for_a_test(error))
         body = self.encode(outcome)
         self.bindings.report_changes()
         channel.send(Note.DONE, body)
@@ -64,8 +64,8 @@ class Server:
         try:
             return self.shared.dumps(outcome)
         except (wire.WireError, MemoryError) as error:
-            if outcome[0] != Answer.RAISED.value or not isinstance(error, MemoryError):
-                outcome = Answer.UNSENT.make(str(error))
+            if outcome[0] != Result.RAISED.value or not isinstance(error, MemoryError):
+                outcome = Result.UNSENT.make(str(error))
         # Either of these fails the test, so nobody will miss the changes that are left out.
         self.shared.lose_track()
         apart = wire.Shared(self.refer, self.resolve)
@@ -73,7 +73,7 @@ class Server:
         return apart.dumps(outcome)
 
     def perform(self, state: Any, kind: Request, operands: list[Any]) -> Any:
-        with surroundings.in_force(dict(state)) if state else _AS_IT_IS:
+        with ambient.in_force(dict(state)) if state else _AS_IT_IS:
             return self.operations[kind](*operands)
 
     def call(self, function: Any, args: Any, kwargs: Any) -> Any:

@@ -110,11 +110,11 @@ class Pinner:
         try:
             try:
                 pins = self._pins(libraries)
-            except uv.Failure:
+            except uv.UvError:
                 if not self._switch_to_torchs_python(libraries):
                     raise
                 pins = self._pins(libraries)
-        except uv.Failure as failure:
+        except uv.UvError as failure:
             advice = f"\n{_TORCH_ADVICE}" if "torch" in str(failure) else ""
             raise UserError(
                 f"{self._source.config_file}: uv cannot pin the requirements for Python "
@@ -177,7 +177,7 @@ class Pinner:
 
 
 def resolve(requirements: Sequence[str], python: Python, earlier: Pins) -> Pins:
-    """Pins for Gradescope's platform, as near to `earlier` as may be. Raises uv.Failure."""
+    """Pins for Gradescope's platform, as near to `earlier` as may be. Raises uv.UvError."""
     # A tested version is not worth compiling on a Python that is too new to have its wheel.
     constrained = {name_of(text) for text in requirements if Requirement(text).specifier}
     options = [f"--only-binary={name}" for name in tested() if name not in constrained]
@@ -217,7 +217,7 @@ def _torch_at_hand(requirements: Sequence[str], python: Python) -> Pins:
     label, found = f"+{uv.torch_build(requirements) or 'cpu'}", Pins()
     for name in _TORCH_FAMILY:
         asked = [text for text in requirements if name_of(text) == name] or [name]
-        with contextlib.suppress(uv.Failure):
+        with contextlib.suppress(uv.UvError):
             found |= _compile(asked, python, {}, ["--no-index", "--no-deps"])
     return {name: version for name, version in found.items() if version.endswith(label)}
 
@@ -246,4 +246,4 @@ def _compile(
         try:
             return parse_pins(output.read_text())
         except ValueError:
-            raise uv.Failure("one of them needs a package by its address, not version") from None
+            raise uv.UvError("one of them needs a package by its address, not version") from None

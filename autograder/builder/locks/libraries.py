@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import json
-import sys
 from collections.abc import Iterable
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from autograder.builder import inspection, remote
+from autograder.builder import parsing, remote
 from autograder.builder.course import Files, Source
-from autograder.builder.inspection import FileUsage, top
+from autograder.builder.parsing import FileUsage, top
 from autograder.grading.environment import HARNESS
 from autograder.model.config import Config
 from autograder.model.errors import UserError
@@ -59,8 +58,6 @@ _SAFE_AT_THE_TOP = (
     *("altair", "bs4", "cvxpy", "flask", "gymnasium", "joblib", "mpmath", "openpyxl", "patsy"),
     *("requests", "shapely", "sqlalchemy", "yaml"),
     *("click", "fastapi", "httpx", "jinja2", "pint", "pydantic", "simpy", "tqdm", "xarray"),
-    *("argparse", "asyncio", "calendar", "csv", "decimal", "doctest", "fractions", "json"),
-    *("logging", "pickle", "statistics", "string", "tempfile", "unittest", "zipfile"),
 )
 # Nearly all of the time for importing one of these goes on its subpackages.
 _IN_PARTS = ("scipy", "sklearn", "statsmodels", "skimage")
@@ -77,7 +74,7 @@ class Libraries:
         self._source, self._config = source, config
         self._declared = [_parse(text, source) for text in config.requirements]
         code = {name: cells for name, data in files.items() if (cells := _code(name, data))}
-        self._usages = remote.call(python, inspection.usages, code)
+        self._usages = remote.call(python, parsing.usages, code)
         self._own = {"autograder", *_module_names(files)}
         self._own.update(*(usage["writes"] for usage in self._usages.values()))
 
@@ -114,7 +111,7 @@ class Libraries:
                 is_colab = file.endswith(".ipynb") and name.startswith("google.colab")
                 if required and not is_colab and top(name) not in self._own:
                     needed.setdefault(top(name), file)
-        present = remote.call(python, inspection.existing, list(needed))
+        present = remote.call(python, parsing.existing, list(needed))
         problems = [
             f"{self._source.config_file}: {file.partition('/')[2]} imports {module}; "
             f"add {PACKAGE_OF.get(module, f'its package, probably {module},')} to requirements"
@@ -126,15 +123,14 @@ class Libraries:
 
     def preload(self, python: Path) -> list[str]:
         """The modules to import once for all workers, out of those that the environment has."""
-        imported = self._imported(folders := ("solution/", "supplied/"))
+        imported = self._imported(("solution/", "supplied/"))
         imported |= _brought_in_by(python, imported)
-        standard = {top(name) for usage in self._in(folders) for name in usage["standard"]}
         declared = {canonicalize_name(each.name) for each in self._declared}
-        imported = {name for name in imported | standard if top(name) not in self._own}
+        imported = {name for name in imported if top(name) not in self._own}
         ordered = _for_workers(imported, bool(declared & _LOAD_PYPLOT))
         ordered += ["IPython"] if self._config.notebooks else []
         ordered += ["pypdfium2"] if self._submits_pdf else []
-        return remote.call(python, inspection.existing, ordered)
+        return remote.call(python, parsing.existing, ordered)
 
     def preload_for_tests(self, python: Path) -> list[str]:
         """The modules to import once for all runners, where a submission's isolated tests run."""
@@ -145,7 +141,7 @@ class Libraries:
         tops = set(map(top, imported | of_solution))
         names = _fork_safe(imported) | (tops & {"pandas"})
         names |= {"numpy.random"} if tops & _LOAD_NUMPY else set()
-        return remote.call(python, inspection.existing, _in_order(names))
+        return remote.call(python, parsing.existing, _in_order(names))
 
     @property
     def _submits_pdf(self) -> bool:
@@ -215,11 +211,10 @@ def _for_workers(imported: set[str], may_plot: bool) -> list[str]:
     names |= {"numpy"} if tops & _LOAD_NUMPY else set()
     # Libraries such as pandas import matplotlib only once they plot, which is too late for
     # recording figures.
-    plots = tops & _LOAD_PYPLOT or (may_plot and tops - sys.stdlib_module_names - {"numpy"})
+    plots = tops & _LOAD_PYPLOT or (may_plot and tops - {"numpy"})
     names |= {preload.PYPLOT} if plots else set()
     names |= {name for name in imported if top(name) == "seaborn"}
-    ordered = [*_in_order(names), *(name for name in _SAFE_AT_THE_TOP if name in tops)]
-    return [*ordered, preload.IMAGES] if preload.IMAGES in imported else ordered
+    return [*_in_order(names), *(name for name in _SAFE_AT_THE_TOP if name in tops)]
 
 
 def _brought_in_by(python: Path, imported: Iterable[str]) -> set[str]:
@@ -234,7 +229,7 @@ def _brought_in_by(python: Path, imported: Iterable[str]) -> set[str]:
 @functools.cache
 def _loaded_by(python: Path, names: tuple[str, ...]) -> list[str]:
     try:
-        return remote.call(python, inspection.loaded_by, names)
+        return remote.call(python, parsing.loaded_by, names)
     except UserError:  # The import crashed or hung. Grading the solution will explain that.
         return []
 

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from autograder.builder import inspection, remote
+from autograder.builder import parsing, remote
 from autograder.builder.course import Files, Source
 from autograder.builder.notebooks import check_cells
 from autograder.builder.notebooks.check_cells import Header
@@ -143,7 +143,7 @@ class Checks:
 
     def _describe(self, master: Master, modules: Sequence[str], python: Path) -> None:
         own = [(c.position, c.source, c.where) for c in master.checks]
-        found = remote.call(python, inspection.names_in_checks, master.code, own, modules)
+        found = remote.call(python, parsing.names_in_checks, master.code, own, modules)
         for check, uses in zip(master.checks, found, strict=True):
             header = check.header
             self._cells[check.test.id] = CellCheck(

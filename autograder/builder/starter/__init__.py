@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from autograder.builder import inspection, remote
+from autograder.builder import parsing, remote
 from autograder.builder.course import EXAMPLES, Files
 from autograder.builder.notebooks.master import Master
 from autograder.model import markers
@@ -46,7 +46,7 @@ def check_syntax(folder: Path, starter: Files, python: Path) -> None:
     scripts = [name for name in starter if name.endswith(".py")]
     texts = {f"solution/{name}": text_of(folder / name) for name in scripts}
     texts |= {f"starter/{name}": starter[name].decode() for name in scripts}
-    for label, (number, reason, line) in remote.call(python, inspection.errors, texts).items():
+    for label, (number, reason, line) in remote.call(python, parsing.errors, texts).items():
         version, _, name = label.partition("/")
         if version == "solution":
             raise UserError(f"{folder / name}, line {number}: {reason}")

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.builder import inspection, remote
+from autograder.builder import parsing, remote
 from autograder.builder.course import Files, Source
 from autograder.model import markers
 from autograder.model.config import Config, load
@@ -213,7 +213,7 @@ def _hidden_tests(
                 f"{source.config_file}: {file} has hidden tests, so students cannot be given it"
             )
         path, names = source.assignment / file, [parts[-1] for parts in hidden if parts[0] == file]
-        for name, body in remote.call(python, inspection.function_bodies, text_of(path), names):
+        for name, body in remote.call(python, parsing.function_bodies, text_of(path), names):
             if len(_squeeze(body)) >= LINE_SIZE:
                 yield f"the hidden test {name} in {path}", body
 

@@ -40,8 +40,8 @@ class Piece:
     """A statement at the top of a file or in a class of tests; or an imported name."""
 
     file: str
-    statement: ast.stmt  # This is the statement in the file's tree.
-    own: ast.stmt  # This is the part of it that no other piece stands for.
+    statement: ast.stmt  # The statement in the file's tree.
+    own: ast.stmt  # The part of it that no other piece stands for.
     parent: Piece | None
     mentions: Mentions
 

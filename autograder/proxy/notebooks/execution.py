@@ -8,7 +8,6 @@ or if a fork lacks threads.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,7 +27,6 @@ from autograder.wire.messages import Note, Request
 
 MAX_NOTES = 6
 _ANY_NAME = "*"
-_UNDEFINED = re.compile(r"raised NameError: name '(\w+)' is not defined")
 _MAX_LEFT_OUT, _MAX_HABITS = 200, 6
 MAX_SNAPSHOTS = 64
 
@@ -39,10 +37,9 @@ class Causes:
     def __init__(self, file: str, layout: NotebookLayout) -> None:
         self._file, self._cells, self._layout = file, layout.cells, layout
 
-    def behind(self, message: str) -> Fault | None:
-        """The earlier failure that left a name unset, if this message is about a NameError."""
-        undefined = _UNDEFINED.search(message)
-        return self.of_name(undefined[1], is_missing=True) if undefined else None
+    def behind(self, fault: Fault) -> Fault | None:
+        """The earlier failure that left a name unset, if this fault is a NameError."""
+        return self.of_name(fault.missing_name, is_missing=True) if fault.missing_name else None
 
     def of_name(self, name: str, is_missing: bool, before: int | None = None) -> Fault | None:
         """What saved the cells above a position from setting a name, if anything did."""
@@ -93,9 +90,9 @@ def _about_left_out(cell: Cell, fault: Fault, followers: int) -> str:
     """`followers` is the number of later statements that failed for the same cause."""
     more = f" and {followers} more that {'needs' if followers == 1 else 'need'} it were"
     outcome = f"That statement{more if followers else ' was'} left out, and the rest was run."
-    if not fault.cause.startswith("import "):
+    if not (package := fault.missing_module):
         return f"{fault}\n{outcome}"
-    package, available = fault.cause.removeprefix("import "), str(fault).rpartition(". ")[2]
+    available = str(fault).rpartition(". ")[2]
     return f"Cell {cell.number} imports {package}, which is not installed. {outcome} {available}"
 
 
@@ -136,7 +133,7 @@ class CellRunner:
         if may_be_crowded and reply.ending == "memory":
             return reply
         if reply.fault and (is_first or reply.worker_ended):
-            cell.fault = cell.fault or self._causes.behind(str(reply.fault)) or reply.fault
+            cell.fault = cell.fault or self._causes.behind(reply.fault) or reply.fault
         if reply.worker_ended:
             self._stop_at[cell] = 0 if cell in self._stop_at else max(reached, 0)
         else:
@@ -155,7 +152,7 @@ class CellRunner:
                     limits = self._session.bundle.config.limits
                     fault = self._session.blame.raised(cell, raised, limits)
                     names = tuple(str(name)[:100] for name in names[:100])
-                    cell.left_out.append((self._causes.behind(str(fault)) or fault, names))
+                    cell.left_out.append((self._causes.behind(fault) or fault, names))
             case (Note.HABIT, text):
                 self.habits = list(dict.fromkeys([*self.habits, text[:400]]))[:_MAX_HABITS]
             case _:

@@ -85,7 +85,7 @@ class Notebook:
                 self.visit.explained.add(fault.cause)
                 raise fault
             hint = f"The cell that sets {name} did not finish:\n{fault}"
-            self._session.turn.hint_on_failure(hint)
+            self._session.running.hint_on_failure(hint)
         return value
 
     def missing(self, name: str) -> Fault:
@@ -98,7 +98,7 @@ class Notebook:
     def figures(self) -> Sequence[Figure]:
         """Those that were drawn above the place at which the test is being judged."""
         if fault := self.failure(r"\b(plt|sns|plot|hist)\b"):
-            self._session.turn.hint_on_failure(f"A cell that plots did not finish:\n{fault}")
+            self._session.running.hint_on_failure(f"A cell that plots did not finish:\n{fault}")
         return self._runner.figures(up_to=self._last_cell)
 
     def failure(self, pattern: str) -> Fault | None:
@@ -111,7 +111,7 @@ class Notebook:
 
     def show(self, figure: Figure) -> None:
         """Put one of the notebook's figures in this check's feedback."""
-        self._session.turn.show_image(figure.picture)
+        self._session.running.show_image(figure.picture)
 
     def answer(self, label: str) -> str:
         """What the student wrote under the question whose cell contains `label`."""
@@ -120,7 +120,7 @@ class Notebook:
         if not answer:
             raise StaffError(f"No cell has {label!r} with a marked answer in it or just below it.")
         if answer.note:
-            self._session.turn.remark_in_any_case(answer.note)
+            self._session.running.remark_in_any_case(answer.note)
         return answer.text
 
     def show_to_staff(self) -> None:
@@ -188,7 +188,7 @@ class Notebook:
     @property
     def names_used(self) -> set[str]:
         """Those that the running test has looked up, or has called through its file's top level."""
-        called = (call.function.split(".") for call in self._session.turn.recent_calls)
+        called = (call.function.split(".") for call in self._session.running.recent_calls)
         own = {parts[1] for parts in called if parts[0] == "notebook" and parts[1:]}
         return self.visit.names | (own if self.visit.copies else set())
 
@@ -297,7 +297,7 @@ class Shelf:
 
     def name_of(self, file: str | None) -> str:
         bundle = self._session.bundle
-        files, check = bundle.config.notebooks, bundle.cell_checks.get(self._session.turn.name)
+        files, check = bundle.config.notebooks, bundle.cell_checks.get(self._session.running.name)
         if not files:
             raise StaffError("assignment.toml lists no notebook under submit.")
         if not (file or check or len(files) == 1):

@@ -11,6 +11,7 @@ from typing import Any
 
 from autograder import wire
 from autograder.model.errors import StaffError
+from autograder.model.events import Event
 from autograder.model.results import Exhibit
 from autograder.proxy.calls import Call
 from autograder.proxy.session import Session
@@ -22,7 +23,7 @@ LAST_VALUE = "last value"
 
 def recall(session: Session, key: str, work_out: Callable[[], Any], test: str | None = None) -> Any:
     """What `work_out` gave with the master, in the running test unless another is named."""
-    test = session.turn.name if test is None else test
+    test = session.running.name if test is None else test
     if session.bundle.is_recording:
         value = work_out()
         try:
@@ -32,7 +33,7 @@ def recall(session: Session, key: str, work_out: Callable[[], Any], test: str | 
                 f"The master gives {describe(value)}, which is not plain data and so cannot be "
                 "kept as the expected value. Compare its attributes, or use an assertion."
             ) from None
-        session.reporter.send("exhibit", Exhibit(EXHIBIT, json.dumps([test, key]), stored))
+        session.reporter.send(Event.EXHIBIT, Exhibit(EXHIBIT, json.dumps([test, key]), stored))
     elif not (stored := session.bundle.recorded.get(test, {}).get(key, "")):
         raise StaffError(f"With the master, this check never came to its {key}.")
     return wire.loads(base64.b64decode(stored))
@@ -50,7 +51,7 @@ def result_of(session: Session, call: Call) -> Any:
 
 def keep_results(session: Session, functions: Callable[[str], bool]) -> None:
     """Record what some functions gave in the test that has just run with the master."""
-    for call in session.turn.recent_calls:
+    for call in session.running.recent_calls:
         if call.error is None and functions(call.function):
             with contextlib.suppress(StaffError):
                 result_of(session, call)

@@ -172,7 +172,7 @@ def attempt():
     messages = wire.messages
     keyed = lambda key, body: b"k" + wire.HEADER.pack(2) + wire.dumps(key) + body
     level = lambda n: keyed(n, b"l" + wire.HEADER.pack(2) + 2 * keyed(n + 1, wire.dumps([])))
-    body = b"t" + wire.HEADER.pack(2) + wire.dumps(messages.Answer.RETURNED.value) + level(0)
+    body = b"t" + wire.HEADER.pack(2) + wire.dumps(messages.Result.RETURNED.value) + level(0)
     big = keyed(40, wire.dumps(["x" * 100_000]))
     body += b"".join(map(level, range(1, 40))) + big
     channel.send(messages.Note.DONE, b"t" + wire.HEADER.pack(41) + body)

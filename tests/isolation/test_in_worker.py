@@ -323,7 +323,7 @@ def test_errors_can_be_hidden(mixed):
     assert mixed.grade(when_adding(5, "return 0")).row("test_3")["output"] == "Try again."
 
 
-SESSION = "import sys; s = sys.modules.get('autograder.worker.testing.session')\n"
+SESSION = "import sys; s = sys.modules.get('autograder.worker.testing.pytest_session')\n"
 PASSED = "dict(called=True, ran_code=True, failure=None, skipped=False, score=None, value=None)"
 
 

@@ -176,7 +176,7 @@ def grade_and_watch(work, tmp_path):
     output = tmp_path / "results.json"
     process = subprocess.Popen(
         command("grade", "hw03", work, "--json", output),
-        cwd=Path(__file__).parents[1],
+        cwd=Path(__file__).parents[2],
         env=environment(),
         stdout=subprocess.DEVNULL,
     )

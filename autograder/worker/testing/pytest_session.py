@@ -33,7 +33,7 @@ _FRAMEWORKS = {name: sys.modules[name] for name in ("pytest", "unittest", "grade
 frameworks.import_plugins()
 
 
-class _Watcher:
+class _CallWatcher:
     """Notices whether a test calls student code at all. The build asks that of the starter."""
 
     def __init__(self, test_files: Collection[str]) -> None:
@@ -63,7 +63,7 @@ class _WorkerPlugin(frameworks.BasePlugin):
         super().__init__()
         self.words: set[str] = set()  # All the names in the tests' source.
         self.was_called = False
-        self.watcher = _Watcher([])
+        self.watcher = _CallWatcher([])
 
     @pytest.hookimpl(wrapper=True)
     def pytest_load_initial_conftests(self) -> Hook:
@@ -134,7 +134,7 @@ def _decoy(item: Any, a: int, b: int) -> Callable[..., None]:
 def _prepare(folder: Path, code_files: tuple[str, ...]) -> None:
     for name in code_files:
         _plugin.words.update(re.findall(r"\w+", (folder / name).read_text(errors="replace")))
-    _plugin.watcher = _Watcher(code_files)
+    _plugin.watcher = _CallWatcher(code_files)
     importlib.invalidate_caches()  # The tests' files may have come since this worker started.
     sys.modules.update(_FRAMEWORKS)  # A student's file of the same name must not replace one.
     builtins.input = _INPUT  # Only the real one reads from a `sys.stdin` that a test has set.

@@ -40,7 +40,7 @@ _MAX_VALUES_SHOWN = 4
 
 
 def run(context: Context, test: GradedTest) -> scoring.Outcome:
-    """Run a check in the turn that has just begun."""
+    """Run the check that has just begun."""
     session, check = context.session, context.session.bundle.cell_checks[test.id]
     errors: list[BaseException] = []
     way = (_InWorker if test.in_worker else _Isolated)(context, check)
@@ -197,10 +197,10 @@ class _InWorker:
             check.as_text,
         )
         notes = hosting.Notes(self._session)
-        terms = Terms("This check", self._session.turn.allowance, on_note=notes.receive)
+        terms = Terms("This check", self._session.running.allowance, on_note=notes.receive)
         reply = self._notebook.workspace.ask(request, terms)
         if notes.remark:
-            self._session.turn.remark_in_any_case(notes.remark)
+            self._session.running.remark_in_any_case(notes.remark)
         if notes.refusal:
             raise notes.refusal
         return reply.unwrap()
@@ -214,7 +214,7 @@ class _InWorker:
         if students or raised.missing_module:
             own = feedback.Raised(raised.kind, raised.message, students)
             what = hosting.failed_call(description) or "Your code"
-            return session.blame.raised(what, own, session.turn.limits)
+            return session.blame.raised(what, own, session.running.limits)
         if name := raised.missing_name:
             return notebook.missing(name)
         shown = {str(name): str(text)[:200] for name, text in values[:100]}

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder import inspection
+from autograder.builder import parsing
 
 
 @pytest.mark.parametrize(
@@ -29,7 +29,7 @@ from autograder.builder import inspection
 )
 def test_imports_are_found(code, required, optional):
     expected = dict.fromkeys(required.split(), True) | dict.fromkeys(optional.split(), False)
-    assert inspection.usages({"f": [code]})["f"]["imports"] == expected
+    assert parsing.usages({"f": [code]})["f"]["imports"] == expected
 
 
 STATEMENTS = ["import a", "x = 7 % 2", "y = (7\n% 2)", "s = '''\n%magic\n!ls\n'''", "x != y"]
@@ -39,7 +39,7 @@ MAGICS = ["%cd it's", "!echo (", "z = %pwd", "a, b = !ls", "len?", "?len", "!pip
 @given(st.lists(st.sampled_from(STATEMENTS + MAGICS)))
 def test_magics_never_hide_or_change_a_cells_python(parts):
     kept = [
-        node for node in inspection.parse_cell("\n".join(parts)).body if type(node) is not ast.Pass
+        node for node in parsing.parse_cell("\n".join(parts)).body if type(node) is not ast.Pass
     ]
     expected = ast.parse("\n".join(part for part in parts if part in STATEMENTS)).body
     assert list(map(ast.dump, kept)) == list(map(ast.dump, expected))
@@ -47,4 +47,4 @@ def test_magics_never_hide_or_change_a_cells_python(parts):
 
 @given(st.text("%!?\\\n (='time-n1\0"))
 def test_any_cell_can_be_read(cell):
-    assert isinstance(inspection.parse_cell(cell), ast.Module)
+    assert isinstance(parsing.parse_cell(cell), ast.Module)

@@ -40,7 +40,6 @@ class FileUsage(TypedDict):
     """What one file refers to."""
 
     imports: dict[str, bool]  # By dotted name: whether the file fails without that module.
-    standard: list[str]  # Its imports from the standard library, which `imports` leaves out.
     writes: list[str]  # The modules that a notebook's cells write out.
     reads_pdf: bool
     names: list[str]  # All its variables, attributes and imported names.
@@ -129,14 +128,12 @@ def usages(files: dict[str, list[str]]) -> dict[str, FileUsage]:
 
 
 def _usage(cells: list[str]) -> FileUsage:
-    usage = FileUsage(imports={}, standard=[], writes=[], reads_pdf=False, names=[])
+    usage = FileUsage(imports={}, writes=[], reads_pdf=False, names=[])
     for cell in cells:
         tree = parse_cell(cell)
         for name, required in _imports(tree, required=True):
             if top(name) not in {*sys.stdlib_module_names, "__main__"}:
                 usage["imports"][name] = required or usage["imports"].get(name, False)
-            else:
-                usage["standard"].append(name)
         if (magic := _PYTHON_CELL.match(cell.lstrip())) and magic[1]:
             usage["writes"].append(magic[1])
         names = {getattr(node, field, None) for node in ast.walk(tree) for field in _NAME_FIELDS}
