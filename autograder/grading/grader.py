@@ -90,7 +90,7 @@ class Grader:
                 grade, interruption = self._attempt(upload, tests, on_progress, until)
                 if not interruption or self._out_of_time():
                     return self._review_doubtful_rows(grade, upload)
-                # An interruption that comes again, and never to the solution, is the submission's doing.
+                # If it comes again, and never to the solution, it is the submission's doing.
                 if interruption_before and self._attempt(self.bundle.solution, tests)[1]:
                     return Grade.withheld(
                         tests, "The tests cannot be run to their end.", interruption
