@@ -23,9 +23,10 @@ from autograder.proxy.calls import Substitutes
 from autograder.proxy.context import Context, Finder
 from autograder.proxy.exceptions import NeedsWorker
 from autograder.runner import listing, notebook_checks, patches, scoring, tripwires
+from autograder.runner.follow_through import FollowThrough
 from autograder.runner.hidden_inputs import HiddenInputs
 from autograder.runner.hosting import InWorker
-from autograder.runner.retries import FollowThrough, Places
+from autograder.runner.places import Places
 from autograder.runner.schedule import Schedule, Sharing
 from autograder.sandbox.scratch import remove
 from autograder.worker.testing import frameworks

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 
 from autograder import wire
 from autograder.proxy import figure_reports as proxy
+from autograder.wire.messages import Note
 from autograder.worker import channel, figures
 
 sns = pytest.importorskip("seaborn")
@@ -45,7 +46,11 @@ def notes():
         for owner, names in hooked.items():
             for name in names.split():
                 patch.setattr(owner, name, getattr(owner, name, None), raising=False)
-        patch.setattr(channel, "send", lambda *note: sent.append(wire.loads(wire.dumps(note))))
+
+        def send(kind, *values):
+            sent.append(Note.read(wire.loads(wire.dumps(kind.make(*values)))))
+
+        patch.setattr(channel, "send", send)
         figures.install()
         yield sent
 

@@ -1,4 +1,4 @@
-"""The second tries that a failing test gets: with correct helpers, or elsewhere in a notebook."""
+"""Not charging twice for a broken helper."""
 
 from __future__ import annotations
 
@@ -7,15 +7,9 @@ from dataclasses import dataclass
 
 from autograder import wire
 from autograder.model.bundle import Bundle
-from autograder.model.errors import Fault
 from autograder.model.results import GradedTest
 from autograder.proxy.calls import Substitutes
-from autograder.proxy.context import Context
-from autograder.proxy.notebooks import recorded
-from autograder.proxy.notebooks.notebook import Notebook, Visit
 from autograder.runner.scoring import Outcome
-
-# Not charging twice for a broken helper.
 
 
 @dataclass(frozen=True)
@@ -100,84 +94,3 @@ def _later_calls_gave_the_same(first: Outcome, second: Outcome, helpers: list[st
         )
     except wire.WireError:  # Objects of the student's classes cannot be compared.
         return False
-
-
-# Judging work where it was done: at its question's place in the notebook, or else at the end.
-
-Place = tuple[Notebook, int]
-
-
-class Places:
-    def __init__(self, context: Context) -> None:
-        self._context, self._session, self._shelf = context, context.session, context.notebooks
-
-    def run(self, test: GradedTest, attempt: Callable[[], Outcome]) -> Outcome:
-        """A check cell has a place of its own. Any other test is tried at the end first."""
-        waiting: list[Place | None] = [*self._of_check(test)] or [None]
-        tried: list[Place | None] = []
-        failures: list[Outcome] = []
-        while waiting:
-            tried.append(place := waiting.pop(0))
-            outcome = self._visit(place, attempt)
-            if outcome.row.passed or outcome.running.cut_short:
-                return outcome
-            failures.append(outcome)
-            if not (test.is_cell or self._context.workspace.shared):
-                waiting += self._of_names_used()
-            waiting = [p for p in waiting if p not in tried and self._is_worth_trying(p, place)]
-        # A wrong result says more than a name that is missing or a function that is unwritten.
-        return max(failures, key=lambda each: (each.row.score, not each.gave_no_answer))
-
-    def _of_check(self, test: GradedTest) -> list[Place]:
-        if not (check := self._session.bundle.cell_checks.get(test.id)):
-            return []
-        try:
-            notebook = self._shelf.get(check.notebook)
-        except Fault:  # Running the check raises the same fault, and reports it.
-            return []
-        places = [*notebook.places(check.position), notebook.end]
-        # The master's checks have to pass where they stand, since their values are taken there.
-        count = 1 if self._session.bundle.is_recording else None
-        return [(notebook, each) for each in dict.fromkeys(places[:count])]
-
-    def _of_names_used(self) -> list[Place]:
-        """A test in a file belongs to the last question that uses one of the names that it did."""
-        return [
-            (notebook, each)
-            for notebook in self._shelf.opened
-            if (position := notebook.layout.last_use(notebook.names_used)) is not None
-            for each in notebook.places(position)
-            if each != notebook.end
-        ]
-
-    def _is_worth_trying(self, place: Place | None, last: Place | None) -> bool:
-        """A timeout is not waited for again where the same code would run on the same values."""
-        if not place or not self._session.running.ran_out_of_time:
-            return True
-        notebook, position = place
-        return notebook.could_differ(position, last[1] if last else notebook.end)
-
-    def _visit(self, place: Place | None, attempt: Callable[[], Outcome]) -> Outcome:
-        for rerun in (False, True):
-            for notebook in self._shelf.opened:
-                notebook.visit = Visit(place[1] if place and place[0] is notebook else None, rerun)
-            outcome = attempt()
-            if outcome.row.passed or outcome.running.cut_short or not self._needs_rerun(outcome):
-                break
-        if self._session.bundle.is_recording:
-            recorded.keep_results(self._session, self._context.mistakes.__contains__)
-        return outcome
-
-    def _needs_rerun(self, outcome: Outcome) -> bool:
-        """Also puts the first cause in place of a NameError that follows from it."""
-        row, needed = outcome.row, False
-        for notebook in self._shelf.opened:
-            first = notebook.causes.behind(outcome.fault) if outcome.fault else None
-            if first and notebook.visit.copies:
-                row.message, row.cause = str(first), first.cause
-            is_known = first or row.cause in notebook.visit.explained
-            is_unwritten = outcome.fault and outcome.fault.raised == "NotImplementedError"
-            needed |= notebook.needs_rerun(
-                outcome.gave_no_answer and not (is_known or is_unwritten)
-            )
-        return needed and not self._context.workspace.shared
