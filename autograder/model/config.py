@@ -131,7 +131,7 @@ class Config:
     python: str | None = None
     requirements: list[str] = field(default_factory=list)
     system_packages: list[str] = field(default_factory=list)
-    follow_through: list[str] = field(default_factory=list)
+    follow_through: list[str] = field(default_factory=list)  # "all" is read as ["all"].
     in_worker: list[str] = field(default_factory=list)
     points: dict[str, float] = field(default_factory=dict)
     manual: dict[str, float] = field(default_factory=dict)
@@ -184,6 +184,10 @@ def load(path: Path) -> Config:
     raw = read_toml(path)
     if type(raw.get("format")) is int and raw["format"] != FORMAT:
         raise UserError(f"{path}: this gradepack reads format {FORMAT}, not {raw['format']!r}")
+    if isinstance(helpers := raw.get("follow_through"), str):
+        if helpers != "all":
+            raise UserError(f'{path}: follow_through must be a list or "all", not {helpers!r}')
+        raw["follow_through"] = [helpers]
     return convert(Config, raw, path)
 
 

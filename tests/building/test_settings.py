@@ -38,6 +38,7 @@ BASE = 'title = "T"\nsubmit = ["a.py"]\n'
         (BASE + 'python = "3.9"', "python must be 3.10 or later"),
         (BASE + 'python = "latest"', "python must be like"),
         (BASE + 'python = ""', "python must be like"),
+        (BASE + 'follow_through = "a.f"', 'follow_through must be a list or "all"'),
         (BASE + "format = 2", "reads format 1"),
         (BASE + "oops", "not valid TOML.*(line 3|end of document)"),
         ("title = “T”", "not valid TOML"),
@@ -71,6 +72,12 @@ def test_the_versions_that_the_python_setting_admits(tmp_path, setting, admitted
     wanted = config.load(tmp_path / "assignment.toml").wanted_python
     versions = [(3, 12, 9), (3, 13, 0), (3, 13, 12), (3, 14, 1)]
     assert list(filter(wanted.admits, versions)) == admitted
+
+
+@pytest.mark.parametrize(("written", "read"), [('"all"', ["all"]), ('["a.f"]', ["a.f"])])
+def test_follow_through_is_a_list_or_all(tmp_path, written, read):
+    (tmp_path / "assignment.toml").write_text(f"{BASE}follow_through = {written}")
+    assert config.load(tmp_path / "assignment.toml").follow_through == read
 
 
 def test_stubs():
