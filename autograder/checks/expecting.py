@@ -37,6 +37,7 @@ def expect(
     *args: Any,
     equals: Any = _SOLUTION,
     tolerance: float = TOLERANCE,
+    any_order: bool = False,
     **kwargs: Any,
 ) -> Any:
     """Call a student's function on copies of the arguments, and compare with `equals`.
@@ -54,29 +55,37 @@ def expect(
     substitutes.note_arguments(function._gradepack.label, *args, *kwargs.values())
     call: Call = function._gradepack.host.call(function, *copies(args, kwargs))
     result = call.unwrap()
-    if mismatch := _mismatch(call, equals, tolerance):
+    if mismatch := _mismatch(call, equals, Comparison(tolerance, _read, any_order)):
         raise mismatch
     return result
 
 
 def expect_value(
-    name: str, actual: Any, expected: Any, tolerance: float = TOLERANCE, reveal: bool = True
+    name: str,
+    actual: Any,
+    expected: Any,
+    tolerance: float = TOLERANCE,
+    reveal: bool = True,
+    any_order: bool = False,
 ) -> None:
     """Compare a variable. Without `reveal`, the message does not give the expected value."""
-    comparison = Comparison(tolerance, _read)
+    comparison = Comparison(tolerance, _read, any_order)
     if message := comparison.of_variable(name, actual, expected, reveal):
         actual = comparing.as_array_if_expected(actual, expected)
         title, advice = _known_mistake(name, (), {}, actual, comparison)
         raise Mismatch(f"{message}\n{advice}".strip(), None, title)
 
 
-def expect_result(expression: str, actual: Any, expected: Any, tolerance: float) -> None:
+def expect_result(
+    expression: str, actual: Any, expected: Any, tolerance: float, any_order: bool = False
+) -> None:
     """Compare a check cell's last value, as the result of a call if the student's code gave it."""
     calls = current().session.running.recent_calls
     value, expected = _in_any_sequences(actual, expected)
     if not (calls and calls[-1].result is actual and expression.startswith(f"{calls[-1].name}(")):
-        expect_value(expression, value, expected, tolerance)
-    elif mismatch := _mismatch(dataclasses.replace(calls[-1], result=value), expected, tolerance):
+        return expect_value(expression, value, expected, tolerance, any_order=any_order)
+    call = dataclasses.replace(calls[-1], result=value)
+    if mismatch := _mismatch(call, expected, Comparison(tolerance, _read, any_order)):
         raise mismatch
 
 
@@ -135,7 +144,7 @@ def diagnose(calls: Sequence[Call]) -> Mismatch | None:
                     expected = recorded.result_of(current().session, call)
                 else:
                     expected = _solutions_result(call.function, call.args, call.kwargs)
-                if mismatch := _mismatch(call, expected, TOLERANCE):
+                if mismatch := _mismatch(call, expected, Comparison(read=_read)):
                     return mismatch
     return None
 
@@ -200,8 +209,7 @@ def _solutions_result(function: str, args: Sequence[Any], kwargs: dict[str, Any]
     return _call_on_copies(solution_function(current().session.bundle, function), args, kwargs)
 
 
-def _mismatch(call: Call, expected: Any, tolerance: float) -> Mismatch | None:
-    comparison = Comparison(tolerance, _read)
+def _mismatch(call: Call, expected: Any, comparison: Comparison) -> Mismatch | None:
     if not (message := comparison.of_result(call, call.result, expected)):
         return None
     title, advice = _known_mistake(call.function, call.args, call.kwargs, call.result, comparison)

@@ -9,7 +9,7 @@ import importlib
 import math
 import numbers
 import sys
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -30,6 +30,7 @@ TOLERANCE = 1e-7
 NOT_A_FUNCTION = "This check needs a function, but your code has {}."
 _TABLES = ("DataFrame", *ONE_COLUMN)
 _COLUMNS_SHOWN = 3
+_WHOSE_ITEM = "a result whose item "
 # torch.testing.assert_close allows this much: the larger of its relative and absolute tolerances.
 _ROUNDING_ERRORS = {
     "torch.float32": 1e-5,
@@ -45,6 +46,7 @@ class Comparison:
 
     tolerance: float = TOLERANCE
     read: Callable[[Any, Any], Any] = lambda handle, expected: handle
+    any_order: bool = False  # For a table's rows or a sequence's items, but not inside those.
 
     def of_result(self, call: object, result: Any, expected: Any) -> str | None:
         """What `expect` says of a wrong result."""
@@ -64,6 +66,8 @@ class Comparison:
             actual, expected = self._as_data(actual, expected)
         rules = self._for_precision_of(actual, expected)
         actual, expected = _unwrapped(actual), _unwrapped(expected)
+        if self.any_order and (items := _items(actual, expected)):
+            return _in_any_order(*items, actual, dataclasses.replace(rules, any_order=False))
         if isinstance(expected, list):  # Any sequence will do for a list.
             actual = _as_list(actual)
         if is_handle(actual) or _form(actual) != _form(expected):
@@ -93,7 +97,8 @@ class Comparison:
         dtypes = [str(value.dtype) for value in values if library_kind(value) == "tensor"]
         if not dtypes or self.tolerance != TOLERANCE:
             return self
-        return Comparison(max(_ROUNDING_ERRORS.get(each, TOLERANCE) for each in dtypes), self.read)
+        tolerance = max(_ROUNDING_ERRORS.get(each, TOLERANCE) for each in dtypes)
+        return dataclasses.replace(self, tolerance=tolerance)
 
 
 def copies(
@@ -147,7 +152,8 @@ def _form(value: Any) -> object:
 def _collections(actual: Any, expected: Any, rules: Comparison) -> str | None:
     for key in expected if isinstance(expected, dict) else range(len(expected)):
         if inner := rules.difference(actual[key], expected[key]):
-            return f"a result whose item {key!r} is {inner}"
+            deeper = inner.removeprefix(_WHOSE_ITEM)
+            return f"{_WHOSE_ITEM}[{show(key)}]{deeper if deeper != inner else f' is {inner}'}"
     if type(actual) is type(expected) is OrderedDict and list(actual) != list(expected):
         return f"{show(actual)}; expected {show(expected)}. The keys are in another order."
     return None
@@ -172,6 +178,36 @@ def _is_missing(value: Any) -> bool:
     if name in ("float", "datetime64", "timedelta64"):
         return bool(value != value)
     return name in ("NAType", "NaTType")
+
+
+# Items in any order
+
+
+def _items(actual: Any, expected: Any) -> tuple[list[Any], list[Any]] | None:
+    """The items or rows of both, or None if something other than their order is at issue."""
+    if (kind := library_kind(expected)) in ("DataFrame", "Series"):
+        if library_kind(actual) != kind:
+            return None
+        ours, theirs = _as_frame(actual), _as_frame(expected)
+        # A row keeps its label, unless the labels only number the rows.
+        labelled = any(theirs.index.names) or set(theirs.index) != set(range(len(theirs)))
+        rows = [list(each.itertuples(labelled, None)) for each in (ours, theirs)]
+        return (rows[0], rows[1]) if list(ours.columns) == list(theirs.columns) else None
+    pair = [_as_list(actual), _as_list(expected)]
+    is_sequence = isinstance(pair[0], list | tuple | set) and isinstance(pair[1], list | tuple)
+    return (list(pair[0]), list(pair[1])) if is_sequence else None
+
+
+def _in_any_order(ours: list[Any], theirs: list[Any], whole: Any, rules: Comparison) -> str | None:
+    """Sorting puts most items opposite their match, and a search finds those that round apart."""
+    noun = "row" if library_kind(whole) in ("DataFrame", "Series") else "item"
+    left = deque(sorted(ours, key=show))
+    for item in sorted(theirs, key=show):
+        match = next((i for i, each in enumerate(left) if not rules.difference(each, item)), None)
+        if match is None:
+            return f"{describe(whole)}, which lacks the {noun} {show(item)}. Any order will do."
+        del left[match]
+    return f"{describe(whole)}, which has the extra {noun} {show(left[0])}." if left else None
 
 
 # Arrays, tensors and sparse matrices

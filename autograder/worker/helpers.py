@@ -85,6 +85,7 @@ def expect(
     *args: Any,
     equals: Any = _SOLUTION,
     tolerance: float = TOLERANCE,
+    any_order: bool = False,
     **kwargs: Any,
 ) -> Any:
     if equals is _SOLUTION:
@@ -98,15 +99,21 @@ def expect(
     except BaseException as error:
         vars(error)["_gradepack_call"] = str(call)
         raise
-    if message := Comparison(tolerance, _read).of_result(call, _as_sent(result, call), equals):
+    comparison = Comparison(tolerance, _read, any_order)
+    if message := comparison.of_result(call, _as_sent(result, call), equals):
         raise _Explained(message.strip() + showing.pointer(call.name, modules.defined_at(function)))
     return result
 
 
 def expect_value(
-    name: str, actual: Any, expected: Any, tolerance: float = TOLERANCE, reveal: bool = True
+    name: str,
+    actual: Any,
+    expected: Any,
+    tolerance: float = TOLERANCE,
+    reveal: bool = True,
+    any_order: bool = False,
 ) -> None:
-    comparison = Comparison(tolerance, _read)
+    comparison = Comparison(tolerance, _read, any_order)
     if message := comparison.of_variable(name, _as_sent(actual, name), expected, reveal):
         raise _Explained(message.strip())
 

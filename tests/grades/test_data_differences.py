@@ -110,3 +110,36 @@ def test_tensors_are_compared_at_their_own_precision():
     assert difference(ones.double() + 2e-6, ones.double())
     assert difference(ones + 0.5, ones) == "tensor([1.5, 1.5]); expected tensor([1., 1.])."
     assert "a tensor of shape (1, 2)" in difference(ones[None], ones)
+
+
+BY_SHOP = SALES.set_index("shop").sold
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "problem"),
+    [
+        (SALES[::-1], SALES, None),
+        (SALES[::-1].reset_index(drop=True), SALES, None),
+        (BY_SHOP[::-1], BY_SHOP, None),
+        (DENSE[::-1], DENSE, None),
+        ({3, 1}, [1, 3], None),
+        ({"a": [2, 1]}, {"a": [1, 2]}, None),
+        ([(0.99999999, 5), (1.0, 2)], [(0.99999999, 2), (1.0, 5)], None),
+        (BY_SHOP.set_axis(["c", "b", "a"]), BY_SHOP, "lacks the row ('a', 1)"),
+        (SALES.assign(sold=[3, 2, 1]), SALES, "lacks the row ('a', 1, 0.5)"),
+        (SALES[["sold", "shop", "price"]], SALES, "columns are in another order"),
+        ([1, 2, 2], [2, 1], "has the extra item 2"),
+        ([1, 2, 2], [1, 1, 2], "lacks the item 1"),
+        ([[2, 1]], [[1, 2]], "lacks the item [1, 2]"),
+        (None, [1], "None; expected a list"),
+    ],
+)
+def test_any_order_frees_only_the_order_of_rows_and_items(actual, expected, problem):
+    said = Comparison(any_order=True).difference(actual, expected)
+    assert problem in said if problem else said is None
+    assert difference(actual, expected)
+
+
+def test_a_nested_item_is_named_by_its_path():
+    said = difference([{"a": [1, 2]}], [{"a": [1, 3]}])
+    assert said == "a result whose item [0]['a'][1] is 2; expected 3."
