@@ -30,7 +30,8 @@ def begin(bundle: Bundle, export: Path, out: Path, worksheet: Path | None) -> It
     """Hold the output folder, and check all that a TA gave before anything in it changes."""
     if out.is_relative_to(export):
         raise UserError(f"--out cannot be inside {export}, which is never changed")
-    roster = Roster(student for record in open_export(export) for student in record.students)
+    records = open_export(export)
+    roster = Roster((each for record in records for each in record.students), records.aliases)
     with output_folder.opened(out) as folder:
         yield Batch(bundle, export, roster, folder, worksheet)
 

@@ -1,4 +1,4 @@
-"""A class's submissions: Gradescope's export, Canvas's or Moodle's download, or a folder."""
+"""A class's submissions: Gradescope's export, a download from a course's site, or a folder."""
 
 from __future__ import annotations
 
@@ -9,16 +9,18 @@ import math
 import os
 import re
 import zipfile
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from datetime import datetime
+from functools import cache, partial
 from pathlib import Path
 from typing import IO, Any
 
 import yaml
 
+from autograder.classroom.downloads import RECEIPT, Label, by_student, restore
 from autograder.classroom.roster import Student
-from autograder.grading.unpacking import MAX_BYTES, Label, Loose, PackedUpload, Upload, label
+from autograder.grading.unpacking import MAX_BYTES, Loose, PackedUpload, Renamed
 from autograder.model import policy
 from autograder.model.errors import UserError
 
@@ -39,6 +41,7 @@ class ExportRecord:
     canvas_id: str = ""
     moodle_id: str = ""
     is_late_in_canvas: bool = False
+    clock_time: datetime | None = None  # When it came, by a site that gives no time zone.
 
 
 class Export:
@@ -58,8 +61,12 @@ class Export:
                 self._members.setdefault(key, []).append((inner or key, member))
         found = self._members if self.archive else os.listdir(path / self.top)
         self.entries = {name for name in found if not _hidden(name)}
-        self._downloads = _by_student(self.entries)
-        grouped = {name for part in self._downloads.values() for name in part}
+        self._downloads = by_student(self.entries)
+        labels = {name: each for part in self._downloads.values() for name, each in part.items()}
+        # A sheet of marks may call a submission by its entry's name, or by its student's.
+        self.aliases = [(n, e.owner) for name, e in labels.items() for n in (name, e.student)]
+        is_brightspace = any(each.system == "Brightspace" for each in labels.values())
+        grouped = labels.keys() | ({"index.html"} if is_brightspace else set())  # Its own list.
         self._keys = (self.entries - grouped) | self._downloads.keys()  # Those with files here.
         if not self._keys:
             raise UserError(f"{path} holds no submissions")
@@ -73,7 +80,7 @@ class Export:
                 return min(found, key=len).removesuffix(METADATA)
             tops = {"".join(path.partition("/")[:2]) for path in paths}
             top = tops.pop() if len(tops) == 1 and min(tops).endswith("/") else ""
-            return "" if _by_student({top.rstrip("/")}) else top
+            return "" if by_student({top.rstrip("/")}) else top
         folders = [path for path in self.path.iterdir() if not _hidden(path.name)]
         inner = [f"{f.name}/" for f in folders if f.name.endswith("_export") or len(folders) == 1]
         return next((top for top in ("", *inner) if (self.path / top / METADATA).is_file()), "")
@@ -84,9 +91,12 @@ class Export:
         found = re.search(r"assignment_\d+_export", self.top or self.path.name)
         return found[0] if found else ""
 
-    def upload(self, key: str) -> Upload | None:
+    def upload(self, key: str) -> Renamed | None:
         if key not in self._keys:
             return None
+        return Renamed(self._stored(key), partial(restore, known=self._downloads.get(key)))
+
+    def _stored(self, key: str) -> Path | PackedUpload | Loose:
         part = self._downloads.get(key)
         if not self.archive:
             return Loose(self.path / self.top, list(part)) if part else self.path / self.top / key
@@ -122,17 +132,43 @@ class Export:
                 yield _record(key, raw)
         for key in sorted(self._keys - seen):
             if part := self._downloads.get(key):
-                yield _downloaded(key, list(part.values()))
+                yield self._downloaded(key, part)
             else:
                 name = re.sub(r"(?i)\.(zip|py|ipynb)$", "", key)
                 yield ExportRecord(key, [Student(name, "", "", key)])
 
+    def _downloaded(self, key: str, part: dict[str, Label]) -> ExportRecord:
+        first, sid = part[min(part)], ""
+        name = f"{BLIND} {first.id}" if first.student == BLIND else first.student or first.id
+        if first.system == "Blackboard":
+            name, sid = self._named_in_receipt(part) or (key.rpartition("_")[2],) * 2
+        return ExportRecord(
+            key,
+            [Student(name, sid, "", key)],
+            canvas_id=first.id if first.system == "Canvas" else "",
+            moodle_id=first.id if first.system == "Moodle" else "",
+            is_late_in_canvas=any(each.is_late for each in part.values()),
+            clock_time=max((each.time for each in part.values() if each.time), default=None),
+        )
+
+    def _named_in_receipt(self, part: dict[str, Label]) -> tuple[str, str] | None:
+        """Blackboard's own file for an attempt begins with the student's name and username."""
+        for entry, each in part.items():
+            if each.file == RECEIPT and not entry.endswith(RECEIPT):  # That is a student's file.
+                with self._open(entry) as file:
+                    line = file.readline(1000).decode("utf-8-sig", "replace")
+                if found := re.fullmatch(r"Name: (.+) \((.+)\)\s*", line):
+                    return found[1], found[2]
+        return None
+
+    def _open(self, entry: str) -> IO[bytes]:
+        name = self.top + entry
+        return self.archive.open(name) if self.archive else (self.path / name).open("rb")
+
     def _metadata(self) -> Iterator[tuple[str, Any]]:
+        name = self.top + METADATA
         try:
-            name = self.top + METADATA
-            file: IO[bytes] = (
-                self.archive.open(name) if self.archive else (self.path / name).open("rb")
-            )
+            file = self._open(METADATA)
         except (KeyError, FileNotFoundError):
             return
         with file:
@@ -251,45 +287,3 @@ def _record(key: str, raw: Any) -> ExportRecord:
         due = next((policy.moment(due) for due in dues if due), None)
         record.attempt = policy.Attempt(policy.moment(fields["created_at"]), due, earlier)
     return record
-
-
-def _downloaded(key: str, labels: list[Label]) -> ExportRecord:
-    first = labels[0]
-    name = f"{BLIND} {first.id}" if first.student == BLIND else first.student or first.id
-    return ExportRecord(
-        key,
-        [Student(name, "", "", key)],
-        canvas_id=first.id if first.system == "Canvas" else "",
-        moodle_id=first.id if first.system == "Moodle" else "",
-        is_late_in_canvas=any(each.is_late for each in labels),
-    )
-
-
-def _by_student(entries: Collection[str]) -> dict[str, dict[str, Label]]:
-    """Each student's entries in a download, by a key that stays the same when they submit again.
-
-    An entry with any other name, such as work that came by email, stays a submission of its own.
-    """
-    parts: dict[str, dict[str, Label]] = {}
-    for entry in sorted(entries):
-        if found := label(entry):
-            parts.setdefault(found.owner, {})[entry] = found
-    canvas = {key for key, part in parts.items() if part[min(part)].system == "Canvas"}
-    parts = {k: part for k, part in parts.items() if not (k in canvas and _is_several_people(part))}
-    if 2 * sum(map(len, parts.values())) < len(entries):
-        # A few names in another kind of folder can match Canvas's loose pattern by chance.
-        parts = {key: part for key, part in parts.items() if key not in canvas}
-    if clash := parts.keys() & set(entries):
-        raise UserError(
-            f"{min(clash)} and {min(parts[min(clash)])} are both that student's work; "
-            "keep one of them in the export"
-        )
-    return parts
-
-
-def _is_several_people(part: dict[str, Label]) -> bool:
-    """Names such as hw_2027_10_NAME.zip only look like Canvas's, whose files each have an id."""
-    numbers = [each.number for each in part.values() if each.number]
-    zips = [each for each in part.values() if each.file.lower().endswith(".zip")]
-    is_dated = len(zips) > 1 and any(each.number <= 31 for each in zips)
-    return len(set(numbers)) < len(numbers) or is_dated

@@ -38,13 +38,19 @@ def plain(text: str) -> str:
 
 
 class Roster:
-    def __init__(self, students: Iterable[Student]) -> None:
+    def __init__(
+        self, students: Iterable[Student], aliases: Iterable[tuple[str, str]] = ()
+    ) -> None:
+        """Each alias is another name for a submission, and then the submission's own."""
         self.students = list(students)
         self._index: dict[tuple[str, str], set[Student]] = {}
         for student in self.students:
             for kind, value in vars(student).items():
                 if value:
                     self._index.setdefault((kind, plain(value)), set()).add(student)
+        for alias, key in aliases:
+            own = self._index["submission", plain(key)]
+            self._index.setdefault(("submission", plain(alias)), set()).update(own)
 
     def find(self, row: Mapping[str, str]) -> list[Student]:
         """The student of a row, or every member where the row has only a group's submission.

@@ -48,20 +48,23 @@ def grade(options: Namespace) -> None:
     options.submission.stat()
     bundle, python = _target(options)
     with Parents(bundle, python) as parents, Progress("Grading") as progress:
+        from autograder.classroom.downloads import restore
         from autograder.grading.grader import reached
         from autograder.grading.harness import grader_for
+        from autograder.grading.unpacking import Renamed
 
+        upload = Renamed(options.submission.absolute(), restore)
         tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
         secrets = _secrets(options, bundle, options.submission)
         grader = grader_for(parents, secrets, options.no_sandbox)
         result = grader.grade(
-            options.submission.absolute(),
+            upload,
             tests,
             on_progress=lambda so_far: progress.show("Checks", reached(so_far), len(tests)),
         )
         result.is_partial = len(tests) < len(bundle.tests)
         shows_work = options.html and not options.student_view
-        work = grader.look_at(options.submission.absolute(), result) if shows_work else None
+        work = grader.look_at(upload, result) if shows_work else None
     _write_reports(options, bundle, result, work)
     if result.fault:
         traces = {row.trace for row in result.rows if row.trace and not options.student_view}

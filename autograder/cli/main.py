@@ -122,7 +122,8 @@ def _parser() -> argparse.ArgumentParser:
         "export",
         type=Path,
         metavar="EXPORT",
-        help="Gradescope's export, Canvas's or Moodle's download, or a folder of submissions",
+        help="Gradescope's export; a download from Canvas, Moodle, Blackboard or Brightspace; "
+        "or a folder of submissions",
     )
     every.add_argument(
         "--out", type=Path, metavar="DIR", required=True, help="where to write the grades"

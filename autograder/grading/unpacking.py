@@ -6,18 +6,16 @@ import errno
 import hashlib
 import io
 import os
-import re
 import shutil
 import stat
 import tempfile
 import zipfile
 import zlib
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO
 
 from autograder.grading import arranging
@@ -57,14 +55,6 @@ import sys
 
 sys.modules[__name__] = importlib.import_module(__name__[: __name__.rfind(".") + 1] + {!r})
 """
-# Canvas joins the student's name, LATE, the user's id, the file's id and the file's name.
-_ENDING = r"_(?:(?P<number>[1-9]\d*)_(?P<file>.+)|(?P<entry>(?:text|link)\.html))"
-_CANVAS = re.compile(rf"(?P<name>[^\s.]*?)(?P<late>_LATE|_late)?_(?P<id>[1-9]\d+){_ENDING}")
-_ANONYMOUS = re.compile(rf"(?P<late>LATE_)?(?P<name>anon_[A-Za-z0-9]{{5}})(?P<id>){_ENDING}")
-_MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z0-9]+(?:_(?P<file>.*))?")
-# Canvas numbers a name that it has seen before, and after the seventh copy it uses a random UUID.
-_COPY_MARK = re.compile(r"-([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{1,3})")
-_COPY = re.compile(rf"({_COPY_MARK.pattern})+(?=(\.[A-Za-z]\w*)*$)")
 
 
 @dataclass(frozen=True)
@@ -83,7 +73,16 @@ class Loose:
     names: Sequence[str]
 
 
-Upload = Path | PackedUpload | Loose
+@dataclass(frozen=True)
+class Renamed:
+    """An upload whose files a course's site may have renamed."""
+
+    upload: Path | PackedUpload | Loose
+    # Gives the files their own names back. It gets the required names too, and may add notes.
+    restore: Callable[[Files, Sequence[str], set[str]], Files]
+
+
+Upload = Path | PackedUpload | Loose | Renamed
 
 
 def unpack(
@@ -187,7 +186,10 @@ class Listing:
         self.size = self.count = 0
 
     def read(self, upload: Upload, required: Sequence[str]) -> None:
-        if isinstance(upload, PackedUpload):
+        if isinstance(upload, Renamed):
+            self.read(upload.upload, required)
+            self.files = upload.restore(self.files, required, self.notes)
+        elif isinstance(upload, PackedUpload):
             self.add_packed(upload, ())
         elif isinstance(upload, Loose):
             self.add_folder(upload.folder, only=upload.names)
@@ -197,7 +199,6 @@ class Listing:
             self.add_zip(self.stack.enter_context(upload.open("rb")), ())
         else:
             self.add((upload.name,), upload.stat().st_size, partial(io.FileIO, upload))
-        self.files = restore(self.files, required, self.notes)
 
     def open_nested_zips(self, required: Sequence[str]) -> None:
         for _ in range(MAX_NESTED_ZIPS):
@@ -293,76 +294,3 @@ def _junk(part: str) -> bool:
 
 def _too_many() -> Fault:
     return Fault(f"Your submission is over the limit of {MAX_FILES:,} files.")
-
-
-@dataclass(frozen=True)
-class Label:
-    """What the name of one file or folder of a download says."""
-
-    system: str
-    student: str
-    id: str
-    file: str  # It was uploaded with this name, which is empty for a folder of Moodle's.
-    number: int = 0  # Canvas gives a later upload a higher one.
-    is_late: bool = False
-
-    @property
-    def owner(self) -> str:
-        return "_".join(filter(None, (self.student, self.id)))
-
-
-def label(name: str) -> Label | None:
-    if found := _MOODLE.fullmatch(name):
-        return Label("Moodle", found["name"], found["id"] or "", found["file"] or "")
-    if found := _ANONYMOUS.fullmatch(name) or _CANVAS.fullmatch(name):
-        file, number = found["file"] or found["entry"], int(found["number"] or 0)
-        return Label("Canvas", found["name"], found["id"], file, number, bool(found["late"]))
-    return None
-
-
-def restore(files: Files, required: Sequence[str], notes: set[str]) -> Files:
-    """One student's part of a download, under the names that the student gave.
-
-    Any other upload is returned as it is.
-    """
-    labels = {name: each for name in files if (each := label(name[0]))}
-    if (
-        len(labels) < len(files)
-        or len({each.owner for each in labels.values()}) != 1
-        or any(len(name) > 1 and each.file for name, each in labels.items())
-        or any("/".join(name) in required for name in files)
-    ):
-        return files
-    oldest_first = sorted(labels, key=lambda name: labels[name].number)
-    given = {name: (labels[name].file,) if labels[name].file else name[1:] for name in oldest_first}
-    given = {name: path for name, path in given.items() if path and path[0] not in (".", "..")}
-    is_canvas = any(each.system == "Canvas" for each in labels.values())
-    uses = Counter(_COPY.sub("", path[0]) for path in given.values())
-    restored: Files = {}
-    for name, path in given.items():
-        if labels[name].file:
-            path = _required_path(path[0], required, is_canvas) or path
-        if path in restored:
-            notes.add(f"{'/'.join(path)} was uploaded more than once, and the latest was graded.")
-        restored[path] = files[name]
-    for path in list(restored) if is_canvas else ():
-        # The number on any other file may be the student's own, so it gets both names.
-        first = _COPY.sub("", path[0])
-        is_spare = "/".join(path) not in required and not arranging.is_notebook(path)
-        if is_spare and uses[first] == 1 and first and not first.lower().endswith(".zip"):
-            restored.setdefault((first,), restored[path])
-    return restored
-
-
-def _required_path(file: str, required: Sequence[str], is_canvas: bool) -> Name:
-    """A loose file has lost its folder, and Canvas numbers a name that it has seen before."""
-    copies = _COPY.search(file) if is_canvas else None
-    names = [file]
-    if copies:
-        numbers = [mark.start() for mark in _COPY_MARK.finditer(file, *copies.span())]
-        names += [file[:at] + file[copies.end() :] for at in reversed(numbers)]
-    for name in names:
-        paths = [PurePosixPath(each) for each in required]
-        if found := [path for path in paths if path.name.lower() == name.lower()]:
-            return (*found[0].parent.parts, name) if len(found) == 1 else (name,)
-    return ()

@@ -1,18 +1,19 @@
-"""Canvas's and Moodle's downloads, and the files that go back. All of them here are generated."""
+"""The course sites' downloads, and the files that go back. All of them here are generated."""
 
 import csv
 import io
 from dataclasses import asdict, replace
+from datetime import datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.classroom import gradebooks
+from autograder.classroom.downloads import Label, label, labels_of, restore
 from autograder.classroom.export import Export
 from autograder.classroom.gradebooks import Final
 from autograder.grading import unpacking
-from autograder.grading.unpacking import Label, label, restore
 from autograder.model.errors import UserError
 
 from support import contents, make_zip, write
@@ -121,10 +122,100 @@ def test_dated_names_are_not_one_students_files(download):
     assert download(files).keys() == files.keys()
 
 
-def test_one_odd_name_does_not_scatter_the_class(download):
+def test_a_groups_files_stay_together(download):
     files = {f"student{n}_10{n}_50{n}{k}_{k}.py": b"" for n in (1, 2) for k in (1, 2)}
-    odd = {"team_12_103_601_a.py": b"", "team_12_103_602_b.py": b""}
-    assert download(files | odd).keys() == {"student1_101", "student2_102", *odd}
+    found = download(files | {"team_12_103_5031_hw-1.py": b"a", "team_12_103_5032_b.py": b"b"})
+    assert found.keys() == {"student1_101", "student2_102", "team_12_103"}
+    record, graded = found["team_12_103"]
+    assert (record.canvas_id, graded) == ("103", {"hw-1.py": b"a", "b.py": b"b"})
+
+
+@pytest.mark.parametrize(
+    ("name", "beside", "read"),
+    [
+        ("team_10_4051_88213_a.py", "", ("team_10", "4051", "a.py")),
+        ("team_10_4051_88213_a.py", "team_9_4052_88200_a.py", ("team_10", "4051", "a.py")),
+        ("team_10_LATE_4051_88213_a.py", "", ("team_10", "4051", "a.py")),
+        ("team_10_4051_text.html", "owls_4052_88200_a.py", ("team_10", "4051", "text.html")),
+        ("team_2027_4051_88213_a.py", "owls_4052_88200_a.py", ("team_2027", "4051", "a.py")),
+        ("team_101_4051_88213_a.py", "team_102_4052_88200_a.py", ("team_101", "4051", "a.py")),
+        ("one_4051_88213_88201_a.py", "two_4052_88200_a.py", ("one", "4051", "88201_a.py")),
+        ("one_4051_88213_2027001_a.py", "two_4052_88200_7_a.py", ("one", "4051", "2027001_a.py")),
+        ("one_10_501_2027_a.py", "two_11_502_a.py", ("one", "10", "2027_a.py")),
+    ],
+)
+def test_a_number_that_ends_a_groups_name_or_begins_a_files(name, beside, read):
+    found = labels_of([name, beside])[name]
+    assert (found.student, found.id, found.file) == read
+
+
+TIMES = st.datetimes(datetime(2000, 1, 1), datetime(2099, 1, 1))
+
+
+@given(st.from_regex(r"[A-Za-z0-9 #_.-]{1,9}_[a-z0-9_.@]{1,9}", fullmatch=True), TIMES, FILES)
+def test_any_name_of_blackboards_is_taken_apart(name, time, file):
+    found = label(f"{name}_attempt_{time:%Y-%m-%d-%H-%M-%S}_{file}")
+    assert found == Label("Blackboard", name, "", file, time=time.replace(microsecond=0))
+
+
+@given(
+    st.from_regex(r"[A-Zé][a-z0-9 .'-]{0,12}[a-z0-9]", fullmatch=True),
+    TIMES,
+    st.sampled_from([" - %b %-d, %Y %-I%M %p", "- %b %d, %Y %I%M %p", " - %-d %B, %Y %H%M"]),
+    FILES | st.just(""),
+)
+def test_any_name_of_brightspaces_is_taken_apart(name, time, form, file):
+    found = label(f"1001-55 - {name}{time:{form}}" + f" - {file}" * bool(file))
+    time = time.replace(second=0, microsecond=0)
+    assert found == Label("Brightspace", name, "1001", file, time=time)
+
+
+def test_a_blackboard_download(download):
+    first, second = "HW_1_a_b_attempt_2027-03-01-10-00-00", "HW_1_a_b_attempt_2027-03-02-09-00-00"
+    found = download(
+        {
+            f"{first}.txt": "Name: Student Ö (a_b)\r\nAssignment: HW_1\r\n",
+            f"{first}_hw-1.py": b"first",
+            f"{second}.txt": b"Name: Student \xc3\x96 (a_b)\n",
+            f"{second}_hw-1.py": b"second",
+            "HW_1_b_attempt_2027-03-01-11-00-00_hw-1.py": b"other",
+        }
+    )
+    assert [
+        (r.students[0].name, r.students[0].sid, r.clock_time.day, files["hw-1.py"])
+        for r, files in found.values()
+    ] == [("Student Ö", "a_b", 2, b"second"), ("b", "b", 1, b"other")]
+
+
+ZIPPED = make_zip(io.BytesIO(), {"hw-1.py": "zipped"}).getvalue()
+
+
+@pytest.mark.parametrize("joint", ["/", " - "])
+@pytest.mark.parametrize(
+    ("first", "second", "graded"),
+    [
+        ({"hw-1.py": b"old"}, {"HW-1.py": b"new"}, b"new"),
+        ({"hw-1.py": b"old"}, {"cost.pdf": b"forgotten"}, b"old"),
+        ({"hw-1.py": b"old"}, {"all.zip": ZIPPED}, b"zipped"),
+        ({"all.zip": ZIPPED}, {"cost.pdf": b"forgotten"}, b"zipped"),
+        ({"all.zip": ZIPPED}, {"all-2.zip": ZIPPED}, b"zipped"),
+        ({"all.zip": ZIPPED}, {"hw-1.py": b"new"}, b"new"),
+    ],
+)
+def test_a_brightspace_download(download, joint, first, second, graded):
+    attempts = {"900 AM": first, "130 PM": second}
+    files = {
+        f"1001-55 - Student 1 - Mar 1, 2027 {time}{joint}{name}": data
+        for time, own in attempts.items()
+        for name, data in own.items()
+    }
+    [(record, found)] = download(files | {"index.html": ""}).values()
+    assert (record.students[0].name, record.clock_time) == (
+        "Student 1",
+        datetime(2027, 3, 1, 13, 30),
+    )
+    assert found["hw-1.py"] == graded
+    assert ("figures/cost.pdf" in found) == ("cost.pdf" in second)
 
 
 def rows(data):
