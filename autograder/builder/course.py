@@ -24,6 +24,10 @@ def under(folder: str, files: Files) -> Files:
     return {f"{folder}/{name}": data for name, data in files.items()}
 
 
+def read(folder: Path) -> Files:
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files_in(folder)}
+
+
 def names(course: Path) -> list[str]:
     return sorted(path.parent.name for path in course.glob("assignment/*/assignment.toml"))
 

@@ -6,6 +6,7 @@ import csv
 import io
 import math
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 from autograder.model.config import Table
@@ -14,6 +15,9 @@ from autograder.model.text import text_of
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_DRESSED_NUMBER = re.compile(r"\W*\d[\d,.' \xa0]*\W*")  # Such as 1,200, $5 or 12%.
+_MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null")  # pandas reads these as gaps.
+_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum:?", re.IGNORECASE)
 Rows = list[tuple[int, list[str]]]  # Each row comes with its line number.
 
 
@@ -53,6 +57,23 @@ def clean(path: Path, form: Table) -> bytes:
         row for _, row in (rows if form.header else body)
     )
     return out.getvalue().encode()
+
+
+def doubts(cleaned: str, form: Table) -> Iterator[str]:
+    """What may spoil a column of numbers. It is no error, since cleaning may be the exercise."""
+    rows = list(csv.reader(io.StringIO(cleaned)))
+    titles = rows.pop(0) if form.header else range(1, form.columns + 1)
+    adds_up = []
+    for title, column in zip(titles, zip(*rows, strict=True), strict=True):
+        cells = [cell for cell in column if cell not in _MISSING]
+        odd = [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+        if odd and 2 * sum(not _DRESSED_NUMBER.fullmatch(cell) for cell in odd) < len(cells):
+            yield f"column {title} has {odd[0]!r} among its numbers, so it will be read as text"
+        elif not odd and len(cells) > 3 and column[-1] not in _MISSING and float(cells[-1]):
+            adds_up.append(math.isclose(sum(map(float, cells[:-1])), float(cells[-1])))
+    # Some columns may be years or ids, which a row of totals does not add up.
+    if 2 * sum(adds_up) >= max(len(adds_up), 1) or any(map(_TOTAL.fullmatch, rows[-1])):
+        yield f"its last row, {','.join(rows[-1])}, looks like totals, and will be read as data"
 
 
 def _read(path: Path, text: str, delimiter: str) -> Rows:

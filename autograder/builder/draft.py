@@ -49,7 +49,9 @@ def gather(source: Source, say: Say) -> Draft:
     solution, stubs, answers = split_solution(source.solution)
     _check_names(source, config, assignment, solution)
     starter: Files = {}
-    for name in config.starter or [name for name in config.submit if answers.get(name)]:
+    marked = [name for name in config.submit if answers.get(name)]
+    packages = [f"{folder}/__init__.py" for name in marked for folder in Path(name).parents]
+    for name in config.starter or [*marked, *(name for name in packages if name in stubs)]:
         if name not in config.documents:
             starter |= _select(name, assignment) or _select(name, stubs) or _lacks(source, name)
     supplied = {name: data for name, data in starter.items() if name not in config.submit}
@@ -106,7 +108,7 @@ def _check_names(source: Source, config: Config, assignment: Files, solution: Fi
         exists = program in assignment or (source.solution / program).exists()
         if program.endswith(".py") and not exists:
             raise UserError(f"{where}: runs.{key} runs {program}, which does not exist")
-    for name in config.follow_through:
+    for name in [] if config.follow_through == ["all"] else config.follow_through:
         if name.rpartition(".")[0].replace(".", "/") + ".py" not in config.submit:
             raise UserError(f"{where}: follow_through: {name} is not a submitted module.function")
 

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import hashlib
+import keyword
 import re
 import tempfile
-from collections.abc import Callable, Sequence
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-from autograder.builder import comparison, examples, routing
-from autograder.builder.course import Source
+from autograder.builder import comparison, csv_files, examples, remote, routing, uncollected
+from autograder.builder.course import Files, Source, read
+from autograder.builder.draft import write
+from autograder.builder.starter import completeness
 from autograder.grading import pool
 from autograder.grading.grader import Grader
+from autograder.grading.parents import Parents
 from autograder.model import storage
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config
@@ -44,6 +49,23 @@ def verify(
     """Raises UserError on any surprise. Otherwise says what was proved."""
     check_points(source.config_file, bundle.config, bundle.tests)
     check_leaderboards(source.assignment, bundle.tests)
+    with zipfile.ZipFile(starter_zip) as archive:
+        given = {name: archive.read(name) for name in archive.namelist()}
+    links = list(completeness.broken_links(bundle.config, given, read(bundle.supplied)))
+    # An imported assignment keeps its own tool's handout, and that tool's choice of tests.
+    is_imported = bool(bundle.config.imported)
+    if not is_imported:
+        remote.call(
+            python,
+            uncollected.refuse,
+            str(source.assignment),
+            _scripts(bundle),
+            [test.function for test in bundle.tests],
+        )
+    if links and not is_imported:
+        raise UserError(
+            "\n".join([*links, "List each such file under `starter`, or mend the link."])
+        )
     known, proved = examples.load(source.solution), Proved(bundle, python)
     new = {name: example for name, example in known.items() if example not in proved}
     runs = 1 if _STEADY in proved else _runs_of_solution(bundle)
@@ -60,7 +82,10 @@ def verify(
             obstacles = routing.survey(source, say, reasons)
             raise routing.Refusal(source, bundle.config.in_worker, obstacles)
     starter = grades[starter_zip]
-    problems = [_starter_problem(source, starter, bool(bundle.config.imported))]
+    problems = [_starter_problem(source, starter, is_imported)]
+    free = [row.test for row in starter.scored if row.score > 0 and not row.ran_code]
+    if not (is_imported or any(problems)):
+        problems += _prove_starter(source, bundle, python, given, free)
     for each in of_examples:
         if surprises := new[each.name].surprises(grades[each.folder]):
             problems.append("\n  ".join([f"{each.name} was not graded as it says:", *surprises]))
@@ -69,11 +94,13 @@ def verify(
     if any(problems):
         raise UserError("\n".join(filter(None, problems)))
     for_code = "" if any(map(earns, starter.scored)) else ", none of it for code"
+    for_code += f" ({', '.join(dict.fromkeys(test.function for test in free))})" if free else ""
+    notes = "".join(f"\nNote: {note}" for note in [*links, *_notes(source, bundle, given)])
     wrong = sum(bool(example.fails) for example in known.values())
     return (
         f"The solution earns {grades[bundle.solution].score:g} of {starter.max_score:g}, and "
         f"the starter {starter.score:g}{for_code}. Examples graded as they say: "
-        f"{len(known) - wrong} right, {wrong} wrong.\n" + placement(bundle, bundle.tests)
+        f"{len(known) - wrong} right, {wrong} wrong.\n" + placement(bundle, bundle.tests) + notes
     )
 
 
@@ -153,6 +180,70 @@ def _starter_problem(source: Source, grade: Grade, is_imported: bool) -> str:
                 "Put that code between solution markers, or give the test a way to fail."
             )
     return ""
+
+
+def _prove_starter(
+    source: Source, bundle: Bundle, python: Path, given: Files, free: Sequence[GradedTest]
+) -> Iterator[str]:
+    """`free` has the tests that gave the untouched starter points without running it."""
+    config, solution = bundle.config, read(bundle.solution)
+    yield from completeness.unmarked(source, config, solution, given)
+    if lacking := completeness.lacking(source, config, solution, given):
+        filled_in = {name: data for name, data in solution.items() if name not in lacking}
+        for row in _failures(bundle, python, filled_in, bundle.tests)[:1]:
+            yield (
+                f"{source.config_file}: with the solution's answers put in, the starter fails "
+                f"{row.test.id}. It lacks {', '.join(lacking)}. List a file under `starter` if "
+                "students are given it. If they write it, list it under `submit` and mark its code."
+            )
+    # Only a test of whether files are there can pass text that is no Python, is too long a line,
+    # and has every word that the tests could forbid.
+    junk = " ".join(["?", *keyword.kwlist, *_scripts(bundle).values(), "?" * 1000]).encode()
+    spoiled = given | {name: junk for name in config.submit if name.endswith(".py")}
+    for row in _failures(bundle, python, spoiled, free) if free else []:
+        yield (
+            f"{source.assignment}: the untouched starter earns points for how its code is written, "
+            f"in {row.test.id}. Have it first call check_started(), or check a result of the code."
+        )
+
+
+def _failures(
+    bundle: Bundle, python: Path, upload: Files, tests: Sequence[GradedTest]
+) -> list[Row]:
+    with tempfile.TemporaryDirectory() as scratch, Parents(bundle, python) as parents:
+        write(Path(scratch), upload)
+        grade = Grader(parents, trusted=True).grade(Path(scratch), tests)
+    if grade.fault:
+        raise UserError(f"{bundle.name}: grading failed: {grade.fault}")
+    return [row for row in grade.rows if not row.passed]
+
+
+def _scripts(bundle: Bundle) -> dict[str, str]:
+    paths = (path for path in storage.files_in(bundle.as_written) if path.suffix == ".py")
+    return {
+        path.relative_to(bundle.as_written).as_posix(): decode(path.read_bytes()) for path in paths
+    }
+
+
+def _notes(source: Source, bundle: Bundle, given: Files) -> Iterator[str]:
+    """What is allowed, but may not be what the author meant."""
+    config, scored = bundle.config, [test for test in bundle.tests if test.leaderboard is None]
+    if absent := [name for name in config.submit if name not in given]:
+        yield f"The starter has no {', '.join(absent)}, which students must make from nothing."
+    for name, data in read(bundle.solution).items():
+        if data.strip() and given.get(name) == data and not (source.assignment / name).exists():
+            yield f"Students get the solution's {name} whole, with nothing taken out."
+        elif name not in config.submit and completeness.is_marked(source, name):
+            yield f"{name} has marked answers, but is not under `submit`, so it is not graded."
+    for name, form in config.tables.items():
+        table = (bundle.as_written / "data" / name).read_text("utf-8")
+        yield from (f"data/{name}: {doubt}." for doubt in csv_files.doubts(table, form))
+    for function in dict.fromkeys(test.function for test in scored):
+        weights = [test.weight for test in scored if test.function == function]
+        if len(weights) > 1 and (worth := total(filter(None, weights))):
+            yield f"parametrize makes {function} worth {worth:g}, its weight times {len(weights)}."
+        elif weights[0] is None:
+            yield f"{function} has no @weight, so it is worth nothing."
 
 
 def placement(bundle: Bundle, tests: Sequence[GradedTest]) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,6 @@ from autograder.model.storage import files_in, fingerprint, write_json
 from autograder.model.text import Say, Show, unseen
 
 STAMP = ".built.json"
-_EMPTY_ZIP_BYTES = 22
 Stamp = dict[str, Any]  # This records what a build wrote, from which sources, and its summary.
 
 
@@ -30,6 +30,7 @@ def build(source: Source, out: Path, say: Say, show: Show) -> str:
         "files": names,
         "staff": [f"{source.name}-autograder.zip", *bundle.config.staff_documents],
         "summary": f"{_environment(bundle)}\n{proof}\n\n{advice.instructions(bundle)}",
+        "due": bundle.config.due and bundle.config.due.timestamp(),
     }
     write_json(folder / STAMP, stamp)
     return _report(source, folder, stamp, "is built")
@@ -103,12 +104,6 @@ def _zip(folder: Path, target: Path, leave_out: tuple[str, ...] = ()) -> None:
                 archive.writestr(member, path.read_bytes(), zipfile.ZIP_DEFLATED)
 
 
-def _note_on_an_empty_starter(source: Source, folder: Path) -> list[str]:
-    if (folder / f"{source.name}-starter.zip").stat().st_size > _EMPTY_ZIP_BYTES:
-        return []
-    return ["The starter zip is empty. Mark the answers in the solution, or set `starter`."]
-
-
 def _environment(bundle: Bundle) -> str:
     wanted, version = bundle.config.wanted_python, tuple(map(int, bundle.python.split(".")))
     python = bundle.python if wanted.admits(version) else f"{bundle.python}, in place of {wanted}"
@@ -119,12 +114,13 @@ def _environment(bundle: Bundle) -> str:
 def _report(source: Source, folder: Path, stamp: Stamp, state: str) -> str:
     shown = Path(os.path.relpath(folder)) if folder.is_relative_to(Path.cwd()) else folder
     staff = [name for name in stamp["files"] if name in stamp["staff"]]
+    is_past = stamp["due"] and stamp["due"] < time.time()
     return "\n".join(
         [
             f"{source.name} {state}:",
             *(f"  for students  {shown / name}" for name in stamp["files"] if name not in staff),
             *(f"  for staff     {shown / name}" for name in staff),
-            *_note_on_an_empty_starter(source, folder),
+            *([f"Note: `due` in {source.config_file} is already past."] if is_past else []),
             stamp["summary"],
         ]
     )

@@ -11,6 +11,7 @@ reach students.
 
 from __future__ import annotations
 
+import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -47,6 +48,16 @@ _NEAR_MISS = re.compile(
     r"|\b(BEGIN|END)[ _]SOLUTION\b",
     re.MULTILINE,
 )
+# A comment such as "BEGIN word" or "word END". Only capitals may follow, or a colon and a hint.
+_EDGE = r"(?i:begin|start|end|stop)"
+_LIKE_A_MARKER = re.compile(
+    r"^[ \t]*(?:[#%;!]|//|--|<!|<%|[/({][*#-]|\.\. |' |(?i:rem) )[^\w\\\n]*"
+    rf"(?:{_EDGE}[ _-]*(?i:(?:of|your|the|model) )*([A-Za-z]+)|([A-Za-z]+)[ _-]+{_EDGE}[sS]?)"
+    r"(?: [A-Z]+)*(?:(?<=[A-Z]):.*|[^\w\n]*)$",
+    re.MULTILINE,
+)
+_FOR_AN_ANSWER = ("solution", "answer", "soln")
+_LIKENESS = 0.83  # "anwser" is this much like "answer", and "solvation" less like "solution".
 # Most of other tools' markers count only in capitals: "# hidden" is ordinary writing too.
 _FOREIGN = {
     "otter": (
@@ -98,10 +109,12 @@ def split(text: str, where: str, is_python: bool = True) -> Split:
     for number, line in enumerate(_lines(text), 1):
         marker = _marker(line, in_block=begin)
         problem = ""
-        if not marker and _NEAR_MISS.search(line):
+        if not marker and seems_marked(line):
             refuse_foreign(line, where, number)
             problem = "write BEGIN SOLUTION or END SOLUTION in capitals, on a line of its own"
-            problem += ", as a comment"
+            problem += f", as a comment. If {line.strip()[:80]!r} marks nothing, reword it"
+        elif not marker and begin and re.match(r"\s*#\s*(STARTER\b|(?i:starter) ?:)", line):
+            problem = "write STARTER: in capitals, with its colon"
         elif not marker:
             parts.solution += line
             parts.origins.append((number, bool(begin)))
@@ -130,7 +143,12 @@ def split(text: str, where: str, is_python: bool = True) -> Split:
 
 def seems_marked(text: str) -> bool:
     """Whether a text has a marker, or something that was meant as one."""
-    return "solution" in text.lower() and bool(_NEAR_MISS.search(text))
+    words = ((first or last).lower() for first, last in _LIKE_A_MARKER.findall(text))
+    return ("solution" in text.lower() and bool(_NEAR_MISS.search(text))) or any(
+        word[0] == near[0]  # "evolution" is no slip of the hand.
+        for word in words
+        for near in difflib.get_close_matches(word, _FOR_AN_ANSWER, cutoff=_LIKENESS)
+    )
 
 
 def _lines(text: str) -> list[str]:

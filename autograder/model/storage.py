@@ -9,13 +9,17 @@ import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from autograder.model.errors import UserError
+
 UNUSED_DAYS = 14
 
 
 def files_in(folder: Path) -> list[Path]:
-    """Every file below a folder, in a fixed order, without bytecode and dot files."""
+    """Every file below a folder and its links, in a fixed order, without bytecode and dot files."""
     found = []
-    for parent, folders, names in os.walk(folder):
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if os.path.islink(parent) and any(map(Path(parent).samefile, Path(parent).parents)):
+            raise UserError(f"{parent} is a link to a folder that holds it; remove the link")
         folders[:] = [name for name in folders if name[0] != "." and name != "__pycache__"]
         found += [Path(parent, name) for name in names if name[0] != "."]
     return sorted(found)

@@ -78,11 +78,18 @@ def _describe(item: Any, config: Config) -> GradedTest:
     test = item.function
     if type(test).__module__ == decorators.__name__ or hasattr(test, "val"):
         raise StaffError(f"{item.nodeid}: a decorator is missing its parentheses")
+    classes = [node.obj for node in item.iter_parents() if isinstance(node, pytest.Class)]
+    if any(hasattr(each, "__weight__") or hasattr(each, "__number__") for each in classes):
+        raise StaffError(f"{item.nodeid}: move @weight and @number from the class to each test")
+    if not config.imported and any(map(item.get_closest_marker, ("visibility", *VISIBILITIES[1:]))):
+        raise StaffError(f"{item.nodeid}: no pytest.mark hides a test; use @visibility(...)")
+    owners = [test, *classes]
     public = item.nodeid.partition("::")[0] in config.starter
     usual_weight = config.imported.weight if config.imported else None
     weight = getattr(test, "__weight__", config.public.weight if public else usual_weight)
-    tags = getattr(test, "__tags__", [config.public.tag] if public and config.public.tag else [])
-    visibility = getattr(test, "__visibility__", "")  # The build fills in the default.
+    tags = [tag for owner in owners for tag in getattr(owner, "__tags__", ())]
+    tags = tags or ([config.public.tag] if public and config.public.tag else [])
+    visibility = _nearest(owners, "__visibility__") or ""  # The build fills in the default.
     if weight is not None and not (finite_number(weight) is not None and weight >= 0):
         raise StaffError(f"{item.nodeid}: the weight must be a number from 0 up, not {weight!r}")
     if visibility and visibility not in VISIBILITIES:
@@ -93,17 +100,22 @@ def _describe(item: Any, config: Config) -> GradedTest:
         id=item.nodeid,
         name=f"{title} {case}".strip() if title else item.nodeid.partition("::")[2],
         weight=finite_number(weight),
-        tags=list(map(str, tags)),
+        tags=list(dict.fromkeys(map(str, tags))),
         visibility=visibility,
         number=getattr(test, "__number__", None),
         leaderboard=getattr(test, "__leaderboard_column__", None),
         order=getattr(test, "__leaderboard_sort_order__", "desc"),
-        limits=getattr(test, "__limits__", {}),
-        hide_errors=str(getattr(test, "__hide_errors__", None) or ""),
+        limits={k: v for each in owners[::-1] for k, v in getattr(each, "__limits__", {}).items()},
+        hide_errors=str(_nearest(owners, "__hide_errors__") or ""),
         worker=_own_worker(item),
         # gradescope-utils allows a bonus and a penalty, and an imported suite may count on them.
         unbounded=bool(config.imported) and _takes_set_score(test),
     )
+
+
+def _nearest(owners: list[Any], name: str) -> Any:
+    """What a decorator set on a test, or else on the innermost class around it."""
+    return next((getattr(owner, name) for owner in owners if hasattr(owner, name)), None)
 
 
 def _takes_set_score(test: Any) -> bool:

@@ -203,7 +203,7 @@ def test_supplied_files_are_stored_once_and_still_laid_over_submissions(course, 
     write(course.root, {"assignment/a/data/d.txt": "rows", **files})
     with zipfile.ZipFile(course.build()) as archive:
         members = [archive.read(name) for name in archive.namelist()]
-        assert json.loads(archive.read("bundle.json"))["format"] == 2
+        assert json.loads(archive.read("bundle.json"))["format"] == 3
     assert (members.count(b"rows"), members.count(b"MARK = '!'")) == (1, 1)
 
     from_zip = grade(course.build(), write(tmp_path / "work", {"student.py": solution}))

@@ -84,6 +84,9 @@ def pdflatex(source):
     return source.with_suffix(".pdf").read_bytes()
 
 
+SVG = '<svg xmlns="http://www.w3.org/2000/svg" width="96" height="48">{}</svg>'
+
+
 @pytest.fixture
 def read(tmp_path):
     """Read Markdown as a template of an assignment that has a few images."""
@@ -97,6 +100,11 @@ def read(tmp_path):
         "a/templates/moving.gif": bitmap(kind="GIF"),
         "a/templates/cut.png": bitmap()[:60],
         "a/templates/broken.pdf": b"%PDF",
+        "a/templates/label.svg": SVG.format('<text y="20" font-family="Arial">Größe</text>'),
+        "a/templates/html.svg": SVG.format('<foreignObject width="9" height="9"/>'),
+        "a/templates/linking.svg": SVG.format('<image href="photo.png" width="9" height="9"/>'),
+        "a/templates/glyph.svg": SVG.format('<text y="20">&#x4e2d;</text>'),
+        "a/templates/cut.svg": SVG[:30],
     }
     assignment = write(tmp_path, files) / "a"
     (assignment / "templates/link.png").symlink_to(tmp_path / "outside.png")
@@ -184,6 +192,10 @@ def test_long_lines_stay_on_the_page_and_links_show_their_address(typeset):
     assert shown.endswith("See (https://a.example/b) last")
 
 
+def test_an_svg_is_drawn_with_its_words(typeset):
+    assert "Größe" in page_texts(typeset("![a](label.svg)"))[0]
+
+
 def test_images_keep_their_size_but_fit_the_page(typeset):
     data = typeset("![a](photo.png) ![b](turned.jpg)\n\n![](<../data/wide 50%25_#.png>)")
     assert image_sizes(data) == [(30, 20), (36, 72), (432, 108)]
@@ -197,6 +209,10 @@ def test_images_keep_their_size_but_fit_the_page(typeset):
         ("![](link.png)", "is outside", "![](photo.png)"),
         ("![](https://a.example/b.png)", "is a URL", "[b](https://a.example/b.png)"),
         ("![](moving.gif)", "PNG, JPEG or PDF", "![](turned.jpg)"),
+        ("![](html.svg)", "html.svg cannot be drawn", "![](label.svg)"),
+        ("![](linking.svg)", "linked image", "![](label.svg)"),
+        ("![](glyph.svg)", "no font has the character 中", "![](label.svg)"),
+        ("![](cut.svg)", "cut.svg cannot be drawn", "![](label.svg)"),
         ("![](cut.png)", "cannot be read", "![](photo.png)"),
         ("![](broken.pdf)", "cannot be read", "![](photo.png)"),
         ("<div>a</div>", "HTML cannot be typeset: <div>", "`<div>a</div>`"),

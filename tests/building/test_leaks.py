@@ -69,14 +69,45 @@ def test_a_line_with_the_marker_words_never_lets_the_answer_through(before, afte
         assert "f, line 1: write BEGIN SOLUTION" in str(error)
 
 
-@pytest.mark.parametrize("line", ["// begin solution", "-- Solution start", "% BEGIN_SOLUTION"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("// begin solution", "-- Solution start", "% BEGIN_SOLUTION", "# BEGIN SOLUTON: a hint"),
+        *("<!-- BEGIN ANSWER -->", "### Answer starts ###", "# END OF YOUR ANWSER", "# begin soln"),
+        *("# BEGIN ANSWER NO PROMPT", "/* STOP SOLUTION */"),
+    ],
+)
 def test_a_near_miss_in_any_style(line):
     with pytest.raises(UserError, match="line 2: write BEGIN SOLUTION"):
         markers.split(f"x\n{line}\n", "f")
 
 
+@given(
+    st.integers(1, 6), st.sampled_from(["drop", "double", "swap"]), st.sampled_from(sorted(STYLES))
+)
+def test_one_slip_of_the_hand_never_lets_the_answer_through(at, slip, opener):
+    head, a, b, tail = "SOLUTION"[:at], "SOLUTION"[at], "SOLUTION"[at + 1], "SOLUTION"[at + 2 :]
+    word = head + {"drop": b, "double": a + a + b, "swap": b + a}[slip] + tail
+    text = f"{opener} BEGIN {word}{STYLES[opener]}\nSECRET\n{opener} END {word}{STYLES[opener]}\n"
+    with pytest.raises(UserError, match="line 1: write BEGIN SOLUTION"):
+        markers.split(text, "f")
+
+
+@pytest.mark.parametrize("line", ["# STARTER x = None", "# starter: x = None", "#Starter : x = 0"])
+def test_a_stub_that_is_nearly_marked(line):
+    with pytest.raises(UserError, match="line 2: write STARTER:"):
+        markers.split(f"# BEGIN SOLUTION\n{line}\n# END SOLUTION\n", "f")
+    assert markers.split("# BEGIN SOLUTION\n# starter code\n# END SOLUTION\n", "f").answers
+
+
 @pytest.mark.parametrize(
-    "line", ["- Start solutions early.", r"\begin{solution}", "- STARTER: soup", "end solution"]
+    "line",
+    [
+        *("- Start solutions early.", r"\begin{solution}", "- STARTER: soup", "end solution"),
+        *("# start evolution", "# END SIMULATION", "# begin selection", "# start solvation"),
+        *("# Start your answer with a verb.", "# START CODE HERE", "answer_end = 3"),
+        *("# answer_start: its index", '    "answer_start",', "- `answer_end`"),
+    ],
 )
 def test_ordinary_writing_is_no_near_miss(line):
     assert markers.split(line, "f").starter == line

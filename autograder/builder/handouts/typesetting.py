@@ -12,6 +12,7 @@ import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
+from html import unescape
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -24,6 +25,7 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from PIL import ExifTags, Image, ImageOps
 
 from autograder.model.markers import PLACEHOLDER
+from autograder.model.text import decode
 
 _HERE = Path(__file__).parent
 
@@ -176,12 +178,14 @@ def _find_image(address: str, template: Path, assignment: Path) -> Path:
 
 
 def _replace_image(token: Token, path: Path, folder: str, document: Document) -> None:
+    address = unquote(str(token.attrs["src"]))
     try:
-        read_image = _read_pdf if path.suffix.lower() == ".pdf" else _read_bitmap
+        read_image = {".pdf": _read_pdf, ".svg": _read_svg}.get(path.suffix.lower(), _read_bitmap)
         data, suffix, width, height = read_image(path.read_bytes())
     except (OSError, pypdfium2.PdfiumError, Image.DecompressionBombError):
-        address = unquote(str(token.attrs["src"]))
-        raise ValueError(f"the image {address} cannot be read as a PNG, JPEG or PDF file") from None
+        raise ValueError(f"the image {address} cannot be read as SVG, PNG, JPEG or PDF") from None
+    except (typst.TypstError, ValueError) as error:
+        raise ValueError(f"the image {address} cannot be drawn ({error}); save it as PDF") from None
     # Images are numbered, because their own names may clash or hold TeX's special characters.
     name = f"{folder}/{len(document.images) + 1}{suffix}"
     document.images[name] = data
@@ -194,6 +198,19 @@ def _read_pdf(data: bytes) -> _Picture:
     with pypdfium2.PdfDocument(data) as document:
         width, height = document[0].get_size()
     return data, ".pdf", width, height
+
+
+def _read_svg(data: bytes) -> _Picture:
+    """pdflatex cannot read SVG, so both forms of a document get it as a PDF."""
+    _check_fonts(unescape("".join(re.findall(r"(?s)<text\b.*?</text>", decode(data)))))
+    source = b"#set document(date: none)\n#set page(width: auto, height: auto, margin: 0pt)\n"
+    source += b'#image(bytes(sys.inputs.svg), format: "svg")'
+    pdf, warnings = typst.compile_with_warnings(
+        source, root=_HERE, ignore_system_fonts=True, sys_inputs={"svg": decode(data)}
+    )
+    for warning in warnings:  # A part of the drawing would be lost.
+        raise ValueError(warning.message)
+    return _read_pdf(pdf)
 
 
 def _read_bitmap(data: bytes) -> _Picture:

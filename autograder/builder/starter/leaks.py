@@ -86,7 +86,7 @@ def _check_markers(source: Source, config: Config, starter: Files) -> None:
 def check_as_it_is(path: Path, data: bytes) -> None:
     """A file of the assignment's own folder is handed out unchanged."""
     if path.suffix == ".ipynb":
-        for number, (_, text, metadata) in enumerate(_cells(path, data), 1):
+        for number, (_, text, metadata) in enumerate(cells(path, data), 1):
             markers.refuse_foreign_metadata(metadata, f"{path}, cell {number}")
             _refuse_any_marker(text, f"{path}, cell {number}")
     elif "\0" not in (text := decode(data)):
@@ -102,11 +102,11 @@ def _refuse_any_marker(text: str, where: str) -> None:
         )
 
 
-def _cells(path: Path, data: bytes) -> list[tuple[str, str, dict[str, Any]]]:
+def cells(path: Path, data: bytes) -> list[tuple[str, str, dict[str, Any]]]:
     """The type, the text and the metadata of each cell of a notebook."""
     try:
-        cells = json.loads(decode(data))["cells"]
-        return [(c["cell_type"], "".join(c["source"]), c.get("metadata", {})) for c in cells]
+        raw = json.loads(decode(data))["cells"]
+        return [(c["cell_type"], "".join(c["source"]), c.get("metadata", {})) for c in raw]
     except (ValueError, LookupError, TypeError, AttributeError):
         raise UserError(f"{path}: not a valid notebook. Save it again with Jupyter") from None
 
@@ -131,11 +131,11 @@ class _Given:
         self.name, self.is_submitted = name, is_submitted
         self.is_python = name.endswith((".py", ".ipynb"))
         if name.endswith(".ipynb"):
-            cells = [(kind, text) for kind, text, _ in _cells(Path(name), data)]
+            parts = [(kind, text) for kind, text, _ in cells(Path(name), data)]
         else:
-            cells = [("prose" if name.lower().endswith(_PROSE) else "code", decode(data))]
-        self._text = "\n".join(text for _, text in cells)
-        self._sources = [text for kind, text in cells if kind == "code"]
+            parts = [("prose" if name.lower().endswith(_PROSE) else "code", decode(data))]
+        self._text = "\n".join(text for _, text in parts)
+        self._sources = [text for kind, text in parts if kind == "code"]
         self.squeezed = _squeeze(self._text)
 
     @functools.cached_property
