@@ -6,7 +6,7 @@ import re
 import shlex
 import typing
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, tzinfo
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -101,6 +101,7 @@ class Late:
     percent_per_day: float
     grace_minutes: float = 0
     max_percent: float = 100
+    extend_to_due: bool = False  # Nobody's work is due before `due`, whatever their site says.
 
     def __post_init__(self) -> None:
         if max(self.percent_per_day, self.max_percent) > 100:
@@ -126,6 +127,7 @@ class Config:
     submit: list[str]
     format: int = FORMAT
     due: datetime | None = None
+    timezone: str | None = None
     starter: list[str] = field(default_factory=list)
     supplied: list[str] = field(default_factory=list)
     python: str | None = None
@@ -151,8 +153,7 @@ class Config:
     def __post_init__(self) -> None:
         if not self.submit:
             raise ValueError("submit must list at least one file")
-        if self.due and self.due.tzinfo is None:
-            raise ValueError("due needs its UTC offset, as in 2027-09-21T23:59:00-04:00")
+        self._check_times()
         Wanted.parse(DEFAULT if self.python is None else self.python)
         for package in self.system_packages:
             if not re.fullmatch(r"[a-z0-9][a-z0-9+.-]+(=[\w+.:~-]+)?", package):
@@ -161,6 +162,30 @@ class Config:
             check_inside(names)
         for documents in (self.documents, self.staff_documents):
             check_inside([*documents, *documents.values()])
+
+    def _check_times(self) -> None:
+        if self.timezone is not None and not self.zone:
+            raise ValueError(f'timezone must be like "America/New_York", not {self.timezone!r}')
+        if self.due and self.due.tzinfo is None:
+            raise ValueError("due needs its UTC offset, as in 2027-09-21T23:59:00-04:00")
+        # A date that was copied across a change of the clocks has the other season's offset.
+        if self.due and self.zone and self.due.utcoffset():
+            local = self.due.astimezone(self.zone)
+            if local.utcoffset() != self.due.utcoffset():
+                raise ValueError(
+                    f"due is {local.isoformat()} in {self.timezone}; correct its offset"
+                )
+        if self.late and self.late.extend_to_due and not self.due:
+            raise ValueError("late.extend_to_due needs due")
+
+    @property
+    def zone(self) -> tzinfo | None:
+        """Only a place's name will do, since a name such as EST has no daylight saving."""
+        if not self.timezone or not re.fullmatch(r"UTC|\w+(/[\w+-]+)+", self.timezone):
+            return None
+        from dateutil import tz  # It brings its own data, which Gradescope's image may lack.
+
+        return tz.gettz(self.timezone)
 
     @property
     def wanted_python(self) -> Wanted:

@@ -1,17 +1,17 @@
 """Course policy: the late penalty and the cap on graded submissions.
 
-Only the times that Gradescope recorded are used, never the clock, so a regrade agrees.
+Only the times that the course's site recorded are used, never the clock, so a regrade agrees.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
-from autograder.model.config import Config
+from autograder.model.config import Config, Late
 from autograder.model.results import total
 
 DAY = timedelta(days=1)
@@ -32,6 +32,7 @@ class Attempt:
     due: datetime | None
     earlier: Sequence[Earlier]
     extension: timedelta = timedelta()  # A TA grants this, on top of the due date.
+    is_due_known: bool = True  # Moodle says only how late it was, and `due` is worked out of that.
 
 
 def moment(value: object) -> datetime:
@@ -94,7 +95,7 @@ def capped(config: Config, attempt: Attempt | None) -> Results | None:
     if not full(attempt.time):
         return None
     reopens = (graded[-limit].time + DAY + timedelta(seconds=59.999999)).astimezone(
-        attempt.time.tzinfo
+        config.zone or attempt.time.tzinfo
     )
     # Without a hidden row, Gradescope would show a total that includes the hidden tests.
     row = {
@@ -121,35 +122,46 @@ def apply(config: Config, attempt: Attempt | None, results: Results) -> Results:
     if config.cap:
         now = [int(attempt.time.timestamp())] if data["grader_fault"] else []
         data["faults"] = sorted({*_faults(attempt), *now})
-    if due := attempt.due:
-        data["due"] = due.isoformat()
-    due = due or config.due
-    days, percent = _lateness(config, due and due + attempt.extension, attempt.time)
-    if due and days:
-        due, data["late_percent"] = due + attempt.extension, percent
+    if attempt.due and attempt.is_due_known:
+        data["due"] = attempt.due.isoformat()
+    days, percent = lateness(config, attempt)
+    if config.late and days and (due := due_date(config, attempt)):
+        data["late_percent"] = percent
+        when = f"was due at {due:%Y-%m-%d %H:%M %z}, and " * attempt.is_due_known
         note = data["late_note"] = (
-            f"Late penalty: {percent:g}% of the autograder score. This was due at "
-            f"{due:%Y-%m-%d %H:%M %z}, and came {days} day{'s' * (days > 1)} late, rounded up."
+            f"Late penalty: {percent:g}% of the autograder score. This {when}came "
+            f"{days} day{'s' * (days > 1)} late, rounded up."
         )
         score = total([results["score"] * (100 - percent) / 100])
         results = results | {"score": score, "output": f"{results['output']}\n\n{note}"}
     return results | {"extra_data": data}
 
 
-def _lateness(config: Config, due: datetime | None, time: datetime) -> tuple[int, float]:
+def due_date(config: Config, attempt: Attempt) -> datetime | None:
+    """The student's own, with any extension, and in the course's time zone if it has one."""
+    dates = [date for date in (attempt.due, config.due) if date]
+    if not dates:
+        return None
+    due = max(dates) if config.late and config.late.extend_to_due else dates[0]
+    due = due.astimezone(config.zone or due.tzinfo)
+    return due + attempt.extension if attempt.extension else due
+
+
+def lateness(config: Config, attempt: Attempt) -> tuple[int, float]:
     """The days that count as late, and the percentage that they cost."""
-    if not config.late or not due or time - due <= timedelta(minutes=config.late.grace_minutes):
+    late, due = config.late or Late(0), due_date(config, attempt)
+    if not due or attempt.time.timestamp() - due.timestamp() <= 60 * late.grace_minutes:
         return 0, 0
-    days = math.ceil((time - due) / DAY)
-    return days, min(days * config.late.percent_per_day, config.late.max_percent)
+    # Two times in one zone are subtracted as its clocks show them, so a day can have 25 hours.
+    days = max(1, math.ceil((attempt.time.astimezone(due.tzinfo) - due) / DAY))
+    return days, min(days * late.percent_per_day, late.max_percent)
 
 
 def _standing_score(config: Config, attempt: Attempt, last: Earlier, results: Results) -> float:
-    """The last graded score, with the part of its late penalty that an extension lifts."""
-    due = attempt.due or config.due
-    if not due or not attempt.extension:
-        return last.score
-    before, now = (_lateness(config, d, last.time)[1] for d in (due, due + attempt.extension))
+    """The last graded score, with the part of its late penalty that a later due date lifts."""
+    _, now = lateness(config, replace(attempt, time=last.time))
+    first = replace(attempt, time=last.time, extension=timedelta())
+    before = extra(results).get("late_percent", lateness(config, first)[1])
     scores = [test["score"] for test in results.get("tests") or [] if "score" in test]
     if before == now or (before == 100 and not scores):
         return last.score

@@ -15,6 +15,7 @@ from autograder.model.errors import UserError
 from support import PROJECT
 
 BASE = 'title = "T"\nsubmit = ["a.py"]\n'
+ZONED = BASE + 'timezone = "America/New_York"\n'
 
 
 @pytest.mark.parametrize(
@@ -30,6 +31,10 @@ BASE = 'title = "T"\nsubmit = ["a.py"]\n'
         (BASE + "[points]\na = nan", "points.a must be 0 or more"),
         (BASE + 'due = "Friday"', "due must be a date and time"),
         (BASE + "due = 2027-01-01T10:00:00", "UTC offset"),
+        (BASE + 'timezone = "EST"', "timezone must be like"),
+        (BASE + 'timezone = "America/New_Yrok"', "timezone must be like"),
+        (ZONED + "due = 2027-12-01T23:59:00-04:00", "due is 2027-12-01T22:59:00-05:00 in America"),
+        (BASE + "[late]\npercent_per_day = 1\nextend_to_due = true", "extend_to_due needs due"),
         (BASE + 'starter = ["../secret"]', "inside the folder"),
         (BASE + 'system_packages = ["a; reboot"]', "not a name"),
         (BASE + "[late]\npercent_per_day = 150", "above 100"),
@@ -78,6 +83,13 @@ def test_the_versions_that_the_python_setting_admits(tmp_path, setting, admitted
 def test_follow_through_is_a_list_or_all(tmp_path, written, read):
     (tmp_path / "assignment.toml").write_text(f"{BASE}follow_through = {written}")
     assert config.load(tmp_path / "assignment.toml").follow_through == read
+
+
+@pytest.mark.parametrize("due", ["2027-12-01T23:59:00-05:00", "2027-12-02T04:59:00Z"])
+def test_a_due_date_in_the_courses_time_zone(tmp_path, due):
+    (tmp_path / "assignment.toml").write_text(f"{ZONED}due = {due}")
+    found = config.load(tmp_path / "assignment.toml")
+    assert str(found.due.astimezone(found.zone)) == "2027-12-01 23:59:00-05:00"
 
 
 def test_stubs():

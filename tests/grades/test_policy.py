@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -6,7 +8,7 @@ import pytest
 from autograder.model import policy
 from autograder.model.config import Cap, Config, Late
 
-from support import gradescope, linux_only, run_autograder
+from support import environment, gradescope, linux_only, run_autograder
 
 DUE = datetime.fromisoformat("2027-03-01T23:59:00-05:00")
 SPEC = Config("T", ["a.py"], late=Late(10, grace_minutes=15, max_percent=30), cap=Cap(2))
@@ -42,6 +44,42 @@ def test_a_students_own_due_date_comes_first_and_the_configs_last():
     )
     attempt = policy.from_metadata(metadata(30, assignment=None))
     assert policy.apply(replace(SPEC, due=DUE), attempt, RESULTS)["score"] == 40
+
+
+@pytest.mark.parametrize(
+    ("due", "time", "extension", "days", "without_a_zone"),
+    [
+        ("11-06T20:00-04:00", "11-07T19:30-05:00", 0, 1, 2),
+        ("11-06T17:00-07:00", "11-08T01:01+00:00", 0, 2, 2),
+        ("03-13T20:00-05:00", "03-14T20:30-04:00", 0, 2, 1),
+        ("11-06T20:00-04:00", "11-07T19:30-05:00", 1, 0, 1),
+        ("11-07T01:30-04:00", "11-07T01:10-05:00", 0, 1, 1),
+        ("11-07T01:30-05:00", "11-07T01:50-04:00", 0, 0, 0),
+    ],
+)
+def test_a_late_day_is_a_calendar_day(due, time, extension, days, without_a_zone):
+    due, time = (datetime.fromisoformat(f"2027-{each}") for each in (due, time))
+    attempt = policy.Attempt(time, due, [], timedelta(days=extension))
+    assert policy.lateness(replace(SPEC, timezone="America/New_York"), attempt)[0] == days
+    assert policy.lateness(SPEC, attempt)[0] == without_a_zone
+
+
+def test_the_zone_needs_no_data_of_the_systems():
+    code = (
+        "from autograder.model.config import Config; from datetime import datetime\n"
+        "print(datetime(2027, 7, 1, tzinfo=Config('T', ['a'], timezone='Europe/Rome').zone))"
+    )
+    run = [sys.executable, "-c", code]
+    assert b"+02:00" in subprocess.check_output(run, env=environment(PYTHONTZPATH=""))
+
+
+@pytest.mark.parametrize(
+    ("own", "extends", "score"), [(0, False, 40), (0, True, 45), (48, True, 50)]
+)
+def test_a_due_date_that_was_moved(own, extends, score):
+    spec = replace(SPEC, due=DUE + timedelta(hours=24), late=Late(10, extend_to_due=extends))
+    attempt = policy.from_metadata(metadata(30, assignment={"due_date": at(own)}))
+    assert policy.apply(spec, attempt, RESULTS)["score"] == score
 
 
 def test_policy_is_off_by_default():
@@ -106,12 +144,13 @@ def test_an_extension_lifts_the_penalty_from_a_score_that_stands(days, score):
 
 @linux_only
 def test_on_gradescope(course, tmp_path):
-    config = "[late]\npercent_per_day = 25\n[cap]\nper_day = 1"
+    config = "timezone = 'Asia/Tokyo'\n[late]\npercent_per_day = 25\n[cap]\nper_day = 1"
     autograder = course.add("x = 1", "@weight(4)\ndef test_a(): assert student.x", config).build()
     first = run_autograder(
         gradescope(tmp_path / "1", autograder, {"student.py": "x = 1"}, metadata(2))
     )
     assert (first["score"], "25%" in first["output"]) == (3, True)
+    assert "due at 2027-03-02 13:59 +0900" in first["output"]
     again = metadata(3, [(2, {"score": 3, "results": first})])
     second = run_autograder(gradescope(tmp_path / "2", autograder, {"student.py": "x = 0"}, again))
     assert (second["score"], second["tests"]) == (3, first["tests"])
