@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import contextlib
 import json
+import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from autograder.classroom import class_page, gradebooks, marks, output_folder, summaries
-from autograder.classroom.export import ExportRecord, open_export
+from autograder.classroom import class_page, gradebooks, marks, output_folder, regrades, summaries
+from autograder.classroom.deadlines import Deadlines
+from autograder.classroom.export import Export, open_export
 from autograder.classroom.marks import Summary
 from autograder.classroom.output_folder import OutputFolder, digest_of, folder_name
 from autograder.classroom.roster import Roster
 from autograder.grading import pool
+from autograder.grading.unpacking import unpack
 from autograder.model.bundle import Bundle
-from autograder.model.errors import UserError
+from autograder.model.errors import Fault, UserError
 from autograder.model.results import Grade, maximum
 from autograder.model.storage import write_json
 from autograder.model.text import printable
 
 _WORKSHEET = ".worksheet.csv"  # The last one that was given is kept for later runs.
+_FILLED_WORKSHEET = "moodle-worksheet.csv"
 
 
 @contextlib.contextmanager
@@ -32,8 +34,32 @@ def begin(bundle: Bundle, export: Path, out: Path, worksheet: Path | None) -> It
         raise UserError(f"--out cannot be inside {export}, which is never changed")
     records = open_export(export)
     roster = Roster((each for record in records for each in record.students), records.aliases)
+    _check_for_work(bundle, records)
     with output_folder.opened(out) as folder:
         yield Batch(bundle, export, roster, folder, worksheet)
+
+
+def _check_for_work(bundle: Bundle, export: Export) -> None:
+    """A class in which nobody has a required file is the wrong class, or a form that is unknown."""
+    required, first = bundle.config.submit, ""
+    for record in export:
+        problem = "The export has no folder for it."
+        if upload := export.upload(record.key):
+            try:
+                with tempfile.TemporaryDirectory() as scratch:
+                    folder = Path(scratch, "upload")
+                    found = unpack(upload, required, bundle.supplied, bundle.starter, folder)
+                if len(found.missing) < len(required):
+                    return
+                problem = found.missing[required[0]]
+            except Fault as refusal:
+                problem = str(refusal)
+        first = first or f"{record.key} would be told: {problem}"
+    raise UserError(
+        f"nothing was graded, because no submission in {export.path} has {' or '.join(required)}. "
+        "Is it this assignment's? If gradepack does not know the site's file names, put each "
+        f"student's files in a folder of their own.\n  {printable(first)}"
+    )
 
 
 class Batch:
@@ -56,13 +82,24 @@ class Batch:
         self._typed = self._typed_sheets()
         self._sheets = marks.MarkSheets(config.manual, self._out_of, roster)
         self._sheets.read(self._typed)
-        self._idle_extensions: list[str] = []
         kept = self.out / _WORKSHEET
         given = worksheet or (kept if kept.exists() else None)
-        self._worksheet = given and gradebooks.Worksheet(given, self._out_of)
-        if worksheet:
-            kept.write_bytes(worksheet.read_bytes())
+        self._worksheet = gradebooks.Worksheet(given, self._out_of) if given else None
+        self._deadlines = Deadlines(config, self._sheets.marks, self.export, self._worksheet)
+        if given:
+            self._remember(given.read_bytes())
         folder.claim(bundle.name, self.export.origin, roster)
+        regrades.note_grades(self.out)
+
+    def _remember(self, worksheet: bytes) -> None:
+        """Keep Moodle's worksheet. A new one has Moodle's latest times, so it starts afresh."""
+        kept, filled = self.out / _WORKSHEET, self.out / _FILLED_WORKSHEET
+        is_as_written = filled.exists() and not self._folder.is_edited(filled)
+        if not kept.exists() or kept.read_bytes() != worksheet:
+            kept.write_bytes(worksheet)
+            self._folder.sent.clear()
+        elif is_as_written and not self._folder.sent:  # Earlier releases kept no other record.
+            self._folder.sent.update(gradebooks.sent_in(filled))
 
     def forget(self, who: Sequence[str]) -> None:
         """Have these students graded again, or everyone if none is named."""
@@ -80,7 +117,7 @@ class Batch:
         work = partial(
             summaries.work, self.bundle.root, self.bundle.fingerprint, self.export.path, self.out
         )
-        records = map(self._with_extension, self.export)
+        records = map(self._deadlines.timed, self.export)
         for record, outcome in pool.each(
             work, records, self.bundle, python, jobs or pool.cores(), secrets, trusted
         ):
@@ -103,14 +140,11 @@ class Batch:
         plain, workbook = gradebooks.grades_files(self.bundle, rows)
         table = self._folder.write("grades.csv", plain)
         self._folder.write("grades.xlsx", workbook)
+        concerns = [*self._unread_sheets(), *self._deadlines.notices(marked)]
         with self._folder.replacing("index.html"):
-            class_page.write_class(self.bundle, self.out, marked)
+            class_page.write_class(self.bundle, self.out, marked, concerns)
         notices = [*self._sheets.notices, *self._offer_sheet(), *self._write_gradebooks(rows)]
-        if self._idle_extensions:
-            notices.append(
-                "An extension only lifts the penalty that [late] sets, at the times in "
-                f"Gradescope's export. It does nothing for: {'; '.join(self._idle_extensions)}."
-            )
+        notices += [*concerns, *regrades.report(self.out, dict(self.export.aliases))]
         graded = len(self.keys) - self.kept - self.failed
         failed = f", {self.failed} without a grade" if self.failed else ""
         counts = f"{graded} graded, {self.kept} unchanged{failed}"
@@ -131,17 +165,23 @@ class Batch:
 
     def _typed_sheets(self) -> dict[Path, str]:
         """The digest of each sheet of marks that is not just as gradepack wrote it."""
-        paths = filter(self._folder.is_edited, marks.sheets_in(self.out))
-        return {path: digest_of(path) for path in paths}
+        paths = [path for path in marks.sheets_in(self.out) if marks.is_for_marks(path, self.out)]
+        return {path: digest_of(path) for path in paths if self._folder.is_edited(path)}
 
-    def _with_extension(self, record: ExportRecord) -> ExportRecord:
-        """As on Gradescope, a group has its latest member's due date."""
-        typed = [self._sheets.marks.get(student, marks.Marks()) for student in record.students]
-        days = max(each.numbers.get(marks.EXTENSION, 0) for each in typed)
-        if not record.attempt or not self.bundle.config.late:
-            self._idle_extensions += [str(student) for student in record.students if days]
-            return record
-        return replace(record, attempt=replace(record.attempt, extension=timedelta(days=days)))
+    def _unread_sheets(self) -> Iterator[str]:
+        kept = self.out / _WORKSHEET
+        worksheet = kept.read_bytes() if kept.exists() else None
+        names = [
+            str(path.relative_to(self.out))
+            for path in marks.sheets_in(self.out)
+            if not marks.is_for_marks(path, self.out) and not self._folder.is_ours(path)
+            if not (path.is_file() and path.read_bytes() == worksheet)
+        ]
+        if names:
+            yield (
+                f"These sheets were not read: {'; '.join(names)}. To be counted, a sheet must be "
+                'in the output folder itself, with "marks" in its name.'
+            )
 
     def _offer_sheet(self) -> Iterator[str]:
         """A sheet that was typed in is never written to, so newcomers get one of their own."""
@@ -164,7 +204,7 @@ class Batch:
         if any(student.email for student in self._roster.students):
             write("moodle.csv", gradebooks.moodle(title, grades, notices))
         if self._worksheet:
-            write("moodle-worksheet.csv", self._worksheet.filled_in(grades, notices))
+            write(_FILLED_WORKSHEET, self._worksheet.filled_in(grades, notices, self._folder.sent))
         elif any(grade.moodle_id for grade in grades):
             notices.append("To get a file for Moodle, give its grading worksheet with --worksheet.")
         return notices

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import statistics
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -30,13 +30,15 @@ class Group:
     rows: list[int]
 
 
-def write_class(bundle: Bundle, out: Path, summaries: list[Summary]) -> None:
+def write_class(
+    bundle: Bundle, out: Path, summaries: list[Summary], concerns: Sequence[str] = ()
+) -> None:
     """Write every page that covers the whole class, and link each report to its neighbours."""
     named = [each | {"names": ", ".join(s["name"] for s in each["students"])} for each in summaries]
     named.sort(key=lambda each: _in_order(each["names"]))
     asked = list(question_pages.lay_out(bundle, named))
     question_pages.write(bundle, out, asked)
-    write_text(out / "index.html", _Class(bundle, named).page(asked))
+    write_text(out / "index.html", _Class(bundle, named).page(asked, concerns))
     for before, summary, after in zip([None, *named], named, [*named[1:], None], strict=False):
         part = render("in_class.html", before=before, summary=summary, after=after, questions=asked)
         report_page.set_class_part(out / summary["page"], part)
@@ -55,13 +57,14 @@ class _Class:
         self._rows = sorted(student_rows(summaries), key=lambda row: _in_order(row["name"]))
         self._graded = {n: row for n, row in enumerate(self._rows) if not row["fault"]}
 
-    def page(self, asked: list[question_pages.Question]) -> str:
+    def page(self, asked: list[question_pages.Question], concerns: Sequence[str]) -> str:
         scores = [row["score"] for row in self._graded.values()]
         return render(
             "class.html",
             script=SEARCH_SCRIPT,
             title=self._bundle.config.title,
             rows=self._rows,
+            concerns=concerns,
             has={
                 key: any(row[key] for row in self._rows) for key in ("sid", "email", "adjustment")
             },

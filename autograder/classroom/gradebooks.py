@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import html
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,27 @@ from autograder.classroom import marks, spreadsheets
 from autograder.classroom.export import BLIND
 from autograder.classroom.marks import Summary
 from autograder.classroom.roster import IDENTIFIERS, plain
-from autograder.classroom.spreadsheets import as_csv, cleaned, inert
+from autograder.classroom.spreadsheets import as_csv, inert
+from autograder.model import policy
 from autograder.model.bundle import Bundle
 from autograder.model.errors import UserError
 
-_NEEDED = ("Identifier", "Grade", "Last modified (grade)")
+_STAMP, _SUBMITTED = "Last modified (grade)", "Last modified (submission)"
+_NEEDED = ("Identifier", "Grade", _STAMP)
 _FEEDBACK = "Feedback comments"
-_HEADINGS = {
-    plain(name): name
-    for name in (*_NEEDED, _FEEDBACK, "Full name", "Email address", "Group", "Maximum grade")
-}
+_OPTIONAL = (
+    _FEEDBACK,
+    _SUBMITTED,
+    "Full name",
+    "Email address",
+    "Group",
+    "Maximum grade",
+    "Status",
+)
+_HEADINGS = {plain(name): name for name in (*_NEEDED, *_OPTIONAL)}
+_SECONDS = {"year": 365 * 86400, "day": 86400, "hour": 3600, "min": 60, "sec": 1}
+_PERIOD = rf"(\d+) ({'|'.join(_SECONDS)})[a-z]* "
+Sent = dict[str, list[str]]  # Each participant's grade and feedback, and the time on their row.
 
 
 @dataclass(frozen=True)
@@ -51,11 +62,11 @@ def grades_files(bundle: Bundle, rows: Iterable[Summary]) -> tuple[bytes, bytes]
     uses = Counter(test.name for test in scored)
     titles = [test.name if uses[test.name] == 1 else f"{test.name} ({test.id})" for test in scored]
     questions = [marks.heading(*question) for question in bundle.config.manual.items()]
-    header = [*IDENTIFIERS, "score", "max_score", *titles, "export_score", "identical_to", "notes"]
+    header = [*IDENTIFIERS, "score", "max_score", *titles, "export_score", "identical_to"]
+    header += ["submitted", "days_late", "notes"]
     header += [*questions, marks.ADJUSTMENT, "total", "max_total", marks.COMMENT]
     table = [header, *map(_grade_cells, rows)]
-    text = as_csv(([*map(inert, cleaned(row))] for row in table), quoting=csv.QUOTE_NONNUMERIC)
-    return codecs.BOM_UTF8 + text, spreadsheets.as_xlsx(table)
+    return spreadsheets.for_excel(table), spreadsheets.as_xlsx(table)
 
 
 def _grade_cells(row: Summary) -> list[Any]:
@@ -67,6 +78,8 @@ def _grade_cells(row: Summary) -> list[Any]:
         *row["scores"],
         "" if row["before"] is None else row["before"],
         "; ".join(key for key in row["identical"][:21] if key != row["key"]),
+        row["submitted"],
+        row["days_late"],
         "; ".join(fault + row["notes"]),
         *row["manual"].values(),
         row["adjustment"] or "",
@@ -135,7 +148,7 @@ class Worksheet:
             )
         records = [dict(zip(names, row, strict=False)) for row in rows]
         self._rows = [row for row in records if re.search(r"\d$", row.get("Identifier", ""))]
-        self._out_of = out_of
+        self._path, self._out_of = path, out_of
         for row in self._rows:
             most = row.get("Maximum grade") or _points(out_of)
             if not spreadsheets.is_about(most, out_of):
@@ -144,13 +157,50 @@ class Worksheet:
                     f"{out_of:g}. Change it in Moodle, and give a new worksheet with --worksheet"
                 )
 
-    def filled_in(self, grades: Sequence[Final], notices: list[str]) -> bytes:
+    def times(self, people: Sequence[Final]) -> dict[Final, tuple[datetime, timedelta]]:
+        """When each one's work came, by Moodle's clock, and how late Moodle says that it was."""
+        found: dict[Final, tuple[datetime, timedelta]] = {}
+        for row, person in self._pairs(people):
+            if "Status" in row and (cell := row.get(_SUBMITTED, "")) not in ("", "-"):
+                try:
+                    time = policy.moment(cell).replace(tzinfo=None)
+                except (ValueError, OverflowError):
+                    raise UserError(
+                        f"{self._path}, {row['Identifier']}: {cell!r} is not a time. Give the "
+                        "worksheet as Moodle wrote it, with Moodle set to English"
+                    ) from None
+                own = time, _late_by(row["Status"])  # A group has its latest member's due date.
+                found[person] = min(own, found.get(person, own), key=lambda each: each[1])
+        return found
+
+    def absent(self, people: Sequence[Final]) -> Iterator[str]:
+        """Notices of those in the worksheet who have no work in the download."""
+        present = {row["Identifier"] for row, _ in self._pairs(people)}
+        names: dict[str, list[str]] = {}
+        for row in self._rows:
+            if row["Identifier"] not in present:
+                has_work = plain(row.get("Status", "")).startswith("submitted")
+                what = (
+                    "Moodle has work that the download lacks" if has_work else "Handed nothing in"
+                )
+                names.setdefault(what, []).append(row.get("Full name") or row["Identifier"])
+        yield from (f"{what}, so no grade: {'; '.join(own)}." for what, own in names.items())
+
+    def filled_in(self, grades: Sequence[Final], notices: list[str], sent: Sent) -> bytes:
+        """`sent` has what earlier runs wrote from this worksheet, and is brought up to date."""
         rows, used = [self._header], set()
         for row, grade in self._pairs(grades):
             cells = {name: inert(cell) if cell != "-" else cell for name, cell in row.items()}
             cells["Grade"] = _points(min(grade.total, self._out_of))
             # Moodle replaces its feedback with this cell, so what it already has must go back.
             cells[_FEEDBACK] = _feedback(grade.comment) or _inert_html(row.get(_FEEDBACK, ""))
+            # Moodle skips a row that is older than its own record, which an earlier upload renewed.
+            # Only a changed row gets a new time, so the rest cannot undo an edit made in Moodle.
+            values = [cells["Grade"], cells[_FEEDBACK] * (_FEEDBACK in self._header)]
+            *earlier, stamp = sent.get(row["Identifier"], [*values, cells.get(_STAMP, "-")])
+            now = datetime.now(timezone.utc).isoformat(timespec="seconds")
+            cells[_STAMP] = stamp if earlier == values else now
+            sent[row["Identifier"]] = [*values, cells[_STAMP]]
             rows.append([cells.get(name, "") for name in self._header])
             used.add(grade)
         if absent := [each.name for each in grades if each not in used]:
@@ -182,6 +232,21 @@ class Worksheet:
                 found = by_name.get(_letters(row["Group"]))
             if found:
                 yield row, found
+
+
+def sent_in(path: Path) -> Sent:
+    """What a worksheet that gradepack filled in holds."""
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.DictReader(file))
+    return {row["Identifier"]: [row["Grade"], row.get(_FEEDBACK, ""), row[_STAMP]] for row in rows}
+
+
+def _late_by(status: str) -> timedelta:
+    """Moodle gives the two largest units and drops the rest, so "2 days late" is over two days."""
+    found = re.search(rf"(?:{_PERIOD})+late", plain(status))
+    parts = [(int(n), _SECONDS[unit]) for n, unit in re.findall(_PERIOD, found[0] if found else "")]
+    is_cut = any(unit > _SECONDS["min"] for _, unit in parts)
+    return timedelta(seconds=sum(n * unit for n, unit in parts) + is_cut)
 
 
 def _count_needed(row: list[str]) -> int:

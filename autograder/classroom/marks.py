@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,15 +32,14 @@ Summary = dict[str, Any]  # What a submission's summary.json holds.
 
 
 def sheets_in(folder: Path) -> list[Path]:
-    """Every spreadsheet with "marks" in its name, but for the lock files of open ones."""
+    """Every spreadsheet at any depth, but for hidden ones and the lock files of open ones."""
     kinds = (*spreadsheets.READABLE, ".xls", ".xlsb", ".ods", ".fods", ".numbers")
-    return [
-        path
-        for path in sorted(folder.iterdir())
-        if re.search(r"(?<![a-z])marks", path.name.lower())
-        and not path.name.startswith((".", "~"))
-        and path.suffix.lower() in kinds
-    ]
+    found = (path for path in folder.rglob("*") if path.suffix.lower() in kinds)
+    return sorted(path for path in found if not path.name.startswith((".", "~")))
+
+
+def is_for_marks(path: Path, folder: Path) -> bool:
+    return path.parent == folder and "marks" in path.name.lower()
 
 
 def heading(question: str, points: float) -> str:
@@ -64,6 +63,13 @@ def empty_sheet(rubric: Mapping[str, float], students: Sequence[Student]) -> byt
     return spreadsheets.as_xlsx([header, *map(astuple, students)], "marks", style)
 
 
+@dataclass(frozen=True)
+class Adjustment:
+    points: float
+    reasons: frozenset[str]  # The lines of the comment beside it.
+    place: str
+
+
 @dataclass
 class Marks:
     """All that was typed for one student."""
@@ -71,6 +77,8 @@ class Marks:
     numbers: dict[str, float] = field(default_factory=dict)  # By the column's heading.
     places: dict[str, str] = field(default_factory=dict)  # Where each number was found.
     comments: list[str] = field(default_factory=list)
+    adjustments: list[Adjustment] = field(default_factory=list)  # One for each row that has one.
+    distinct_adjustments: int = 0  # `numbers` has the sum of these.
     columns: set[str] = field(default_factory=set)  # Those of every sheet that has their row.
     replaced: str = ""  # An earlier submission that the row names.
 
@@ -98,7 +106,8 @@ class MarkSheets:
             self.notices.append(f"Marks were read from {path.name}.")
             found = spreadsheets.read(path, self._count_headings)
             unread = [sheet for sheet in found if not self._read_sheet(sheet)]
-            if len(unread) == len(found):
+            # A file such as remarks.txt has the word only by chance.
+            if len(unread) == len(found) and re.search(r"(?i:(?<![a-z])marks)|Marks", path.name):
                 self._problems.append(
                     f"{path}: no row has the headings. They are name, sid, email or submission, "
                     f"and any of: {', '.join([*self._maxima, ADJUSTMENT, EXTENSION, COMMENT])}"
@@ -111,11 +120,22 @@ class MarkSheets:
         if self._problems:
             lines = ["nothing was changed, because the marks need correcting:", *self._problems]
             raise UserError("\n  ".join(lines))
-        if again := sorted(str(student) for student, marks in self.marks.items() if marks.replaced):
-            self.notices.append(
-                "These marks were typed for an earlier submission, and still count: "
-                f"{'; '.join(again)}."
-            )
+        self._name(
+            "These marks were typed for an earlier submission, and still count",
+            lambda marks: marks.replaced,
+        )
+        self._name(
+            "Adjustments with different comments were added up for",
+            lambda marks: marks.distinct_adjustments > 1,
+        )
+        self._name(
+            "One adjustment is in two rows with no different comments, and counts once, for",
+            lambda marks: len(marks.adjustments) > marks.distinct_adjustments,
+        )
+
+    def _name(self, notice: str, test: Callable[[Marks], object]) -> None:
+        if names := sorted(str(student) for student, marks in self.marks.items() if test(marks)):
+            self.notices.append(f"{notice}: {'; '.join(names)}.")
 
     def without_a_row(self, questions: Collection[str]) -> list[Student]:
         """The students who have nowhere to be marked on one of these questions, or no row."""
@@ -205,11 +225,11 @@ class MarkSheets:
                 marks.replaced = submission
             for column, cell in typed:
                 try:
-                    self._enter(marks, column, cell, place)
+                    self._enter(marks, column, cell, place, dict(typed).get(COMMENT, ""))
                 except ValueError as error:
                     self._problems.append(f"{place}, {column} for {student}: {error}")
 
-    def _enter(self, marks: Marks, column: str, cell: str, place: str) -> None:
+    def _enter(self, marks: Marks, column: str, cell: str, place: str, comment: str) -> None:
         if column == COMMENT:
             marks.comments += [cell] * (cell not in marks.comments)
             return
@@ -223,6 +243,9 @@ class MarkSheets:
             raise ValueError(f"{cell} is not a number of days from 0 to {LONGEST_EXTENSION_DAYS}")
         if column == ADJUSTMENT and abs(value) > self._most_points:
             raise ValueError(f"{cell} is more than the assignment's {self._most_points:g} points")
+        if column == ADJUSTMENT:
+            reasons = frozenset(map(plain, comment.splitlines())) - {""}
+            return _adjust(marks, Adjustment(value, reasons, place))
         if (earlier := marks.numbers.setdefault(column, value)) != value:
             raise ValueError(f"{cell} here, but {earlier:g} in {marks.places[column]}; keep one")
         marks.places[column] = place
@@ -234,6 +257,23 @@ class MarkSheets:
         if _THOUSANDS.fullmatch(text) and abs(int(re.sub("[.,]", "", text))) <= self._most_points:
             raise ValueError(f"{cell!r} could have decimals or thousands; write it another way")
         return round(float(text.replace(",", ".")), 6)
+
+
+def _adjust(marks: Marks, new: Adjustment) -> None:
+    """Different comments make different adjustments. A copied row has its original's comment."""
+    rows = marks.adjustments
+    rows.append(new)
+    # A row whose comment is part of another's is that one again, so it must have the same points.
+    distinct = {r.reasons: r for r in rows if not any(r.reasons < other.reasons for other in rows)}
+    for row in rows:
+        first, *more = (each for each in distinct.values() if row.reasons <= each.reasons)
+        if more or first.points != row.points:
+            raise ValueError(
+                f"{row.points:g} in {row.place} may or may not be the {first.points:g} in "
+                f"{first.place}; keep one, or give each its own comment to have them added up"
+            )
+    marks.distinct_adjustments = len(distinct)
+    marks.numbers[ADJUSTMENT] = total(each.points for each in distinct.values())
 
 
 def _simple(title: str) -> str:

@@ -19,6 +19,7 @@ from autograder.model.errors import UserError
 from autograder.model.storage import write_json
 
 LEDGER = ".gradepack.json"
+EARLIER = "earlier"  # The folder for results that have been replaced.
 _ELSEWHERE = "Give another --out. If the marks in this one belong there too, copy their sheets over"
 _NOT_COUNTED = 'What is typed there counts only in a sheet with "marks" in its name.'
 
@@ -84,6 +85,7 @@ class OutputFolder:
         with contextlib.suppress(FileNotFoundError, ValueError):
             self._ledger = json.loads((path / LEDGER).read_bytes())
         self._written: dict[str, list[str]] = self._ledger.setdefault("written", {})
+        self.sent: dict[str, list[str]] = self._ledger.setdefault("sent_to_moodle", {})
         # Release 0.1 kept no ledger, and no digest in a summary.
         self._is_older = "assignment" not in self._ledger and any(
             "results_digest" not in summary for summary in self._summaries()
@@ -126,6 +128,12 @@ class OutputFolder:
         self._ledger["students"] = list(map(astuple, roster.students))
         write_json(self.path / LEDGER, self._ledger)
 
+    def is_ours(self, path: Path) -> bool:
+        """Whether gradepack made a file of that name. Its edits get a notice of their own."""
+        if path.parent == self.path / EARLIER:
+            return bool(re.fullmatch(r"changes(-\d+)?\.csv", path.name))
+        return path.parent == self.path and path.name in self._written
+
     def is_edited(self, path: Path) -> bool:
         """Whether it holds anything but what gradepack wrote there."""
         return path.exists() and digest_of(path) not in self._written.get(path.name, [])
@@ -166,12 +174,12 @@ class OutputFolder:
         stale = [each for each in self.submissions.iterdir() if each.name not in current]
         stale = [each for each in stale if (each / "results.json").exists()]
         for each in stale:
-            (self.path / "earlier").mkdir(exist_ok=True)
-            each.rename(unused(self.path / "earlier" / each.name))
+            (self.path / EARLIER).mkdir(exist_ok=True)
+            each.rename(unused(self.path / EARLIER / each.name))
         if stale:
             self.notices.append(
                 f"Results for submissions that are no longer in the export ({len(stale)}) "
-                "were moved to earlier/."
+                f"were moved to {EARLIER}/."
             )
 
     def _write_first(self, paths: Iterator[Path], data: bytes) -> Path:

@@ -219,6 +219,7 @@ def _from_notebook(grade: Grade, files: ShownFiles, file: str, asked: cells.Answ
         text=answer.body,
         cell=next((cell for cell in shown if cell.number == answer.cell and asked.is_code), None),
         pictures=[each.body for each in own if each.kind == "image"],
+        has_unshown=any(each.kind == "unshown" for each in own),
     )
 
 

@@ -36,6 +36,7 @@ class ShownCell:
     output: str | None = None  # None for a cell that the grader did not run.
     errors: list[str] = field(default_factory=list)
     pictures: list[str] = field(default_factory=list)
+    has_unshown: bool = False  # It drew a figure that needs a script, as plotly's do.
 
 
 def _cells_of(grade: Grade) -> dict[str, list[ShownCell]]:
@@ -47,6 +48,8 @@ def _cells_of(grade: Grade) -> dict[str, list[ShownCell]]:
             found[each.title][each.cell] = ShownCell(each.cell, each.kind, each.body)
         elif cell and each.kind == "output":
             cell.output = each.body
+        elif cell and each.kind == "unshown":
+            cell.has_unshown = True
         elif cell and each.kind in ("error", "image"):
             (cell.errors if each.kind == "error" else cell.pictures).append(each.body)
     return {name: list(cells.values()) for name, cells in found.items()}

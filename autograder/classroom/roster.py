@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from autograder.model.errors import UserError
@@ -35,6 +35,10 @@ def plain(text: str) -> str:
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
     number = re.fullmatch(r"'?0*(\d+)([.,]0+)?", text)
     return number[1] if number else text
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return "; ".join(names[:most]) + f", and {len(names) - most} more" * (len(names) > most)
 
 
 class Roster:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
 import re
@@ -52,6 +53,12 @@ def as_csv(rows: Iterable[Sequence[Any]], **dialect: Any) -> bytes:
     text = io.StringIO()
     csv.writer(text, **dialect).writerows(map(cleaned, rows))
     return text.getvalue().encode()
+
+
+def for_excel(rows: Iterable[Sequence[Any]]) -> bytes:
+    """CSV with the byte-order mark that Excel needs, and with no text that it would run."""
+    cells = ([*map(inert, cleaned(row))] for row in rows)
+    return codecs.BOM_UTF8 + as_csv(cells, quoting=csv.QUOTE_NONNUMERIC)
 
 
 def as_xlsx(

@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from autograder.classroom import output_folder, report_page
+from autograder.classroom import output_folder, regrades, report_page
 from autograder.classroom.export import ExportRecord, finite, open_export
 from autograder.classroom.marks import Summary
 from autograder.classroom.output_folder import digest_of, folder_name
@@ -19,6 +18,7 @@ from autograder.classroom.question_pages import ANSWERS_FILE, answers_of
 from autograder.grading.grader import Grader
 from autograder.model import policy
 from autograder.model.bundle import Bundle
+from autograder.model.config import Config
 from autograder.model.presentation import to_gradescope
 from autograder.model.results import Grade, total
 from autograder.model.storage import write_json, write_text
@@ -28,7 +28,6 @@ from autograder.proxy.notebooks import cells
 
 _bundle = cache(Bundle)
 _FILES = ("results.json", "report.html", ANSWERS_FILE)
-_SAME = 0.005  # Gradescope rounds its scores.
 
 
 def work(
@@ -67,8 +66,8 @@ def save(
 ) -> Summary:
     """A later run keeps these files if it comes to the same `state`."""
     work, folder = work or Work(), output_folder.submission_folder(out, record.key)
-    results = policy.capped(bundle.config, record.attempt)
-    results = results or policy.apply(bundle.config, record.attempt, to_gradescope(grade))
+    capped = policy.capped(bundle.config, record.attempt)
+    results = capped or policy.apply(bundle.config, record.attempt, to_gradescope(grade))
     title = f"{bundle.config.title}: {', '.join(student.name for student in record.students)}"
     who = [*(each for s in record.students for each in (s.sid, s.email) if each), record.key]
 
@@ -78,15 +77,18 @@ def save(
 
     page, answered = report_page.typeset(work, grade, make_pages)
     folder.mkdir(exist_ok=True)
+    results = json.loads(json.dumps(results, default=str))
+    regrades.keep_earlier(out, folder, results)
     output_folder.keep_edited_results(folder)
     drafts = folder.glob(".*.[0-9]*")  # A killed run leaves these.
     for stale in (folder / "summary.json", *drafts):
         stale.unlink(missing_ok=True)
-    write_json(folder / "results.json", json.loads(json.dumps(results, default=str)))
+    write_json(folder / "results.json", results)
     write_json(folder / ANSWERS_FILE, answered)
     write_text(folder / "report.html", page)
     summary = _summary(bundle, record, grade, results, work) | {
         "state": state,
+        "autograder": bundle.fingerprint,
         "results_digest": digest_of(folder / "results.json"),
         "answer_sizes": {question: len(answer) for question, answer in answered.items()},
     }
@@ -106,7 +108,9 @@ def _summary(
     notes += ["the code is still the starter's"] if untouched else []
     notes += [f"missing: {', '.join(work.missing)}"] if work.missing else []
     faults = (f"{row.test.name}: {row.trace}" for row in grade.rows if row.grader_fault)
-    before = exported_score(record, bool(bundle.config.manual))
+    config, attempt = bundle.config, record.attempt
+    before = exported_score(record, bool(config.manual))
+    has_due_date = attempt and policy.due_date(config, attempt)
     return {
         "key": record.key,
         "page": f"submissions/{folder_name(record.key)}/report.html",
@@ -126,6 +130,8 @@ def _summary(
         "refused": bool(grade.refusal),
         "missing": work.missing,
         "untouched": untouched,
+        "submitted": _submitted(config, record),
+        "days_late": policy.lateness(config, attempt)[0] if attempt and has_due_date else "",
         "late": record.is_late_in_canvas or "late_percent" in applied,
         "capped": bool(applied.get("capped")),
         "before": before,
@@ -134,11 +140,19 @@ def _summary(
     }
 
 
+def _submitted(config: Config, record: ExportRecord) -> str:
+    """In the course's time zone, or else as the site gave it."""
+    if not record.attempt or (record.clock_time and not config.zone):
+        return str(record.clock_time or "")
+    time = record.attempt.time
+    return time.astimezone(config.zone or time.tzinfo).isoformat(" ", "seconds")
+
+
 def exported_score(record: ExportRecord, has_manual_points: bool) -> float | None:
     """The autograder's part of the export's score. A record's own total has the TAs' marks too."""
     if (score := finite(record.results.get("score"))) is not None:
         return score
-    if checks := _scores(record.results):
+    if checks := regrades.scores(record.results):
         return total(checks.values())
     return None if has_manual_points else record.score
 
@@ -147,41 +161,13 @@ def _differences(
     record: ExportRecord, results: policy.Results, exported: float | None
 ) -> list[str]:
     """Every reason why the score is not the export's."""
-    if exported is None or abs(results["score"] - exported) < _SAME:
+    if exported is None or abs(results["score"] - exported) < regrades.SAME:
         return []
-    before, now = _scores(record.results), _scores(results)
-    why = [
-        f"{name}: was {before[name]:g}, now {score:g}"
-        for name, score in now.items()
-        if abs(before.get(name, score) - score) >= _SAME
-    ]
-    why += [
-        f"{name}: a new check, now {score:g}"
-        for name, score in now.items()
-        if before and score and name not in before
-    ]
-    why += [
-        f"{name}: was {score:g}, and is no longer a check"
-        for name, score in before.items()
-        if score and name not in now
-    ]
-    late = [policy.extra(each).get("late_percent", 0) for each in (record.results, results)]
-    why += [f"Late penalty: was {late[0]}%, now {late[1]:g}%"] if late[0] != late[1] else []
-    why += ["Over the daily cap"] if policy.extra(results).get("capped") else []
-    if not before:
+    why = regrades.differences(record.results, results)
+    if not regrades.scores(record.results):
         why.append("The export has no results for single checks")
         why += [f"Now fails: {t['name']}" for t in results["tests"] if t.get("status") == "failed"]
     return why or ["Every check agrees, so the export's total was changed in some other way"]
-
-
-def _scores(results: Mapping[str, Any]) -> dict[str, float]:
-    """The points under each name, which several checks may share."""
-    scores: dict[str, float] = {}
-    for test in results.get("tests") or []:
-        if isinstance(test, dict) and (score := finite(test.get("score"))) is not None:
-            name = str(test.get("name"))
-            scores[name] = total([scores.get(name, 0), score])
-    return scores
 
 
 def _is_untouched(bundle: Bundle, grade: Grade, work: Work) -> bool:

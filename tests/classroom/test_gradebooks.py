@@ -3,7 +3,7 @@
 import csv
 import io
 from dataclasses import asdict, replace
-from datetime import datetime
+from datetime import datetime, timedelta, timezone
 
 import pytest
 from hypothesis import given
@@ -268,7 +268,7 @@ Participant 9,Student 3,three@example.edu,Team 2,,75.00,-,
 
 def fill_in(tmp_path, grades, text=WORKSHEET):
     (tmp_path / "w.csv").write_bytes(text.encode())
-    data = gradebooks.Worksheet(tmp_path / "w.csv", 75).filled_in(grades, notices := [])
+    data = gradebooks.Worksheet(tmp_path / "w.csv", 75).filled_in(grades, notices := [], {})
     return rows(data), notices
 
 
@@ -317,3 +317,30 @@ def test_a_worksheet_that_does_not_fit_is_refused(tmp_path, old, new, message):
     with pytest.raises(UserError, match=message):
         fill_in(tmp_path, [FIRST], WORKSHEET.replace(old, new))
     assert len(fill_in(tmp_path, [FIRST])[0]) == 2
+
+
+def test_a_changed_row_is_newer_than_moodles_record_of_the_last_upload(tmp_path):
+    worksheet, sent = gradebooks.Worksheet(write(tmp_path, {"w.csv": WORKSHEET}) / "w.csv", 75), {}
+    other = Final("Student 3", "", "", "", "9", 60, "")
+
+    def stamps(*grades):
+        return [row[6] for row in rows(worksheet.filled_in(grades, [], sent))[1:]]
+
+    assert stamps(FIRST, other) == ["-", "-"]
+    assert stamps(other) == ["-"]  # The first has no total for a while.
+    changed, same = stamps(replace(FIRST, total=72), other)
+    assert datetime.now(timezone.utc) - datetime.fromisoformat(changed) < timedelta(minutes=1)
+    assert same == "-"
+    assert stamps(replace(FIRST, total=72), other) == [changed, "-"]
+
+
+@given(st.integers(1, 10**8) | st.integers(1, 10**4), st.sampled_from([" - ", "\n"]))
+def test_moodles_rounded_lateness_gives_the_true_days(seconds, joint):
+    parts, rest = [], seconds
+    for unit, size in {"year": 31536000, "day": 86400, "hour": 3600, "min": 60, "sec": 1}.items():
+        count, rest = divmod(rest, size)
+        parts += [f"{count} {unit}{'s' * (count > 1)}" * bool(count)] if count or parts else []
+    status = joint.join(["Submitted for grading", f"{' '.join(parts[:2])} late", "Graded"])
+    found = gradebooks._late_by(status).total_seconds()
+    assert seconds % 86400 == 0 or found // 86400 == seconds // 86400
+    assert found == seconds if seconds < 3600 else found % 86400

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 from datetime import datetime
 
 import openpyxl
@@ -14,6 +15,8 @@ from autograder.classroom import marks
 from autograder.classroom.roster import Roster, Student
 from autograder.model.config import Config
 from autograder.model.errors import UserError
+
+from support import write
 
 RUBRIC = {"Proof": 10, "Best plot": 2}
 PROOF, PLOT = "Proof (out of 10)", "Best plot (out of 2)"
@@ -177,10 +180,46 @@ def test_a_file_that_cannot_be_read_is_not_passed_over(read, data, suffix, messa
 
 
 def test_which_files_are_sheets(tmp_path):
-    ours = ["Marks TA 1.CSV", "hw3_marks.ods", "marks.xlsx"]
-    for name in [*ours, "~$marks.xlsx", ".~lock.marks.xlsx#", "remarks.txt", "marks.pdf"]:
-        (tmp_path / name).touch()
-    assert [path.name for path in marks.sheets_in(tmp_path)] == ours
+    ours = ["FinalMarks.csv", "Marks TA 1.CSV", "finalmarks.xlsx", "hw3_marks.ods"]
+    others = ["scores.csv", "ta/marks.csv"]
+    no_sheets = ["~$marks.xlsx", ".~lock.marks.xlsx#", "marks.pdf"]
+    found = marks.sheets_in(write(tmp_path, dict.fromkeys([*ours, *others, *no_sheets], "")))
+    assert [(str(p.relative_to(tmp_path)), marks.is_for_marks(p, tmp_path)) for p in found] == [
+        (name, name in ours) for name in [*ours, *others]
+    ]
+
+
+def test_a_name_that_has_the_word_by_chance_stops_nothing(tmp_path):
+    write(tmp_path, dict.fromkeys(["remarks.txt", "FinalMarks.txt"], "Go easy on step 2."))
+    (found := marks.MarkSheets(RUBRIC, 20, Roster(CLASS))).read([tmp_path / "remarks.txt"])
+    assert "has no headings for marks, so it is not counted" in found.notices[-1]
+    with pytest.raises(UserError, match="no row has the headings"):
+        found.read([tmp_path / "FinalMarks.txt"])
+
+
+@pytest.mark.parametrize(
+    ("rows", "points", "notice"),
+    [
+        (["-1,No labels", "-1,Style"], -2, "added up for: Student 2"),
+        (["-1,No labels", "0.5,Neat", "-1,no  labels"], -0.5, "counts once, for: Student 2"),
+        (["-1,", "-1,"], -1, "counts once"),
+        (["-1,Style", '-1,"Style\nGood proof"'], -1, "counts once"),
+    ],
+)
+def test_adjustments_differ_where_their_comments_do(read, rows, points, notice):
+    for order in (rows, rows[::-1]):
+        found = read(*(f"sid,adjustment,comment\n124,{row}" for row in order))
+        assert found.marks[TWO].numbers == {"adjustment": points}
+        assert notice in found.notices[-1]
+
+
+@pytest.mark.parametrize(
+    "rows", [["-1,Style", "-2,Style"], ["-1,A", "-1,B", "-1,"], ["-1,A", "-1,B", '-2,"A\nB"']]
+)
+def test_adjustments_that_may_be_one_are_not_added_up(read, rows):
+    for order in itertools.permutations(rows):
+        with pytest.raises(UserError, match="adjustment for Student 2"):
+            read(*(f"sid,adjustment,comment\n124,{row}" for row in order))
 
 
 def test_the_offered_sheet_keeps_text_as_text_and_reads_back(read):

@@ -296,3 +296,17 @@ def test_a_notebooks_answer_is_found_with_or_without_its_label(tmp_path, titles,
     files = ShownFiles(Work({"lab.ipynb": File("lab.ipynb", 1)}), grade, plain=True)
     answers = question_pages.answers_of(handout(tmp_path, ["The plot"]), grade, files)
     assert shown in answers["The plot"]
+
+
+@pytest.mark.parametrize("is_drawn", [True, False])
+def test_a_figure_that_cannot_be_shown_is_mentioned(tmp_path, is_drawn):
+    exhibits = [
+        Exhibit("code", "lab.ipynb", "show()", 6),
+        Exhibit("answer", "The plot", "show()", 6),
+    ]
+    exhibits += [Exhibit("unshown", "lab.ipynb", "application/vnd.plotly.v1+json", 6)] * is_drawn
+    grade = Grade([], exhibits=exhibits)
+    files = ShownFiles(Work({"lab.ipynb": File("lab.ipynb", 1)}), grade, plain=True)
+    answer = question_pages.answers_of(handout(tmp_path, ["The plot"]), grade, files)["The plot"]
+    for page in (answer, report_page.for_staff("A", grade, to_gradescope(grade), files)):
+        assert page.count("A figure was drawn here, and cannot be shown") == is_drawn
