@@ -82,6 +82,7 @@ class Blame:
                 return fault
         cause = f"{error.kind} at {error.location}" if error.frames else ""
         message = feedback.raised(str(what), error, limits, self._bundle.packages)
+        message += feedback.misspelled_path(error, self._submission.folder)
         for failed, fault in self.failed_imports.items() if error.missing_name else ():
             if re.search(
                 rf"^(\w+, *)*{error.missing_name}\b[^=\n]{{0,80}}=",

@@ -7,6 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path, PurePath
 
 from autograder.model.config import Limits
 from autograder.sandbox.watchdog import MAX_THREADS
@@ -42,6 +43,7 @@ UNCONFIRMED_ITEM = (
     "This {0} says that an item is `in` it, but looping over it does not give that item. The "
     "check cannot go by `in` alone here, so make the loop work, or return a list, a set or a dict."
 )
+UTF_16 = "{} is saved as UTF-16, which Python cannot read. Save it as UTF-8, and submit it again."
 CHECK_WAS_AT = "The check was at: {:.300}"
 _GUARD = 'Put the code that runs your program under `if __name__ == "__main__":`.'
 _CONFINED = (
@@ -114,6 +116,22 @@ def raised(what: str, error: Raised, limits: Limits, packages: Sequence[str]) ->
             f"available are Python's standard library{''.join(f', {name}' for name in packages)}."
         )
     return "\n".join(lines)
+
+
+def misspelled_path(error: Raised, folder: Path) -> str:
+    """A line about a path that Windows or macOS would have found in the folder, if it is one."""
+    named = re.search(r"'(.+?)'|(.+) not found", error.message)
+    if not named or error.kind not in ("FileNotFoundError", "OSError"):
+        return ""
+    written = named[1] or named[2]
+    path = PurePath(re.sub(r"\\+", "/", written))
+    names = [each.relative_to(folder).as_posix() for each in sorted(folder.rglob("*"))]
+    for part in map(str, (path, *path.parents)):  # A file that is being made has only its folder.
+        if alike := [name for name in names if name.lower() == part.lower()]:
+            if part not in alike:
+                return f"\nThere is {alike[0]}, but no {part}. In the grader, letter case matters."
+            return f"\nIn the grader, only / separates folders: write {path}." * ("\\" in written)
+    return ""
 
 
 def ended(

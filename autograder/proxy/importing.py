@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from autograder.proxy import feedback
 from autograder.proxy.conversation import Reply, Terms
 from autograder.proxy.session import BrokenImport, Session
 from autograder.wire.messages import Note, Request
@@ -21,7 +22,7 @@ Ask = Callable[[tuple[Any, ...], Terms], Reply]
 
 
 def note_skipped_imports(session: Session) -> None:
-    """Tell the student of each unused import that workers skip, since its package is missing."""
+    """Tell the student of each unused import that workers skip, and of each file in UTF-16."""
     folder, bundle = session.submission.folder, session.bundle
     others = sorted(path.name for path in folder.glob("*.py"))
     for name in itertools.islice(dict.fromkeys([*bundle.config.submit, *others]), MAX_FILES_NOTED):
@@ -30,8 +31,10 @@ def note_skipped_imports(session: Session) -> None:
             continue
         if path.stat().st_size > MAX_SOURCE_BYTES:
             continue
+        if b"\0" in (source := path.read_bytes())[:4]:
+            session.reporter.note(feedback.UTF_16.format(name))
         with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
-            for line, package in unused_imports.find(unused_imports.parse(path.read_bytes())):
+            for line, package in unused_imports.find(unused_imports.parse(source)):
                 if not (unused_imports.exists(package) or _holds(folder, package)):
                     session.reporter.note(
                         f"{name}, line {line}, imports {package}, which is neither in your "

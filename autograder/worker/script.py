@@ -30,7 +30,8 @@ def run(command: list[str], stdin: str) -> NoReturn:
         os.dup2(source.fileno(), 0)
     if not command[0].endswith(".py"):
         os.execvp(command[0], command)
-    sys.stdin = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
+    # Without the second name, wrapping `sys.stdin.buffer` anew would close that buffer.
+    sys.stdin = vars(sys)["__stdin__"] = open(0, encoding="utf-8", closefd=False)  # noqa: SIM115
     builtins.input = _INPUT
     atexit._clear()
     called.start()

@@ -37,10 +37,24 @@ def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
     if "tempfile" in sys.modules:
         sys.modules["tempfile"].tempdir = None  # type: ignore[attr-defined]
     sys.breakpointhook = _no_debugger
+    _reopen_output()
     adapters.start_worker(home)
     adapters.imports.around_libraries(_loading_a_library)
     gc.enable()
     _serve()
+
+
+def _reopen_output() -> None:
+    """A stream remembers what kind of file it began with, and these two are now pipes.
+
+    They are changed in place, because preloaded libraries hold on to them.
+    """
+    streams: list[Any] = [sys.stdout, sys.stderr]
+    for stream in streams:
+        pipe: Any = open(stream.fileno(), "wb", closefd=False)  # noqa: SIM115
+        pipe.raw.name = stream.name
+        pipe.close = pipe.flush  # A wrapper that one test drops must not close it for the next.
+        stream.__init__(pipe, "utf-8", stream.errors, line_buffering=stream.line_buffering)
 
 
 @contextlib.contextmanager

@@ -137,10 +137,37 @@ class Server:
         return self.held[key]
 
 
-class _Input(io.TextIOBase):
+class _InputBytes(io.BufferedIOBase):
+    """It never reads ahead, so that nothing of one test's input is left for the next."""
+
+    name = "<stdin>"
+
+    def __init__(self, ask: Callable[..., str]) -> None:
+        self.ask = ask
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return self.ask("read", size).encode()
+
+    def readline(self, size: int | None = -1, /) -> bytes:
+        return self.ask("readline", size).encode()
+
+    read1 = readline
+
+    def readable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 0
+
+    def close(self) -> None:
+        """A wrapper that one test drops must not close it for the next."""
+
+
+class _Input(io.TextIOWrapper):
     """Reads from the runner's `sys.stdin`, which a test may have replaced."""
 
     def __init__(self, ask: Callable[..., str]) -> None:
+        super().__init__(_InputBytes(ask), "utf-8")
         self.ask = ask
 
     def read(self, size: int | None = -1, /) -> str:
