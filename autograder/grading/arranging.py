@@ -25,6 +25,7 @@ Files = dict[Name, Callable[[], IO[bytes]]]  # A function that opens each file, 
 CODE = (".py", ".ipynb")
 # A browser that saves a notebook may add a suffix of its own, and the number of the copy.
 _NOTEBOOK = re.compile(r"\.ipynb( ?\(\d+\))?(\.json|\.txt)*$", re.IGNORECASE)
+_SCRIPT = re.compile(r"\.py( ?\(\d+\))?(\.txt)*$", re.IGNORECASE)
 MAX_COMPARED = 40  # With more notebooks than this, the outermost are read.
 MAX_LINES = 20_000
 LONGEST_CELL = 1 << 18
@@ -54,9 +55,14 @@ def is_notebook(name: Name) -> bool:
 
 
 def arrange(
-    uploaded: Files, required: Sequence[str], notebooks: UploadedNotebooks, submission: Submission
+    uploaded: Files,
+    required: Sequence[str],
+    given: list[Name],
+    starter: Path,
+    submission: Submission,
 ) -> Files:
     """The files by their final paths. `submission` is told what was repaired or is missing."""
+    notebooks = UploadedNotebooks(uploaded, required, starter, given)
     unstarted = notebooks.unstarted()
     files = {name: opener for name, opener in uploaded.items() if name not in unstarted}
     unrelated = notebooks.unrelated()
@@ -76,6 +82,8 @@ def arrange(
                 f"{'/'.join(each)} looks like another copy of {wanted}, and was not graded."
                 for each in spare[:5]
             ]
+        elif wanted.endswith(".py") and not found:
+            found = _renamed_script(wanted, files, required, given)
         if len(found) == 1:
             placed[name] = files[found[0]]
             if found[0] != (*top, *name):
@@ -126,6 +134,21 @@ def _by_name(wanted: str, top: Name, files: Files) -> list[Name]:
     by_lower = {lower(each): each for each in files}
     keys = [lower((*top[:depth], *name)) for depth in range(len(top), -1, -1)]
     return [by_lower[key] for key in keys if key in by_lower][:1]
+
+
+def _renamed_script(
+    wanted: str, files: Files, required: Sequence[str], given: list[Name]
+) -> list[Name]:
+    """The scripts named like "Copy of work (1).py", or else the one script, if one is wanted."""
+    stems = [PurePath(each).stem for each in required if each.endswith(".py")]
+    known = {lower(PurePath(each).parts)[-1] for each in required} | {lower(n)[-1] for n in given}
+    scripts = [n for n in files if _SCRIPT.search(n[-1]) and n[-1].lower() not in known]
+    # A student's own tests are named after the script too.
+    scripts = [name for name in scripts if not _mentions(name[-1], "test") or "test" in wanted]
+    alike = [
+        n for n in scripts if [s for s in stems if _mentions(n[-1], s)] == [PurePath(wanted).stem]
+    ]
+    return alike or (scripts if len(scripts) == len(stems) == 1 else [])
 
 
 def _missing(wanted: str, rivals: list[Name], others: list[Name], required: Sequence[str]) -> str:

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO
 
 from autograder.grading import arranging
-from autograder.grading.arranging import CODE, Files, Name, UploadedNotebooks
+from autograder.grading.arranging import CODE, Files, Name
 from autograder.model.errors import Fault
 from autograder.model.submission import Submission
 
@@ -97,8 +97,7 @@ def unpack(
     with _listed(upload, required, folder.parent) as listing:
         listing.open_nested_zips(required)
         given = [path.relative_to(supplied).parts for path in supplied.rglob("*") if path.is_file()]
-        notebooks = UploadedNotebooks(listing.files, required, starter, given)
-        files = arranging.arrange(listing.files, required, notebooks, submission)
+        files = arranging.arrange(listing.files, required, given, starter, submission)
         folder.mkdir(mode=0o700)
         for name in given:
             folder.joinpath(*name).parent.mkdir(parents=True, exist_ok=True)

@@ -83,6 +83,36 @@ def test_letter_case_is_repaired_and_other_names_are_not(unpack):
         result.require("b.py")
 
 
+@pytest.mark.parametrize(
+    ("required", "uploaded", "graded"),
+    [
+        ("work.py", "work (1).py", "work (1).py"),
+        ("work.py", "hw/Untitled.py, hw/notes.txt", "hw/Untitled.py"),
+        ("work.py", "work.py.txt", "work.py.txt"),
+        ("pkg/work.py", "mine.py, tests.py, test_work.py", "mine.py"),
+        ("work.py", "Copy of work.py, helpers.py, check.py", "Copy of work.py"),
+        ("work.py, b.py", "b.py, ada_work.py", "ada_work.py"),
+        ("work.py", "work.py, work (1).py", "work.py"),
+        ("work.py", "work (1).py, work (2).py", None),
+        ("work.py", "one.py, two.py", None),
+        ("work.py", "tests.py, test_work.py", None),
+        ("work.py, b.py", "b.py, helpers.py", None),
+        ("work.py, b.py", "b_work.py", None),
+    ],
+)
+def test_a_script_under_another_name_is_graded_if_it_is_plain_which(
+    tmp_path, required, uploaded, graded
+):
+    required = required.split(", ")
+    upload = write(tmp_path / "up", {name: name for name in uploaded.split(", ")})
+    given = write(tmp_path / "given", GIVEN)
+    result = unpacking.unpack(upload, required, given, tmp_path, tmp_path / "out")
+    assert contents(result.folder).get(required[0]) == (graded and graded.encode())
+    assert (required[0] in result.missing) == (graded is None)
+    is_noted = f"{graded} was graded as {required[0]}." in result.notes
+    assert is_noted == (graded not in (None, required[0]))
+
+
 @pytest.mark.parametrize("imitated", [False, True])
 def test_a_module_imports_by_both_spellings_on_any_disk(unpack, monkeypatch, imitated):
     """The imitation finds a file by any spelling of its name, as a Mac's disk does."""
