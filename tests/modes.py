@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -107,6 +108,6 @@ def top():
         yield folder
 
 
-@pytest.fixture(params=NAMES)
+@pytest.fixture(params=NAMES if sys.platform == "linux" else ["all layers"])
 def mode(request, top):
     return Mode(request.param, top)

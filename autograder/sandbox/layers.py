@@ -15,17 +15,21 @@ from autograder.sandbox import linux
 
 _LIBSYSTEM = "/usr/lib/libSystem.B.dylib"
 # The last rule that matches wins. Paths are given as parameters, so none needs any quoting.
+# The semaphores are multiprocessing's and joblib's. Without the shared memory, libomp aborts torch.
 _PROFILE = """\
 (version 1)
 (deny default)
 (allow process-fork process-exec sysctl-read file-read-metadata)
 (allow signal process-info* (target same-sandbox))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow ipc-posix-sem (ipc-posix-name-prefix "/mp-") (ipc-posix-name-prefix "/loky-"))
+(allow ipc-posix-shm-read-data ipc-posix-shm-write-create ipc-posix-shm-write-unlink
+  (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_"))
 (allow file-read* (literal "/"))
 (allow file-read* file-map-executable {readable})
 (allow file-read* file-write-data file-ioctl (literal "/dev/null") (subpath "/dev/fd"))
 (allow file-read* file-write* file-map-executable (subpath (param "HOME")))
-(deny file-link file-write-flags)
+(deny file-link)
 (deny file-write-create (vnode-type SYMLINK) (vnode-type FIFO))
 """
 # /System as a whole would take in the users' own files, which are under /System/Volumes/Data.

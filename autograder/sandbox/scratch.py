@@ -7,6 +7,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -62,8 +63,11 @@ def remove(folder: Path) -> None:
     """Delete a folder, whatever student code has made of it."""
     try:
         shutil.rmtree(folder)
-    except (OSError, RecursionError):  # It may hold closed folders, or be nested very deep.
-        for command in (["chmod", "-R", "u+rwx"], ["rm", "-rf"]) if folder.exists() else ():
+    except (OSError, RecursionError):  # It may hold closed or locked files, or be nested very deep.
+        unlock = [["chflags", "-R", "0"]] if sys.platform == "darwin" else []
+        for command in (
+            (*unlock, ["chmod", "-R", "u+rwx"], ["rm", "-rf"]) if folder.exists() else ()
+        ):
             subprocess.run([*command, folder], stderr=subprocess.DEVNULL, check=False)
 
 

@@ -3,14 +3,13 @@
 import json
 import os
 import subprocess
+import sys
 from textwrap import dedent, indent
 
 import pytest
 
 from modes import public_folder
-from support import Course, environment, environment_python, gradescope, linux_only
-
-pytestmark = linux_only
+from support import Course, environment, environment_python, gradescope
 
 WORKS = {
     "touch": """
@@ -22,6 +21,13 @@ WORKS = {
             with open(name, "w") as stream:
                 stream.write("\\n")
         subprocess.run("echo >/dev/stdout", shell=True, check=True)""",
+    "streams": """
+        for number, stream in enumerate((sys.stdin, sys.stdout, sys.stderr)):
+            stream.reconfigure(encoding="utf-8", line_buffering=True)
+            assert (stream.fileno(), stream.isatty(), stream.encoding) == (number, False, "utf-8")
+        sys.stdout.buffer.write(b"\\n")
+        sys.stdout = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8")
+        print("é")""",
     "renames": """
         os.makedirs("a/b"), os.mkdir("c")
         Path("a/b/f").write_text("1"), Path("c/f").write_text("2")
@@ -108,15 +114,21 @@ WORKS = {
 FAILS = {
     "writing_in_tmp": ("open(OUTSIDE + '/notes', 'w')", "only in its own folder"),
     "a_folder_in_tmp": ("os.mkdir(OUTSIDE + '/folder')", "only in its own folder"),
-    "a_socket": ("__import__('socket').socket().close()", "cannot use the network"),
+    "a_socket": (
+        "__import__('socket').create_server(('127.0.0.1', 0)).close()",
+        "cannot use the network",
+    ),
     "a_link": ("os.symlink('student.py', 'link')", "make links"),
     "a_script_made_executable": (
         "Path('s').write_text('#!/bin/sh'), os.chmod('s', 0o755), subprocess.run('./s')",
         "change a file's mode",
     ),
 }
+if sys.platform == "darwin":  # It spawns its processes, and lets a worker set its files' modes.
+    FAILS["manager"] = (WORKS.pop("manager"), "Error")
+    WORKS["a_script_made_executable"] = FAILS.pop("a_script_made_executable")[0]
 TOP = """\
-import multiprocessing, operator, os, shutil, signal, subprocess, tempfile, time
+import io, multiprocessing, operator, os, shutil, signal, subprocess, sys, tempfile, time
 from pathlib import Path
 import numpy
 
@@ -158,7 +170,12 @@ def test_every_row_works_under_plain_python(autograder, tmp_path, outside):
     root = gradescope(tmp_path, autograder, {"student.py": program(outside)})
     script = f"import student\nfor name in {json.dumps([*WORKS, *FAILS])}: getattr(student, name)()"
     run = [environment_python(root), "-c", script]
-    assert subprocess.call(run, cwd=root / "submission", env=environment(), timeout=300) == 0
+    assert (
+        subprocess.call(
+            run, stdin=subprocess.DEVNULL, cwd=root / "submission", env=environment(), timeout=300
+        )
+        == 0
+    )
 
 
 def test_the_table(autograder, mode, outside):

@@ -22,7 +22,7 @@ from autograder.sandbox.layers import Layers
 from autograder.sandbox.scratch import Scratch
 
 from modes import require_other_users
-from support import edit, gradescope, linux_only, run_autograder, write
+from support import PROJECT, edit, gradescope, linux_only, run_autograder, write
 
 pytestmark = linux_only
 
@@ -36,6 +36,24 @@ def test_the_profile_denies_by_default_and_holds_no_path(tmp_path):
     assert text.count("(") == text.count(")")
     assert set(re.findall(r'param "(\w+)"', text)) == set(parameters)
     assert parameters["HOME"] == parameters["READABLE_0"] == str(odd)
+
+
+def test_on_macos_locks_are_the_systems_own_under_names_that_the_profile_allows():
+    code = """if True:
+        import multiprocessing.context, multiprocessing.synchronize, _multiprocessing, sys
+        from autograder.worker import adapters
+        sys.platform, own = "darwin", _multiprocessing.SemLock
+        adapters.install()
+        assert _multiprocessing.SemLock is own
+        multiprocessing.synchronize.SemLock._rand = iter(["samedraw"])
+        print(multiprocessing.synchronize.SemLock._make_name())
+    """
+    run = [sys.executable, "-c", code]
+    first, second = (subprocess.check_output(run, cwd=PROJECT, text=True).strip() for _ in "12")
+    rule = re.search(r"allow ipc-posix-sem .*", layers.seatbelt_profile("/tmp", [])[0])[0]
+    assert first.startswith(tuple(re.findall('"(.*?)"', rule)))
+    assert first != second
+    assert len(first) <= 31  # XNU's PSEMNAMLEN.
 
 
 @pytest.fixture

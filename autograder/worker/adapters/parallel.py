@@ -35,12 +35,14 @@ def install() -> None:
     imports.after_import("multiprocessing", _adapt_multiprocessing)
     imports.after_import("multiprocessing.connection", _adapt_listeners)
     imports.after_import("multiprocessing.heap", _keep_shared_arrays_in_temp)
+    imports.after_import("multiprocessing.synchronize", _name_semaphores_by_process)
     imports.after_import("joblib", _keep_joblib_from_measuring_the_machine)
     imports.after_import("torch.multiprocessing", _send_tensors_as_copies)
 
 
 def _adapt_multiprocessing(multiprocessing: Any) -> None:
-    _adapt_semaphores(importlib.import_module("_multiprocessing"))
+    if sys.platform != "darwin":  # There a semaphore is a descriptor, and Seatbelt allows it.
+        _adapt_semaphores(importlib.import_module("_multiprocessing"))
     vars(importlib.import_module("_posixshmem")).update(
         shm_open=lambda name, flags, mode=0o600: os.open(state.path(name), flags, mode),
         shm_unlink=lambda name: os.unlink(state.path(name)),
@@ -48,9 +50,14 @@ def _adapt_multiprocessing(multiprocessing: Any) -> None:
     # A fork server listens on a named socket. Python 3.14 makes it the default.
     contexts = multiprocessing.context._concrete_contexts
     contexts["forkserver"] = contexts["spawn"]
-    default = multiprocessing.context._default_context
-    if default._default_context.get_start_method() == "forkserver":
-        default._default_context = contexts["fork"]
+    if sys.platform != "darwin":  # There the default is to spawn, since a fork can crash BLAS.
+        multiprocessing.context._default_context._default_context = contexts["fork"]
+
+
+def _name_semaphores_by_process(synchronize: Any) -> None:
+    """Chance is fixed, so every worker would draw the same names, and macOS has one set of them."""
+    lock = synchronize.SemLock
+    lock._make_name = staticmethod(lambda: f"/mp-{os.getpid()}-{next(lock._rand)}")
 
 
 def _keep_shared_arrays_in_temp(heap: Any) -> None:
