@@ -10,7 +10,7 @@ import os
 import sys
 from pathlib import Path
 
-from autograder.grading import environment
+from autograder.grading import environment, trust
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model import policy
@@ -77,10 +77,8 @@ def _grade(root: Path, grader: Grader, output: Path) -> str:
 def prove(root: Path, parents: Parents) -> str:
     """Grade the solution as a submission would be, so that the image fails if grading would."""
     grade = _confined_grader(root, parents).grade(parents.bundle.solution)
-    if failed := parents.bundle.solutions_failures(grade.rows):
-        row = failed[0]
-        reasons = "\n".join(filter(None, (grade.fault or row.message, row.trace)))
-        raise UserError(f"the solution fails {row.test.id} in this image:\n{reasons}")
+    if failure := trust.solutions_failure(parents, grade):
+        raise UserError(f"in this image, {failure}")
     return f"The solution earns {grade.score:g} of {grade.max_score:g} in this image."
 
 

@@ -37,19 +37,19 @@ class BuildFailure(UserError):
     """A package has no wheel, and could not be built from its source."""
 
 
-def provide(bundle: Bundle, say: Say) -> Path:
+def provide(bundle: Bundle, say: Say, inspect: bool = True) -> Path:
     """The interpreter of a virtual environment with the zip's Python and exactly its packages."""
     check_system_packages(bundle.system_packages, bundle.name)
     packages = list(bundle.pins)
     if sys.platform != "linux" and not any(each.startswith("psutil==") for each in packages):
         packages.append("psutil>=6")  # With no /proc, the watchdog needs it.
-    return with_packages(bundle.python, packages, say)
+    return with_packages(bundle.python, packages, say, inspect)
 
 
-def with_packages(version: str, packages: Sequence[str], say: Say) -> Path:
-    """The interpreter of a virtual environment, which is made if this is its first use."""
+def with_packages(version: str, packages: Sequence[str], say: Say, inspect: bool = True) -> Path:
+    """The environment is made on its first use, and again if `inspect` finds it damaged."""
     choice = store.recall(version, packages)
-    if choice is None:
+    if choice is None or (inspect and store.damaged_file(choice.folder)):
         choice = _make(version, packages, say)
         store.remember(version, packages, choice)
     if choice.note:
@@ -78,7 +78,7 @@ def _make(version: str, packages: Sequence[str], say: Say) -> store.Choice:
     failures = []
     for python in candidates:
         try:
-            folder = _ensure(_public_copy(python, say), packages, say)
+            folder = _ensure(_public_copy(python), packages, say)
         except uv.UvError as failure:
             failures.append(failure)
             continue
@@ -90,9 +90,13 @@ def _make(version: str, packages: Sequence[str], say: Say) -> store.Choice:
     raise _explain(failures[0], wanted, candidates[0])
 
 
-def _public_copy(python: Python, say: Say) -> Python:
+def _public_copy(python: Python) -> Python:
     """As root, try to replace an interpreter that other users cannot run with a download."""
-    if os.geteuid() != 0 or python.is_public or not pythons.download(python.version, say):
+    if (
+        os.geteuid() != 0
+        or python.is_public
+        or not pythons.download(python.version, pythons.unsaid)
+    ):
         return python
     same = [each for each in pythons.installed() if each.version == python.version]
     return next((each for each in same if each.is_public), python)
@@ -102,7 +106,7 @@ def _ensure(python: Python, packages: Sequence[str], say: Say) -> Path:
     """An environment cannot be moved, so it is made in its place and marked as ready last."""
     folder = store.subfolder("venvs") / store.key(str(python.path), python.version, *packages)
     with _locked(folder, lambda: say("Waiting for another gradepack's environment...")) as lock:
-        if not ((folder / store.READY).exists() and (folder / "bin/python").exists()):
+        if store.damaged_file(folder) or not (folder / "bin/python").exists():
             say(f"Making an environment with Python {python} and {len(packages)} packages...")
             started = time.monotonic()
             _remove(folder)
@@ -112,13 +116,14 @@ def _ensure(python: Python, packages: Sequence[str], say: Say) -> Path:
                 _remove(folder)
                 raise
             say(f"Made it in {time.monotonic() - started:.0f} s. Later runs will reuse it.")
-        (folder / store.READY).touch(0o644)
+        store.mark_ready(folder)
     return folder
 
 
 def _fill(folder: Path, python: Python, packages: Sequence[str], lock: int) -> None:
     uv.run("venv", "--no-project", f"--python={python.path}", folder, locks=[lock])
     install = ["pip", "install", "--compile-bytecode", f"--python={folder}/bin/python", "-r", "-"]
+    install.append("--link-mode=copy")  # Through a link, damage would reach uv's cache too.
     if sys.platform != "linux":  # PyTorch labels its builds only where it has several.
         packages = [package.removesuffix("+cpu") for package in packages]
     try:

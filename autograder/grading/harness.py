@@ -17,7 +17,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.grading import unpacking
+from autograder.grading import trust, unpacking
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.model.bundle import PACKAGE, SCRIPTS, script
@@ -40,11 +40,14 @@ def files() -> dict[str, bytes]:
     return _modules(PACKAGE) | {name: script(name).read_bytes() for name in SCRIPTS}
 
 
-def grader_for(parents: Parents, secrets: Sequence[Path], trusted: bool) -> Grader:
+def grader_for(
+    parents: Parents, secrets: Sequence[Path], trusted: bool, needs_proof: bool = False
+) -> Grader:
+    """With `needs_proof`, nobody loses a point on a machine where the solution does."""
     root = parents.bundle.root
     scripts = {name: (root / name).read_bytes() for name in SCRIPTS if (root / name).exists()}
     is_installed = _modules(root / "autograder") | scripts == files()
-    return (Grader if is_installed else ScriptGrader)(parents, secrets, trusted)
+    return (LocalGrader if is_installed else ScriptGrader)(parents, secrets, trusted, needs_proof)
 
 
 def _modules(package: Path) -> dict[str, bytes]:
@@ -56,19 +59,37 @@ def _modules(package: Path) -> dict[str, bytes]:
     }
 
 
-class ScriptGrader(Grader):
+class LocalGrader(Grader):
+    """Grades on a TA's machine, where an environment can decay as Gradescope's image cannot."""
+
+    def __init__(
+        self, parents: Parents, secrets: Sequence[Path], trusted: bool, needs_proof: bool
+    ) -> None:
+        super().__init__(parents, secrets, trusted)
+        self._request = {"secrets": list(map(str, secrets)), "trusted": trusted}
+        self._needs_proof = needs_proof
+
+    def grade(self, upload: unpacking.Upload, *args: Any, **options: Any) -> Grade:
+        """Raises UserError if the machine may be the reason for a lost point."""
+        grade = self._grade(upload, *args, **options)
+        if not all(row.passed for row in grade.rows):
+            trust.require_whole(self._parents.interpreter.prefix)
+            if self._needs_proof and not grade.fault and upload != self.bundle.solution:
+                trust.require_proof(self._parents, self._grade)
+        return grade
+
+    def _grade(self, upload: unpacking.Upload, *args: Any, **options: Any) -> Grade:
+        return super().grade(upload, *args, **options)
+
+
+class ScriptGrader(LocalGrader):
     """Grades with a zip's `run_autograder`, in a private copy of Gradescope's layout.
 
     The installed harness only probes the machine, as the zip's does too, and draws the work for a
     report. The layout has no metadata, so course policy is left for the caller to apply.
     """
 
-    def __init__(self, parents: Parents, secrets: Sequence[Path], trusted: bool) -> None:
-        super().__init__(parents, secrets, trusted)
-        self._request = {"secrets": list(map(str, secrets)), "trusted": trusted}
-        self._python, self._scratch = parents.interpreter.python, parents.scratch.path
-
-    def grade(
+    def _grade(
         self,
         upload: unpacking.Upload,
         tests: Sequence[GradedTest] | None = None,
@@ -78,7 +99,7 @@ class ScriptGrader(Grader):
         """The other harness reports no progress, and cannot be stopped early."""
         tests = self.bundle.tests if tests is None else tests
         try:
-            with tempfile.TemporaryDirectory(dir=self._scratch) as folder:
+            with tempfile.TemporaryDirectory(dir=self._parents.scratch.path) as folder:
                 root = Path(folder)
                 notes = unpacking.extract(upload, self.bundle.config.submit, root / "upload")
                 self._lay_out(root, tests)
@@ -111,11 +132,11 @@ class ScriptGrader(Grader):
         variables = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         variables |= _SETTINGS | {
             "AUTOGRADER_ROOT": str(root),
-            "PATH": f"{self._python.parent}:/usr/local/bin:/usr/bin:/bin",
+            "PATH": f"{self._parents.interpreter.python.parent}:/usr/local/bin:/usr/bin:/bin",
             "PYTHONPATH": f"{root}:{root}/source",
             "HOME": str(cache_folder()),
             "XDG_CACHE_HOME": str(cache_folder().parent),
-            "TMPDIR": str(self._scratch),  # Whatever an interrupted run leaves goes with ours.
+            "TMPDIR": str(self._parents.scratch.path),  # What an interruption leaves goes with it.
         }
         with (root / "log").open("wb") as log:
             process = subprocess.Popen(

@@ -122,7 +122,7 @@ def _serve(
         @cache
         def grader() -> Grader:
             parents = stack.enter_context(Parents(Bundle(root), python))
-            return harness.grader_for(parents, secrets, trusted)
+            return harness.grader_for(parents, secrets, trusted, needs_proof=True)
 
         while True:
             item = connection.recv()

@@ -43,7 +43,8 @@ def choose(wanted: Wanted, say: Say) -> list[Python]:
     for acceptable in dict.fromkeys([wanted, wanted.any_patch]):
         if any(acceptable.admits(python.version) for python in found):
             break
-        if download(acceptable.version, say):
+        is_needed = not any(wanted.any_patch.admits(python.version) for python in found)
+        if download(acceptable.version, say if is_needed else unsaid):
             found = installed()
             break
     if not found:
@@ -58,6 +59,10 @@ def substitution_note(wanted: Wanted, python: Python) -> str:
     if wanted.admits(python.version):
         return ""
     return f"Python {wanted} can be neither found nor downloaded, so Python {python} is used."
+
+
+def unsaid(line: str) -> None:
+    """A `Say` for a download that an installed Python can stand in for, so that it may fail."""
 
 
 def download(version: Version, say: Say) -> bool:

@@ -1,6 +1,6 @@
 """The folder that keeps environments and downloaded Pythons.
 
-venvs/KEY/      a virtual environment, which is whole once it holds the file `ready`
+venvs/KEY/      a virtual environment, which is whole once it holds `ready`, a list of its files
 choices/KEY     which environment serves a zip's Python version and packages
 pythons/        the interpreters that uv downloaded
 locks/          one file for each environment, locked while that is made or removed
@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -71,8 +72,8 @@ def recall(version: str, packages: Sequence[str]) -> Choice | None:
         _check_private(top)
         record = json.loads((top / "choices" / key(version, *packages)).read_bytes())
         choice = Choice(top / "venvs" / record["folder"], record["note"])
-        (choice.folder / READY).stat()
-        if record["circumstances"] != _circumstances(choice):
+        is_listed = (choice.folder / READY).stat().st_size
+        if not is_listed or record["circumstances"] != _circumstances(choice):
             return None
     except (OSError, ValueError, KeyError):
         return None
@@ -88,7 +89,42 @@ def remember(version: str, packages: Sequence[str], choice: Choice) -> None:
         "note": choice.note,
         "circumstances": _circumstances(choice),
     }
-    path = subfolder("choices") / key(version, *packages)
+    _write(subfolder("choices") / key(version, *packages), record)
+
+
+def mark_ready(folder: Path) -> None:
+    """The libraries' own tests and type stubs are never loaded, and would slow each inspection."""
+    _write(folder / READY, inventory(folder, rf"{READY}|\.lock|test_.*\.pyc?|.*\.pyi"))
+
+
+def inventory(folder: Path, left_out: str) -> dict[str, list[int] | None]:
+    """Each file's size, time and mode, but for the files and folders whose names match."""
+    found, skips = {}, re.compile(left_out).fullmatch
+    for parent, folders, names in os.walk(folder):
+        folders[:] = sorted(itertools.filterfalse(skips, folders))
+        for path in (f"{parent}/{name}" for name in sorted(names) if not skips(name)):
+            found[path.removeprefix(f"{folder}/")] = _stamp(path)
+    return found
+
+
+def damaged_file(folder: Path) -> str:
+    """The first file of an environment that is not as it was installed, if there is one."""
+    try:
+        listed = json.loads((folder / READY).read_bytes() or "{}")
+    except (OSError, ValueError):
+        return READY
+    return next((name for name in listed if _stamp(f"{folder}/{name}") != listed[name]), "")
+
+
+def _stamp(path: str) -> list[int] | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return [status.st_size, int(status.st_mtime), status.st_mode]
+
+
+def _write(path: Path, record: object) -> None:
     draft = path.with_name(f".{os.urandom(8).hex()}")
     draft.touch(0o644)  # The usual mode would let others write, under a umask of 0.
     draft.write_text(json.dumps(record))
@@ -111,7 +147,7 @@ def python_names() -> list[str]:
 def open_to_readers(folder: Path) -> None:
     """Let everyone read all that is in a folder, and only its owner write.
 
-    A umask is not enough: files that are linked from uv's cache keep the modes that they have
+    A umask is not enough: files that come from uv's cache keep the modes that they have
     there, and uv leaves its lock files open to everyone.
     """
     for parent, _, names in os.walk(folder):

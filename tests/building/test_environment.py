@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from autograder.builder import locks
 from autograder.grading import environment, pythons, store
 from autograder.model.errors import UserError
 from autograder.model.versions import Wanted
@@ -227,3 +228,64 @@ def test_pyenvs_versions_are_found(offline, tmp_path, monkeypatch):
     monkeypatch.setenv("PYENV_ROOT", str(tmp_path / "pyenv"))
     assert program.resolve() in [python.path for python in pythons.installed()]
     assert OURS in store.python_names()
+
+
+# The user's own settings for uv
+
+
+def test_only_uvs_settings_for_indexes_are_heeded(offline, tmp_path, monkeypatch):
+    (system := tmp_path / "system/uv/wheels").mkdir(parents=True)
+    wheel(system, "other", "1.0", "Requires-Dist: tiny\n")
+    wheel(offline, "tiny", "2.0")
+    settings = f"""
+        python-preference = "only-managed"
+        resolution = "lowest"
+        override-dependencies = ["tiny==9"]
+        find-links = [{json.dumps(str(offline))}]
+        [[index]]
+        url = "{system.as_uri()}"
+        [pip]
+        generate-hashes = true
+        emit-find-links = true
+        no-deps = true
+        target = "{tmp_path}/elsewhere"
+    """
+    write(tmp_path, {"user/uv/uv.toml": settings, "system/uv/uv.toml": 'find-links = ["wheels"]'})
+    monkeypatch.delenv("UV_FIND_LINKS")
+    monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
+    monkeypatch.setenv("UV_PYTHON_PREFERENCE", "only-managed")
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "user"))
+    monkeypatch.setenv("XDG_CONFIG_DIRS", str(tmp_path / "system"))
+    (python, *_) = pythons.choose(Wanted.parse(OURS), print)
+    assert locks.resolve(["other"], python, {}) == {"other": "1.0", "tiny": "2.0"}
+    assert output_of(provide("other==1.0")[0], "import other, tiny; print(tiny.VERSION)") == "2.0"
+    monkeypatch.setenv("UV_NO_CONFIG", "1")
+    with pytest.raises(UserError, match="cannot install"):
+        provide("tiny==1.0")
+
+
+# Damage
+
+
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("")])
+def test_a_damaged_environment_is_made_anew(offline, damage):
+    python, _ = provide()
+    damage(*python.parents[1].glob("lib/*/site-packages/tiny.py"))
+    assert "Making" in provide()[1]
+    assert output_of(python, "import tiny; print(tiny.VERSION)") == "1.0"
+    assert provide() == (python, "")
+
+
+def test_an_environment_with_no_list_of_its_files_is_kept_and_gets_one(offline):
+    folder = provide()[0].parents[1]
+    (folder / store.READY).write_text("")
+    assert provide()[1] == ""
+    (folder / "pyvenv.cfg").unlink()
+    assert store.damaged_file(folder) == "pyvenv.cfg"
+
+
+@linux_only
+def test_a_download_that_is_not_needed_fails_quietly(downloads):
+    said = provide(version=f"{OURS.rpartition('.')[0]}.99")[1]
+    assert "is used" in said
+    assert not re.search("Downloading|failed", said)

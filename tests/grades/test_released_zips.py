@@ -42,10 +42,10 @@ def test_one():
 @weight(4)
 def test_harness():
     import autograder
-    assert student.f() and not hasattr(autograder, "IS_ANOTHER_RELEASE")
+    assert student.f() and not (student.f.__doc__ and hasattr(autograder, "IS_ANOTHER_RELEASE"))
 """
 LATE = "due = 2027-03-01T12:00:00Z\n[late]\npercent_per_day = 50"
-RIGHT = "def f(): return 1"
+RIGHT = "def f(): 'Another release takes 4 points for this.'; return 1"
 EXPORT = {
     "submission_metadata.yml": """
         submission_1:
