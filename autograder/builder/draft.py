@@ -109,7 +109,8 @@ def _check_names(source: Source, config: Config, assignment: Files, solution: Fi
         if program.endswith(".py") and not exists:
             raise UserError(f"{where}: runs.{key} runs {program}, which does not exist")
     for name in [] if config.follow_through == ["all"] else config.follow_through:
-        if name.rpartition(".")[0].replace(".", "/") + ".py" not in config.submit:
+        paths = [name.rsplit(".", parts)[0].replace(".", "/") + ".py" for parts in (1, 2)]
+        if not set(paths) & set(config.submit):
             raise UserError(f"{where}: follow_through: {name} is not a submitted module.function")
 
 

@@ -203,11 +203,11 @@ def _read_pdf(data: bytes) -> _Picture:
 def _read_svg(data: bytes) -> _Picture:
     """pdflatex cannot read SVG, so both forms of a document get it as a PDF."""
     _check_fonts(unescape("".join(re.findall(r"(?s)<text\b.*?</text>", decode(data)))))
-    source = b"#set document(date: none)\n#set page(width: auto, height: auto, margin: 0pt)\n"
-    source += b'#image(bytes(sys.inputs.svg), format: "svg")'
-    pdf, warnings = typst.compile_with_warnings(
-        source, root=_HERE, ignore_system_fonts=True, sys_inputs={"svg": decode(data)}
-    )
+    page = "#set document(date: none)\n#set page(width: auto, height: auto, margin: 0pt)\n"
+    with tempfile.TemporaryDirectory() as root:
+        Path(root, "image.svg").write_bytes(data)
+        (main := Path(root, "main.typ")).write_text(page + '#image("image.svg")', "utf-8")
+        pdf, warnings = typst.compile_with_warnings(main, ignore_system_fonts=True)
     for warning in warnings:  # A part of the drawing would be lost.
         raise ValueError(warning.message)
     return _read_pdf(pdf)
