@@ -54,6 +54,8 @@ def _check_for_work(bundle: Bundle, export: Export) -> None:
                 problem = found.missing[required[0]]
             except Fault as refusal:
                 problem = str(refusal)
+            except OSError:  # The machine's failures are for the grader to retry and report.
+                return
         first = first or f"{record.key} would be told: {problem}"
     raise UserError(
         f"nothing was graded, because no submission in {export.path} has {' or '.join(required)}. "

@@ -81,7 +81,10 @@ class Deadlines:
                 "a download from Blackboard or Brightspace."
             )
         if any(each["moodle_id"] and each["days_late"] != "" for each in summaries):
-            yield "Lateness is by Moodle's due dates, as they stood in the last --worksheet."
+            yield (
+                "Lateness is by Moodle's due dates, as they stood in the last --worksheet. A later "
+                "`due` counts only with extend_to_due = true under [late]."
+            )
         if self._config.due and self._other_dates:
             date, count = self._other_dates.most_common(1)[0][0], self._other_dates.total()
             choice = (
