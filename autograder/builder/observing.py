@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from autograder.builder import points, remote
+from autograder.builder import ordering, points, remote
 from autograder.builder.course import Files
 from autograder.builder.draft import Draft, basic_manifest, write, write_manifest
 from autograder.builder.views import cutting
@@ -25,6 +25,7 @@ from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, Failure, Grade, GradedTest, Row
 from autograder.model.text import decode, suggest
 from autograder.proxy.notebooks.recorded import EXHIBIT
+from autograder.proxy.runs import MADE
 from autograder.sandbox import preload
 
 
@@ -53,6 +54,8 @@ def observe(draft: Draft, root: Path, python: Path) -> Observed:
         spare = _find_tests(draft, grader, python, seen)
         if not seen.reasons:
             _watch(draft, grader, seen, spare)
+        if config.follow_through and not (seen.reasons or seen.failed or seen.edits):
+            seen.tests = ordering.for_follow_through(grader, seen.manifest, seen.tests)
     seen.manifest["checks"] = list(map(dataclasses.asdict, seen.tests))
     write(root, seen.files)
     write_manifest(root, seen.manifest)
@@ -187,6 +190,7 @@ def _watch(draft: Draft, grader: Grader, seen: Observed, spare: list[str]) -> No
     for exhibit in (each for each in grade.exhibits if each.kind == EXHIBIT):
         test, key = json.loads(exhibit.title)
         seen.recorded.setdefault(test, {}).setdefault(key, exhibit.body)
+    seen.manifest["made_by_runs"] = sorted(e.title for e in grade.exhibits if e.kind == MADE)
     seen.files |= draft.cell_checks.stored(seen.recorded)
     seen.tests = [dataclasses.replace(row.test, operators=row.operators) for row in grade.rows]
     seen.failed = bundle.solutions_failures(grade.rows)

@@ -14,9 +14,8 @@ from autograder.checks.inspection import (
     submitted,
     syntax_tree,
 )
-from autograder.checks.programs import import_effects, library, notebook, run, shared_run
+from autograder.checks.programs import Printed, import_effects, library, notebook, run, shared_run
 from autograder.model.errors import Fault
-from autograder.values.printed import Printed
 
 __all__ = [
     "Fault",

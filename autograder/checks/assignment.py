@@ -58,12 +58,12 @@ def remark(text: str) -> None:
 
 
 def limits(**changes: float) -> Callable[[Test], Test]:
-    """Give one test its own `seconds`, `memory_mb`, `output_kb`, `file_mb` or `processes`."""
+    """Give a test, or a class of tests, its own `seconds`, `memory_mb` or other limit."""
     whole: dict[str, Any] = {k: v if k == "seconds" else int(v) for k, v in changes.items()}
     Limits(**whole)  # This fails here, on the author's line, for a wrong name or value.
 
     def decorate(test: Test) -> Test:
-        vars(test)["__limits__"] = whole
+        test.__limits__ = whole  # type: ignore[attr-defined]
         return test
 
     return decorate

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,12 +14,15 @@ from autograder.proxy.calls import Call, solution_function
 from autograder.proxy.context import Mistake, current
 from autograder.proxy.handles import Handle
 from autograder.proxy.notebooks import recorded
+from autograder.proxy.session import RECORDED_CALLS
 from autograder.values import comparing
 from autograder.values.comparing import TOLERANCE, Comparison, copies
 from autograder.values.showing import describe
 from autograder.wire.messages import Request
 
 _SOLUTION: Any = object()
+_ROUNDING = 1e-4  # Another call's input may be one on which two correct methods differ this much.
+_named: dict[Mistake, tuple[Call, Comparison]] = {}  # Feedback has named these, for such a call.
 _OPERATORS = {"==": "eq", "!=": "ne", "<": "lt", "<=": "le", ">": "gt", ">=": "ge", "+": "add"}
 _OPERATORS |= {"-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow"}
 
@@ -72,7 +76,7 @@ def expect_value(
     comparison = Comparison(tolerance, _read, any_order)
     if message := comparison.of_variable(name, actual, expected, reveal):
         actual = comparing.as_array_if_expected(actual, expected)
-        title, advice = _known_mistake(name, (), {}, actual, comparison)
+        title, advice = _known_mistake(Call(name, None, ((), ()), 0, actual), comparison)
         raise Mismatch(f"{message}\n{advice}".strip(), None, title)
 
 
@@ -97,6 +101,7 @@ def mistake(
     def declare(wrong: Callable[..., Any]) -> Callable[..., Any]:
         title = f"{function.rpartition('.')[2]}: {name or wrong.__name__.replace('_', ' ')}"
         current().mistakes.setdefault(function, []).append(Mistake(title, advice, wrong))
+        current().session.calls_seen.setdefault(function, deque(maxlen=RECORDED_CALLS))
         return wrong
 
     return declare
@@ -212,16 +217,41 @@ def _solutions_result(function: str, args: Sequence[Any], kwargs: dict[str, Any]
 def _mismatch(call: Call, expected: Any, comparison: Comparison) -> Mismatch | None:
     if not (message := comparison.of_result(call, call.result, expected)):
         return None
-    title, advice = _known_mistake(call.function, call.args, call.kwargs, call.result, comparison)
+    title, advice = _known_mistake(call, comparison)
     return Mismatch(f"{message}\n{advice}".strip() + call.pointer, call, title)
 
 
-def _known_mistake(
-    name: str, args: Any, kwargs: Any, actual: Any, comparison: Comparison
-) -> tuple[str, str]:
-    """The title and the advice of the first declared mistake that gives this result."""
-    for known in current().mistakes.get(name, []):
-        with contextlib.suppress(Exception, Fault):  # Not every mistake can be made on every input.
-            if not comparison.difference(actual, _call_on_copies(known.function, args, kwargs)):
-                return known.title, known.advice
+def _known_mistake(call: Call, comparison: Comparison) -> tuple[str, str]:
+    """The title and the advice of the first declared mistake that fits this call and the others."""
+    for known in current().mistakes.get(call.function, []):
+        if _gives(known, call, comparison) and _fits_every_call(known, call, comparison):
+            _named[known] = call, comparison
+            return known.title, known.advice
     return "", ""
+
+
+def refuted() -> dict[str, str]:
+    """The advice of each mistake that was named, and that a later call has not fitted."""
+    wrong = [known for known, seen in _named.items() if not _fits_every_call(known, *seen)]
+    for known in wrong:
+        del _named[known]
+    return {known.title: known.advice for known in wrong}
+
+
+def _fits_every_call(known: Mistake, like: Call, comparison: Comparison) -> bool:
+    """A call that had other helpers was to another function, in effect."""
+    loose = dataclasses.replace(comparison, tolerance=max(comparison.tolerance, _ROUNDING))
+    for call in current().session.calls_seen.get(like.function, ()):
+        if call.helpers == like.helpers and known not in call.fits:
+            if _gives(known, call, loose) is False:
+                return False
+            call.fits.add(known)
+    return True
+
+
+def _gives(known: Mistake, call: Call, comparison: Comparison) -> bool | None:
+    """Whether a mistake gives a call's result. Not every mistake can be made on every input."""
+    with contextlib.suppress(Exception, Fault, StaffError):
+        wrong = _call_on_copies(known.function, call.args, call.kwargs)
+        return not comparison.difference(call.result, wrong)
+    return None

@@ -38,6 +38,8 @@ _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
 # Two typesetters spell the same page with a few different characters, such as page numbers.
 TYPESETTING_SLACK = 12
 MAX_MARKS_IN_A_BLANK = 10_000  # A figure that is a drawing has a mark for each of its curves.
+# A blank page compresses to fewer bytes than this, so a larger file need not be opened.
+_LARGEST_BLANK = {".pdf": 5_000, ".png": 200_000, ".jpg": 200_000, ".jpeg": 200_000}
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 _PRINT_CALLS = {"print", "pprint", "write", "debug", "info", "warning", "warn"}
@@ -50,8 +52,24 @@ _Tried = set[tuple[str, str]]
 
 
 def submitted(name: str) -> Path:
-    """The path of a file as it was submitted. If it is missing, the test fails and says so."""
+    """The path of a file as it was submitted. If it is missing or blank, the test fails."""
+    path = _path_of(name)
+    if path.stat().st_size < _LARGEST_BLANK.get(path.suffix.lower(), 0) and _is_blank(path, name):
+        raise Fault(
+            f"{name} is blank. If it is a plot, save it before plt.show(), which clears the figure."
+        )
+    return path
+
+
+def _path_of(name: str) -> Path:
     return current().session.submission.require(name)
+
+
+def _is_blank(path: Path, name: str) -> bool:
+    with contextlib.suppress(Fault):  # Only a check that reads the file charges for its damage.
+        page = _read_pdf(path, name, picture=True)[0]
+        return page.pages == 1 and not page.inked
+    return False
 
 
 def read_text(name: str) -> str:
@@ -62,6 +80,7 @@ def read_text(name: str) -> str:
 def syntax_tree(name: str) -> ast.Module:
     """Parse a submitted Python file. If it has a syntax error, the test fails and says where."""
     session, path = current().session, submitted(name)
+    check_started()  # Stubs break no rule on how code is written.
     if path.stat().st_size > MAX_SOURCE_BYTES:
         raise Fault(f"{name} is over the limit of {MAX_SOURCE_BYTES // 1000} kB for source files.")
     try:
@@ -77,7 +96,9 @@ def check_started() -> None:
     """Fail if all the code is still the starter's, whose stubs would pass rules on style."""
     session = current().session
     code = [name for name in session.bundle.config.submit if name.endswith((".py", ".ipynb"))]
-    if not any(name in session.submission.missing or _is_started(name) for name in code):
+    missing, starter = session.submission.missing, session.bundle.starter
+    # The untouched starter itself lacks the files that students write from nothing.
+    if not any((starter / n).exists() if n in missing else _is_started(n) for n in code):
         raise Fault("Your code is still the starter's: nothing has been written yet.")
 
 
@@ -105,6 +126,9 @@ def check_filled_in(name: str, words: int = 0) -> None:
     blank = current().session.bundle.starter / name
     if name.lower().endswith(".pdf"):
         return _check_pdf_is_written_in(name, blank)
+    if Path(name).suffix.lower() in _LARGEST_BLANK:
+        submitted(name)  # This fails for a blank picture.
+        return None
     text = read_text(name)
     if not re.search(r"\w", text):
         raise AssertionError(f"{name} is empty.")
@@ -142,13 +166,13 @@ class Pdf:
 
 def read_pdf(name: str, made_by: Run | None = None, show: bool = False) -> Pdf:
     """Read a submitted PDF, or one that a run made. `show` puts page one in the feedback."""
-    path = made_by.file(name) if made_by else submitted(name)
+    path = made_by.file(name) if made_by else _path_of(name)
     return _read_pdf(path, name, show)[0]
 
 
 def _check_pdf_is_written_in(name: str, blank: Path) -> None:
     """Fail if a submitted PDF is empty, or is the blank one that students were given."""
-    path, theirs = submitted(name), read_pdf(name)
+    path, theirs = _path_of(name), read_pdf(name)
     if not theirs.marks and not _letters(theirs.text):
         raise AssertionError(f"{name} has nothing on its pages.")
     if blank.is_file() and (
@@ -172,7 +196,7 @@ def _adds_nothing(path: Path, name: str, theirs: Pdf, blank: Path) -> bool:
 
 
 def _read_pdf(
-    path: Path, name: str, show: bool = False, known_marks: int = 0
+    path: Path, name: str, show: bool = False, known_marks: int = 0, picture: bool = False
 ) -> tuple[Pdf, Counter[str]]:
     """The PDF and its marks, as far as the first mark beyond the number `known_marks`."""
     session = current().session
@@ -181,15 +205,15 @@ def _read_pdf(
         readable = workspace.folder.path / name
         if path != session.submission.folder / name:
             readable = shutil.copyfile(path, workspace.folder.temp / "copy.pdf")
-        request = (Request.READ_PDF, str(readable), show, known_marks)
+        request = (Request.READ_PDF, str(readable), show or picture, known_marks)
         reply = workspace.ask(request, Terms(name, session.running.allowance))
     if reply.fault:
         raise Fault(f"{name} cannot be read as a PDF. It is damaged, locked or of another kind.")
     pages, text, marks, inked, png = reply.value
-    if png:
-        picture = base64.b64encode(png).decode()
-        session.running.show_image(picture)
-        session.reporter.exhibit("image", name, picture)
+    if show and png:
+        encoded = base64.b64encode(png).decode()
+        session.running.show_image(encoded)
+        session.reporter.exhibit("image", name, encoded)
     return Pdf(pages, text, bool(marks), inked), Counter(marks)
 
 

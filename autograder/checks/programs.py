@@ -9,21 +9,37 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from autograder.model.errors import Fault
+from autograder.model.errors import Fault, StaffError
 from autograder.proxy import handles
+from autograder.proxy.calls import Substitutes
 from autograder.proxy.context import current
 from autograder.proxy.notebooks.notebook import Notebook
 from autograder.proxy.runs import Run, as_typed, changed_since, run_program
 from autograder.proxy.workspace import Borrowed, Workspace
+from autograder.values import printed
 from autograder.wire.messages import Request
 
 _WARNING = re.compile(r"^.*:\d+: \w*Warning: .*\n(  .*\n)?", re.MULTILINE)  # Python prints these.
 
 
-def run(*command: str | os.PathLike[str], stdin: str = "", after: Run | None = None) -> Run:
+class Printed(printed.Printed):
+    """A program's output. If a check fails, its feedback says why a near miss did not count."""
+
+    def _hint(self, text: str) -> None:
+        with contextlib.suppress(StaffError):  # An author may try it out where nothing is graded.
+            current().session.running.hint_on_failure(text)
+
+
+def run(
+    *command: str | os.PathLike[str],
+    stdin: str = "",
+    after: Run | None = None,
+    follow_through: bool = True,
+) -> Run:
     """Run a script, or another program, in the test's own copy of the submission.
 
-    With `after`, the program also finds what that earlier run left behind.
+    With `after`, the program also finds what that earlier run left behind. Without
+    `follow_through`, it always runs with the student's own functions.
     """
     context, words = current(), list(map(str, command))
     session, folder, running = context.session, context.workspace.folder, context.session.running
@@ -35,13 +51,25 @@ def run(*command: str | os.PathLike[str], stdin: str = "", after: Run | None = N
     running.record_code_run(as_program=True)
     context.runs.wait()  # The shared runs would otherwise compete with this one for memory.
     allowance = running.allowance_for_program(as_typed(words))
-    return _recorded(run_program(session, folder, words, stdin, running.limits, allowance))
+    substitutes = _substitutes(follow_through)
+    return _recorded(
+        run_program(session, folder, words, stdin, running.limits, allowance, False, substitutes)
+    )
 
 
-def shared_run(name: str, **changes: Any) -> Run:
+def shared_run(name: str, follow_through: bool = True, **changes: Any) -> Run:
     """The run `[runs.NAME]` of `assignment.toml`, or a variation on its settings."""
     current().session.running.record_code_run(as_program=True)
-    return _recorded(current().runs.get(name, changes))
+    return _recorded(current().runs.get(name, changes, _substitutes(follow_through)))
+
+
+def _substitutes(follow_through: bool) -> Substitutes | None:
+    """A set-up serves other tests too, so it is never left with the solution's result."""
+    session = current().session
+    if not follow_through or session.is_setting_up:
+        return None
+    session.running.runs_follow_through = True
+    return session.running.substitutes
 
 
 def _recorded(finished: Run) -> Run:

@@ -73,6 +73,11 @@ class Bundle:
         # gets the spare files, to see which it opens.
         self.is_recording: bool = manifest.get("recording", False)
         self.spare: list[str] = manifest.get("spare", [])
+        # It then grades the solution once more, to see which functions call which.
+        self.is_tracing: bool = manifest.get("tracing", False)
+        self._order_of_calls: list[str] = manifest.get("follow_through", [])
+        # The solution's programs create these files, so an uploaded one is left from a trial.
+        self.made_by_runs: list[str] = manifest.get("made_by_runs", [])
         self._tests = manifest["checks"]
         self._references: dict[str, ModuleType] = {}
         if "supplied" in manifest and not self.supplied.exists():
@@ -92,6 +97,12 @@ class Bundle:
         from autograder.model import config
 
         return config.load(self.as_written / "assignment.toml")
+
+    @cached_property
+    def follow_through(self) -> list[str]:
+        """The functions that can have substitutes, the most basic first."""
+        listed = self.config.follow_through
+        return self._order_of_calls if listed == ["all"] else listed
 
     @cached_property
     def cell_checks(self) -> dict[str, CellCheck]:

@@ -15,6 +15,7 @@ from autograder.model.text import printable, trim
 OUTPUT_CAP = 100_000
 ANSWER_CAP = 50_000
 CAUSE_CAP = 1_000
+NAMED_LOSSES = 5
 ALL_PASSED = "Every check that students can see before grades are published has passed."
 PARTIAL = "Only the chosen checks were run, so this is not the submission's grade."
 HIDDEN_SCORE = "The score is hidden until grades are published."
@@ -30,6 +31,8 @@ def to_gradescope(grade: Grade) -> dict[str, Any]:
         summary.append(ALL_PASSED)
     summary += [PARTIAL] if grade.is_partial else []
     summary += [note for note in grade.notes if not summary[0].endswith(f"\n{note}")]
+    if grade.fix_first() and not (grade.fault or grade.refusal):
+        summary.append(_what_remains(grade))
     results: dict[str, Any] = {
         "score": grade.score,
         "output": trim(printable("\n\n".join(summary)), MESSAGE_CAP),
@@ -55,6 +58,16 @@ def fix_first_text(row: Row) -> str:
     """The check's title and its cause, which is the first paragraph of its message."""
     cause = trim(row.message.strip().partition("\n\n")[0], CAUSE_CAP)
     return f"Fix first: {row.test.name}\n{cause}".strip()
+
+
+def _what_remains(grade: Grade) -> str:
+    """The other causes by name, and the passes as a count. Gradescope lists every check below."""
+    others = [loss.rows[0].test.name for loss in losses(grade, student_view=True)[1:]]
+    lines = [f"Then: {name}" for name in others[:NAMED_LOSSES]]
+    lines += [f"And {len(others) - NAMED_LOSSES} more."] * (len(others) > NAMED_LOSSES)
+    rows = scored_rows(grade, student_view=True)
+    passed = sum(not _has_failed(row) for row in rows)
+    return "\n".join([*lines, f"{passed} of {count(len(rows), 'visible check')} passed."])
 
 
 def _test_result(row: Row, message: str) -> dict[str, Any]:

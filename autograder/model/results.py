@@ -38,6 +38,8 @@ class GradedTest:
     operators: list[str] = field(default_factory=list)
     cell: int = 0  # A check cell's number in its master.
     bonus: bool = False  # Its points are earned on top of the maximum.
+    # It is false if substitutes would let the starter pass, as then the test judges only those.
+    follows_through: bool = True
 
     @property
     def out_of(self) -> float:
@@ -134,9 +136,13 @@ class Row:
     message: str = ""
     cause: str = ""  # Rows with the same cause share the first one's message.
     mistake: str = ""  # The name of the known mistake that the result matched.
+    # The advice for each mistake that an earlier row named, and that this test's calls rule out.
+    refutes: dict[str, str] = field(default_factory=dict)
+    substituted: bool = False  # It is the verdict of a try with follow-through credit.
     image: str = ""  # A PNG in base64.
     value: float | str | None = None  # For the leaderboard.
     ran_code: bool = False
+    ran_program: bool = False
     failure: Failure = Failure.OTHER
     skipped: bool = False
     fell_short: bool = False  # It raised nothing, but set a score below its weight.
@@ -207,6 +213,13 @@ class Grade:
     @property
     def grader_fault(self) -> bool:
         return bool(self.fault) or any(row.grader_fault for row in self.rows)
+
+    def withdraw_mistakes(self, later: Row) -> None:
+        """Take back the advice that a row refutes, unless that would show a more hidden test."""
+        for row in self.rows if later.refutes else ():
+            if row.mistake in later.refutes and row.test.visibility == later.test.visibility:
+                row.message = row.message.replace(f"\n{later.refutes[row.mistake]}", "")
+                row.cause = row.mistake = ""
 
     def messages(self) -> list[str]:
         """The feedback for each scored row. A cause is explained once, and then pointed to."""

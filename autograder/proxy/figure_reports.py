@@ -85,6 +85,7 @@ class Axes:
     colorbar: bool
     series: list[Series]
     texts: list[Series]  # Each has its text as the label, and one point.
+    highlights: list[Series]  # Each is one point that stands out from a scatter by colour or size.
     bars: list[Bar]
     histograms: list[Histogram]
     heatmaps: list[Heatmap]
@@ -182,6 +183,7 @@ class _ReportReader:
             colorbar=raw["colorbar"] is True,
             series=[self.series(*each) for each in raw["series"][:200]],
             texts=[self.series(*each) for each in raw["texts"][:1000]],
+            highlights=[self.series(*each) for each in raw.get("highlights", [])[:200]],
             bars=[self.bar(*each) for each in raw["bars"][:5000]],
             histograms=[self.histogram(*each) for each in raw["histograms"][:200]],
             heatmaps=[self.heatmap(*each) for each in raw["heatmaps"][:200]],

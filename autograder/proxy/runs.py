@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import io
 import os
 import shlex
 import shutil
@@ -17,12 +19,16 @@ from autograder.model.config import Limits, RunConfig
 from autograder.model.errors import Fault, StaffError
 from autograder.model.text import printable, suggest, trim
 from autograder.proxy import exceptions, figure_reports
-from autograder.proxy.budget import Account, Allowance, OutOfTime
+from autograder.proxy.budget import Allowance, OutOfTime
+from autograder.proxy.calls import Substitutes
+from autograder.proxy.conversation import Terms
 from autograder.proxy.session import Session
+from autograder.proxy.workspace import Borrowed, Workspace
 from autograder.sandbox.connection import Ended, bare_request
-from autograder.sandbox.folders import Folder
+from autograder.sandbox.folders import LONG_AGO, Folder
 from autograder.wire.messages import Note, Request
 
+MADE = "made"  # The kind of exhibit that tells the build of a file that a run created.
 MAX_EARLY_RUNS = 3  # This many go at once. Gradescope shows the host's cores but gives half of one.
 
 
@@ -36,6 +42,7 @@ class Run:
 
     folder: Folder
     command: str
+    _supplied: Path = field(repr=False)
     stdout: str = ""
     stderr: str = ""
     status: int | None = None
@@ -43,6 +50,7 @@ class Run:
     figures: list[figure_reports.Figure] = field(default_factory=list)
     # The run called these of the student's functions, each given by its file and line.
     called: frozenset[tuple[str, int]] = frozenset()
+    substitutes: frozenset[str] = frozenset()  # The solution's versions of these took part.
     _before: dict[str, tuple[int, int, int]] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
@@ -59,6 +67,10 @@ class Run:
         path = self.folder.find(name)
         if not path or not path.is_file():
             raise self.fault or Fault(f"{self.command} did not create {name}.")
+        if _is_untouched(path) and not (self._supplied / name).exists():
+            raise self.fault or Fault(
+                f"{self.command} did not create {name}. The copy that you uploaded does not count."
+            )
         return path
 
     def copy_output_to(self, folder: Folder) -> None:
@@ -73,6 +85,10 @@ class Run:
             target.parent.mkdir(parents=True, exist_ok=True)
             target.mkdir() if source.is_dir() else shutil.copyfile(source, target)
         folder.hand_over()
+
+
+def _is_untouched(path: Path) -> bool:
+    return path.stat().st_mtime == LONG_AGO
 
 
 def changed_since(folder: Folder, before: dict[str, tuple[int, int, int]]) -> list[str]:
@@ -94,19 +110,82 @@ def run_program(
     limits: Limits,
     allowance: Allowance,
     early: bool = False,
+    substitutes: Substitutes | None = None,
 ) -> Run:
-    run, blame = Run(folder, as_typed(command)), session.blame
+    bundle = session.bundle
+    stale = [name for name in bundle.made_by_runs if (p := folder.find(name)) and _is_untouched(p)]
+    folder.delete(stale)
+    run = Run(folder, as_typed(command), bundle.supplied)
     if command[0] in session.submission.missing:
         run.fault = Fault(session.submission.missing[command[0]])
         return run
+    request = Request.RUN, list(command), stdin
+    if substitutes and substitutes.has_any:
+        output = _run_with(substitutes, session, run, request, limits, allowance)
+    else:
+        output = _run_alone(session, run, request, limits, allowance, early)
+    run.stdout, run.stderr = (text.replace(f"{folder.path}/", "") for text in output)
+    if run.status and not run.fault:
+        said = trim(printable(run.stderr or run.stdout).strip(), 600)
+        run.fault = Fault(f"{run.command} stopped with exit status {run.status}.\n{said}")
+    for name in changed_since(folder, run._before) if bundle.is_recording else ():
+        is_new = not any((each / name).exists() for each in (bundle.solution, bundle.supplied))
+        if is_new and (folder.path / name).is_file():
+            session.reporter.exhibit(MADE, name, "")
+    # An early run has a thread of its own, so its figures are checked against their files only when
+    # a test asks for it.
+    if not early:
+        figure_reports.confirm(session, folder, run.figures)
+    return run
+
+
+def _run_with(
+    substitutes: Substitutes,
+    session: Session,
+    run: Run,
+    request: tuple[Any, ...],
+    limits: Limits,
+    allowance: Allowance,
+) -> tuple[str, str]:
+    """The program calls back to the runner, which takes a whole conversation."""
+    folder, out, err, here = run.folder, io.StringIO(), io.StringIO(), os.getcwd()
+    borrowed = Borrowed(folder, functools.partial(session.workers.start, folder))
+    terms = Terms(run.command, allowance, on_note=functools.partial(_note, session, run, limits))
+    with contextlib.ExitStack() as stack:
+        workspace = stack.enter_context(contextlib.closing(Workspace(session, limits, borrowed)))
+        stack.enter_context(contextlib.redirect_stdout(out))
+        stack.enter_context(contextlib.redirect_stderr(err))
+        stack.callback(os.chdir, here)
+        os.chdir(folder.path)  # A substitute may be given the name of a file.
+        reply = workspace.ask(request, terms, substitutes.in_program(folder.home))
+    if reply.ending.isdigit():
+        run.status = int(reply.ending)
+    else:
+        run.fault, substitutes.may_be_at_fault = reply.fault, True
+    run.substitutes = frozenset(substitutes.used)
+    return out.getvalue(), err.getvalue()
+
+
+def _run_alone(
+    session: Session,
+    run: Run,
+    request: tuple[Any, ...],
+    limits: Limits,
+    allowance: Allowance,
+    early: bool,
+) -> tuple[str, str]:
+    folder, blame = run.folder, session.blame
     with (
         session.reporter.watching_the_machine(),
         contextlib.closing(session.workers.start(folder, limits, early)) as worker,
     ):
         try:
             account = session.budget.open_account(worker)
-            worker.send(bare_request(Request.RUN, list(command), stdin))
-            _follow(session, run, account, allowance, limits)
+            worker.send(bare_request(*request))
+            # The program's end is the worker's, which raises Ended.
+            while (note := account.receive(allowance))[0] is not Note.DONE:
+                _note(session, run, limits, note)
+            run.fault = Fault(f"{run.command} could not be started.")
         except OutOfTime:
             run.fault = blame.timed_out(run.command, allowance, worker.stack())
         except Ended as end:
@@ -118,35 +197,19 @@ def run_program(
                 run.fault = blame.ended(run.command, end.args[0], limits, worker.stack())
         except wire.GARBLED:
             run.fault = blame.ended(run.command, "garbled", limits, [])
-    run.stdout, run.stderr = (
-        output.take().replace(f"{folder.path}/", "") for output in (worker.out, worker.err)
-    )
-    if run.status and not run.fault:
-        said = trim(printable(run.stderr or run.stdout).strip(), 600)
-        run.fault = Fault(f"{run.command} stopped with exit status {run.status}.\n{said}")
-    # An early run has a thread of its own, so its figures are checked against their files only when
-    # a test asks for it.
-    if not early:
-        figure_reports.confirm(session, folder, run.figures)
-    return run
+    return worker.out.take(), worker.err.take()
 
 
-def _follow(
-    session: Session, run: Run, account: Account, allowance: Allowance, limits: Limits
-) -> None:
-    """Take the worker's reports. The program's end is the worker's, which raises Ended."""
-    while True:
-        match account.receive(allowance):
-            case (Note.CRASHED, description):
-                raised = exceptions.read(description, str(run.folder.path))
-                run.fault = session.blame.raised(run.command, raised, limits)
-            case (Note.CALLED, functions):
-                run.called = frozenset(map(tuple, functions))
-            case (Note.DONE, _):
-                run.fault = Fault(f"{run.command} could not be started.")
-                return
-            case note:
-                figure_reports.add_figure(run.figures, note)
+def _note(session: Session, run: Run, limits: Limits, note: Any) -> None:
+    """Take one of the worker's reports."""
+    match note:
+        case (Note.CRASHED, description):
+            raised = exceptions.read(description, str(run.folder.path))
+            run.fault = session.blame.raised(run.command, raised, limits)
+        case (Note.CALLED, functions):
+            run.called = frozenset(map(tuple, functions))
+        case _:
+            figure_reports.add_figure(run.figures, note)
 
 
 class SharedRuns:
@@ -164,19 +227,24 @@ class SharedRuns:
         for finished in self._finished.values():
             finished.wait()
 
-    def get(self, name: str, changes: dict[str, Any]) -> Run:
+    def get(self, name: str, changes: dict[str, Any], substitutes: Substitutes | None) -> Run:
         if name not in self._configs:
             raise StaffError(f"assignment.toml has no [runs.{name}].{suggest(name, self._configs)}")
         if name in self._finished:
             self._finished[name].wait()
         config = replace(self._configs[name], **changes)
         # A variation has no early run, and an early run may not have got through.
-        if repr(config) not in self._done:
+        key = repr(config) + " ".join(substitutes.broken if substitutes else ())
+        if key not in self._done:
             self.wait()
-            self._done[repr(config)] = self._run(name, config, early=False)
-        run = self._done[repr(config)]
+            self._done[key] = self._run(name, config, early=False, substitutes=substitutes)
+        run = self._done[key]
         figure_reports.confirm(self._session, run.folder, run.figures)
-        self._session.reporter.exhibit("output", run.command, run.stdout + run.stderr)
+        if substitutes and run.substitutes:
+            substitutes.used |= run.substitutes
+            substitutes.may_be_at_fault |= bool(run.fault)
+        else:
+            self._session.reporter.exhibit("output", run.command, run.stdout + run.stderr)
         return run
 
     def _run_early(self) -> None:
@@ -186,7 +254,9 @@ class SharedRuns:
                 self._done[repr(config)] = self._run(name, config, early=True)
             self._finished[name].set()
 
-    def _run(self, name: str, config: RunConfig, early: bool) -> Run:
+    def _run(
+        self, name: str, config: RunConfig, early: bool, substitutes: Substitutes | None = None
+    ) -> Run:
         session, command = self._session, shlex.split(config.command)
         with session.reporter.watching_the_machine():
             folder = session.workers.new_folder()
@@ -195,4 +265,6 @@ class SharedRuns:
         allowance = session.budget.grant(as_typed(command), config.seconds or limits.seconds)
         if config.seconds:
             allowance.setting = f"runs.{name}.seconds"
-        return run_program(session, folder, command, config.stdin, limits, allowance, early)
+        return run_program(
+            session, folder, command, config.stdin, limits, allowance, early, substitutes
+        )

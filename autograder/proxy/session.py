@@ -54,6 +54,7 @@ class RunningTest:
         # For each run of a program, this has the student's functions that it called, by file and
         # line.
         self.called_by_runs: list[frozenset[tuple[str, int]]] = []
+        self.runs_follow_through = False  # Substitutes may take part in one of those runs.
         self.renew_allowance()
 
     @property
@@ -142,6 +143,8 @@ class Session:
         # An import that fails under one test's limits may succeed under another's.
         self.broken_imports: dict[tuple[str, Limits], BrokenImport] = {}
         self.surroundings = Surroundings()
+        # The latest calls to each function that has known mistakes, which a diagnosis has to fit.
+        self.calls_seen: dict[str, deque[Call]] = {}
         # The tripwires set these. The first may refuse an operation, and the rest get its result.
         self.before_request: Callable[[Folder, Request], None] = lambda folder, operation: None
         self.after_request: list[Callable[[tuple[Any, ...], Any], None]] = []

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,10 +19,12 @@ from autograder.proxy.conversation import Connect, Conversation, Reply, Terms
 from autograder.proxy.exceptions import NeedsWorker, fault_of
 from autograder.proxy.handles import Handle, Module
 from autograder.proxy.references import References
-from autograder.proxy.session import Session
+from autograder.proxy.session import RECORDED_CALLS, Session
 from autograder.sandbox.folders import Folder
 from autograder.wire.messages import Request
 
+CALLS = "calls"  # The kind of exhibit in which the build gets what `_traced` saw.
+_AS_IT_IS = contextlib.nullcontext()
 _ON_OBJECTS = (Request.GET, Request.SET, Request.APPLY)
 _RUN_CODE = (Request.CALL, Request.IMPORT, *_ON_OBJECTS)
 _ON_FILES = (Request.READ_PDF, Request.READ_NOTEBOOK, Request.READ_PICTURE)
@@ -187,7 +190,9 @@ class Workspace:
             ):
                 running.record_use_of_object()
             # A property, an operator or a generator can call a broken helper, as a method can.
-            swaps = running.substitutes.under("")
+            swaps = running.substitutes.under("", self.folder.home)
+            if operation is Request.GET:  # The method that a test asks for stays the student's.
+                swaps = {k: v for k, v in swaps.items() if not k.endswith(f".{request[2]}")}
         if operation in _RUN_CODE and surroundings.hides_logs():
             state["absorb_logs"] = True
         if swaps:
@@ -243,14 +248,18 @@ class Workspace:
         running.call_count += 1
         running.substitutes.note_arguments(target.label, *args, *kwargs.values())
         # A set-up serves other tests too, so it is never left with the solution's result.
-        if not self._session.is_setting_up and running.substitutes.answer(call):
+        home = self.folder.home
+        if not self._session.is_setting_up and running.substitutes.answer(call, function, home):
             return call
-        swaps = running.substitutes.under(target.label, given)
+        swaps = running.substitutes.under(target.label, home, given)
+        call.helpers = tuple(swaps)
         try:
             self.load_modules_of(*args, *kwargs.values())
-            reply = self.ask(
-                (Request.CALL, function, *given), Terms(call, running.allowance), swaps
-            )
+            is_traced = self._session.bundle.is_tracing and call.number < RECORDED_CALLS
+            with self._traced(call, target.kind) if is_traced else _AS_IT_IS:
+                reply = self.ask(
+                    (Request.CALL, function, *given), Terms(call, running.allowance), swaps
+                )
         except Fault as fault:  # A module that the call needs could not be loaded.
             reply = Reply(error=fault)
         if isinstance(reply.value, Handle):
@@ -259,7 +268,19 @@ class Workspace:
         if reply.changed_kind:
             running.record_change(f"{call.name} changed the {reply.changed_kind} that it was given")
         running.record_call(call)
+        if call.error is None and call.function in self._session.calls_seen:
+            self._session.calls_seen[call.function].append(call)
         return call
+
+    @contextlib.contextmanager
+    def _traced(self, call: Call, kind: str) -> Iterator[None]:
+        """Tell the build which of the solution's functions a test's call leads to."""
+        self.request(Request.SPY, (), what=call)
+        yield
+        inner = [place for name, place in self.request(Request.SPIED, what=call) if name != "open"]
+        if call.defined_at:
+            trace = json.dumps([call.function, kind, call.defined_at, inner])
+            self._session.reporter.exhibit(CALLS, self._session.running.name, trace)
 
     def run_import(self, name: str, again: bool = False, quiet: bool = False) -> Reply:
         """Import as a statement in the test would: on its time, and with no second chance."""

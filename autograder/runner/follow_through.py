@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from autograder import wire
 from autograder.model.bundle import Bundle
 from autograder.model.results import GradedTest
-from autograder.proxy.calls import Substitutes
+from autograder.proxy.calls import Call, Substitutes, listed_name
 from autograder.runner.scoring import Outcome
 
 
@@ -26,11 +26,15 @@ class FollowThrough:
     def run(self, attempt: Callable[[Substitutes], Outcome]) -> Outcome:
         """Run a test. If it fails, try it again with the solution's version of broken helpers."""
         outcome = attempt(Substitutes(self._bundle))
-        if outcome.culprit and (second := self._second_try(outcome, attempt)):
+        may_retry = self._broken and not outcome.row.passed and outcome.row.test.follows_through
+        if may_retry and (second := self._second_try(outcome, attempt)):
             if second.running.cut_short:
                 return second
-            if used := sorted(second.running.substitutes.used):
+            substitutes, gain = second.running.substitutes, second.row.score - outcome.row.score
+            says_more = gain == 0 and (second.row.passed or not substitutes.may_be_at_fault)
+            if (used := sorted(substitutes.used)) and (gain > 0 or says_more):
                 outcome, names = second, " and ".join(name.rpartition(".")[2] for name in used)
+                outcome.row.substituted = True
                 outcome.add_line(f"Checked with a correct {names} in place of yours.")
         if not (outcome.row.passed or outcome.running.cut_short or outcome.row.test.weight == 0):
             self._learn_from(outcome)
@@ -43,11 +47,20 @@ class FollowThrough:
 
         Only running it shows which, and a try that may have judged the solution does not count.
         """
-        helpers = [name for name in self._bundle.config.follow_through if name in self._broken]
+        helpers = [name for name in self._bundle.follow_through if name in self._broken]
+        if not first.culprit:
+            places = {self._broken[name].defined_at for name in helpers}
+            # A run that was stopped, or is on an older Python, does not say what it called.
+            met_one = any(not called or called & places for called in first.running.called_by_runs)
+            is_worth_it = helpers and met_one and first.running.runs_follow_through
+            return attempt(Substitutes(self._bundle, helpers)) if is_worth_it else None
         substitutes = Substitutes(self._bundle, helpers, for_inputs=True)
         is_later = bool(substitutes.helpers_of(first.culprit))
         gave_nothing_usable = first.gave_no_answer or first.row.doubtful
-        if not (is_later or (first.culprit in helpers and gave_nothing_usable)):
+        if not (
+            is_later
+            or (listed_name(self._bundle, first.culprit) in helpers and gave_nothing_usable)
+        ):
             return None
         second = attempt(substitutes)
         # A test goes wrong by itself if the solution gave it an object that no worker can take.
@@ -65,7 +78,8 @@ class FollowThrough:
                 call for call in failure.running.recent_calls if call.function == failure.culprit
             ]
             defined_at = calls[-1].defined_at if calls else None
-            self._broken.setdefault(failure.culprit, _Broken(failure.row.test, defined_at))
+            name = listed_name(self._bundle, failure.culprit)
+            self._broken.setdefault(name, _Broken(failure.row.test, defined_at))
         elif not failure.row.cause:
             self._point_to_broken_function(failure)
 
@@ -81,10 +95,14 @@ class FollowThrough:
                 return
 
 
+def _is_among(call: Call, names: list[str]) -> bool:
+    return any(f".{name}".endswith(f".{call.function}") for name in names)
+
+
 def _later_calls_gave_the_same(first: Outcome, second: Outcome, helpers: list[str]) -> bool:
     """If so, it was not through them that a helper failed the test, which judged the helper."""
     again = {call.number: call for call in second.running.recent_calls}
-    later = [call for call in first.running.recent_calls if call.function not in helpers]
+    later = [call for call in first.running.recent_calls if not _is_among(call, helpers)]
     try:
         return bool(later) and all(
             not call.error

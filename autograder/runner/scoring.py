@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
-from autograder.checks.expecting import Mismatch, diagnose
+from autograder.checks.expecting import Mismatch, diagnose, refuted
 from autograder.model.errors import (
     Fault,
     MachineError,
@@ -72,6 +72,7 @@ def score(
     """
     running, weight = session.running, test.weight or 0
     row = Row(test, 0 if errors else weight, image=running.image, ran_code=running.ran_code)
+    row.ran_program = running.ran_program
     kinds = [type(fault_of(error) or error) for error in errors]
     row.failure = next((_FAILURES[kind] for kind in kinds if kind in _FAILURES), Failure.OTHER)
     row.skipped = any(isinstance(error, SKIPS) for error in errors)
@@ -84,6 +85,7 @@ def score(
     if not row.passed:
         _check_the_machine(errors, session)
     call = _explain(row, errors[0], session) if errors else None
+    row.refutes = refuted()
     hint = running.hint if errors and not row.cause else ""
     row.cause = row.cause or row.mistake  # A known mistake is explained once, like any cause.
     row.message = "\n\n".join(filter(None, (row.message, hint, running.remark)))

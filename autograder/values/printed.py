@@ -11,10 +11,10 @@ from __future__ import annotations
 import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autograder.values import scanning
-from autograder.values.scanning import NO_NAMES, Cell, Names, Number, Vocabulary
+from autograder.values.scanning import DIGITS, NO_NAMES, Cell, Names, Number, Vocabulary
 
 # A value that lies exactly halfway between two roundings may be a hair further in floating point.
 _HALFWAY_ALLOWANCE = 1.001
@@ -42,8 +42,8 @@ class Printed:
     stands apart from a number is only punctuation.
 
     A number is compared at the precision that it was printed with, give or take `tolerance`.
-    However few digits it has, an item of an array must also be within `array_margin` or
-    `array_percent` of its expected value, whichever allows more.
+    Unless it is exact, it needs `digits` significant digits. An item of an array may have fewer,
+    but must be within `array_margin` or `array_percent` of its value, whichever allows more.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class Printed:
         *,
         equations: bool = False,
         tolerance: float = 1e-6,
+        digits: int = DIGITS,
         array_margin: float = 0.05,
         array_percent: float = 1,
     ) -> None:
@@ -62,6 +63,10 @@ class Printed:
         groups = _LabelReader(vocabulary, equations, tolerance).read(lines)
         self.entries = _split_by_topic(groups, vocabulary)
         self._array_margin, self._array_percent = array_margin, array_percent
+        self._digits = digits
+
+    def _hint(self, text: str) -> None:
+        """Tell the student why a number did not count. `autograder.checks` knows how."""
 
     def find(self, label: str, topic: str | None = None) -> list[NumberGroup]:
         """Every array and lone number with this label, in the order printed."""
@@ -75,14 +80,37 @@ class Printed:
         """Every number with this label, in the order printed."""
         return [number for group in self.find(label, topic) for number in group.numbers]
 
+    def candidates(self, label: str, topic: str | None = None) -> list[NumberGroup]:
+        """What `find` gives or, if nothing is plainly called so, also what has unknown words."""
+        found = self.find(label, topic)
+        if any(not group.is_foreign for group in found):
+            return found
+        return [
+            group
+            for group in self.entries
+            if (label in group.labels or group.is_foreign)
+            and (not topic or topic in group.topics or not group.names_topic)
+        ]
+
     def has_number(self, label: str, expected: float, topic: str | None = None) -> bool:
-        return any(number.fits(expected) for number in self.numbers(label, topic))
+        for group in self.candidates(label, topic):
+            for number in (each for each in group.numbers if each.fits(expected, digits=0)):
+                # A small count under other words, such as "k = 3", would be there by chance.
+                if label not in group.labels and len(number.text.strip("+-0.")) < DIGITS:
+                    continue
+                if group.is_list:
+                    self._hint("An item of a list does not count. Print the result by itself.")
+                elif not number.fits(expected, digits=self._digits):
+                    self._hint(f"{number.text} is too coarse to be checked. Print more digits.")
+                else:
+                    return True
+        return False
 
     def has_array(self, label: str, expected: Sequence[float], topic: str | None = None) -> bool:
         """Whether the values are there: in order, as a column, or in labelled parts."""
         values = list(map(float, expected))
         found_indices: set[int] = set()
-        groups = self.find(label, topic)
+        groups = self.candidates(label, topic)
         if any(self._holds_all(column, values) for column in _unnamed_columns(groups)):
             return True
         for group in groups:
@@ -116,7 +144,7 @@ class Printed:
             error = abs(number.value - value)
             # A bare 0 or 1 fits many values but may be only an index, so it has to be close too.
             margin = max(self._array_margin, abs(value) * self._array_percent / 100)
-            if not (error <= margin and (error <= rounding or number.fits(value))):
+            if not (error <= margin and (error <= rounding or number.fits(value, digits=0))):
                 return False
         return True
 
@@ -130,6 +158,17 @@ class NumberGroup:
     topics: Names
     heading: str = ""  # The last line of words above it.
     row_length: int = 0  # How many of the numbers are on its first line.
+    is_foreign: bool = False  # The nearest words before it include no label that is known.
+    names_topic: bool = False  # Its line, column or heading does, and not just some line above.
+    is_bracketed: bool = False
+
+    @property
+    def is_list(self) -> bool:
+        """Two numbers together are more often a result and its error, or two methods' results."""
+        alike = [
+            each for each in self.numbers if ("." in each.text) == ("." in self.numbers[0].text)
+        ]
+        return len(alike) > 2 or (self.is_bracketed and len(self.numbers) > 1)
 
 
 class _Line:
@@ -209,7 +248,8 @@ class _LabelReader:
     def _read_numbers(self, text: str, matches: list[re.Match[str]]) -> None:
         line = _Line(text, matches, self._table_header)
         for index, match in enumerate(matches):
-            number = scanning.parse_number(match, self._tolerance)
+            label = line.gaps[index] + line.headings[index]
+            number = scanning.parse_number(match, self._tolerance, label)
             if self._equations and line.subtracts(index):
                 number = number.negated()
             if group := self._group_to_extend(line, index):
@@ -249,7 +289,13 @@ class _LabelReader:
             labels=line.labels | self._labels_in(heading),
             topics=line.topics | self._topics_in(heading) | self._topics_in(line.opening),
             heading=self._heading,
+            is_bracketed="[" in words_before and "]" not in words_before,
         )
+        words = heading or (line.opening if scanning.LETTER.search(line.opening) else self._heading)
+        group.is_foreign = bool(words) and not (
+            group.labels or self._labels_in(words + line.closing)
+        )
+        group.names_topic = bool(group.topics or self._topics_in(self._heading + line.closing))
         line.groups.append(group)
         self._groups.append(group)
 
@@ -298,7 +344,7 @@ def _split_by_topic(groups: list[NumberGroup], vocabulary: Vocabulary) -> list[N
         if len(rows) > 1 and 1 < len(first.numbers) == len(topics) != len(rows):
             topics = topics[::-1] if _LAST_COLUMN_FIRST.search(first.heading) else topics
             rows = [
-                NumberGroup(column, first.labels, frozenset([topic]), first.heading)
+                replace(first, numbers=column, topics=frozenset([topic]), row_length=0)
                 for column, topic in zip(_columns_of(rows), topics, strict=True)
             ]
         result += rows

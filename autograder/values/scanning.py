@@ -13,6 +13,7 @@ from functools import lru_cache
 from autograder.model.text import printable
 
 MAX_LINE_LENGTH = 4000
+DIGITS = 2  # With fewer, as in "1" or "0.8" for 0.773, a wrong result looks like the right one.
 NUMBER = re.compile(
     r"""(?<![\w.^])(?<![^\W\d][\[(](?=\d\d?[\])]))  # Not in a name, nor an index such as w[0].
     (?P<digits>
@@ -37,6 +38,8 @@ _ORDINAL = re.compile(
 )
 # Dots that lead from a label to its value, as in "cost.....3.1".
 _LEADER_DOTS = re.compile(r"\.{2,}")
+_PERCENT_AFTER = re.compile(r" ?(?:%|per ?cent)", re.IGNORECASE)
+_PERCENT_IN_LABEL = re.compile(r"%|per ?cent", re.IGNORECASE)
 Names = frozenset[str]
 NO_NAMES: Names = frozenset()
 LETTER = re.compile(r"[^\W\d_]")
@@ -76,21 +79,28 @@ class Number:
     slack: float  # Half a unit in the last printed place: 0.0005 for "1.250".
     unpadded_slack: float  # The same without trailing zeros: 0.005 for "1.250".
     tolerance: float  # `fits` allows this much unless it is given another tolerance.
+    is_percent: bool = False  # "77.3%" stands for 0.773 as well as for 77.3.
 
-    def fits(self, expected: float, tolerance: float | None = None) -> bool:
-        """Whether this could be the expected value, at the precision it was printed with.
+    def fits(self, expected: float, tolerance: float | None = None, digits: int = DIGITS) -> bool:
+        """Whether this is the expected value, exactly or rounded to `digits` significant or more.
 
         The tolerance is allowed on top of that. It is relative, but absolute for values below 1.
         """
         tolerance = self.tolerance if tolerance is None else tolerance
-        return abs(self.value - expected) <= self.slack + tolerance * max(1, abs(expected))
+        for scale in (1, 100)[: 1 + self.is_percent]:
+            value, slack = self.value / scale, self.slack / scale
+            is_coarse = digits > 0 and slack * 2 * 10 ** (digits - 1) > abs(expected)
+            margin = (0 if is_coarse else slack) + tolerance * max(1, abs(expected))
+            if abs(value - expected) <= margin:
+                return True
+        return False
 
     def negated(self) -> Number:
         return replace(self, value=-self.value, text=f"-{self.text}")
 
 
-def parse_number(match: re.Match[str], tolerance: float) -> Number:
-    """The number for a match of `NUMBER`."""
+def parse_number(match: re.Match[str], tolerance: float, label: str = "") -> Number:
+    """The number for a match of `NUMBER`. `label` has the words before it and above it."""
     text = match[0].rstrip(".")
     value = float(text.replace(",", "").replace("_", ""))
     decimals, power = match["decimals"] or match["bare_decimals"] or "", int(match["power"] or 0)
@@ -98,7 +108,8 @@ def parse_number(match: re.Match[str], tolerance: float) -> Number:
     unpadded_slack = float(f"0.5e{power - len(decimals.rstrip('0'))}")
     if not math.isfinite(value + unpadded_slack):
         slack = unpadded_slack = 0  # With infinite slack, "1e999" would fit every value.
-    return Number(value, text, slack, unpadded_slack, tolerance)
+    is_percent = _PERCENT_AFTER.match(match.string, match.end()) or _PERCENT_IN_LABEL.search(label)
+    return Number(value, text, slack, unpadded_slack, tolerance, bool(is_percent))
 
 
 def plain_lines(output: str) -> list[str]:

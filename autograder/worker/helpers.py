@@ -11,9 +11,8 @@ from typing import Any, NoReturn
 
 from autograder import wire
 from autograder.model.errors import Fault
-from autograder.values import comparing, showing
+from autograder.values import comparing, printed, showing
 from autograder.values.comparing import TOLERANCE, Comparison
-from autograder.values.printed import Printed
 from autograder.wire.messages import Note
 from autograder.worker import channel, modules, objects
 
@@ -46,6 +45,11 @@ class _Withheld:
 
     def __getitem__(self, name: str) -> NoReturn:
         self._refuse()
+
+
+class Printed(printed.Printed):
+    def _hint(self, text: str) -> None:
+        channel.send(Note.REMARK, text)
 
 
 def install(folder: Path) -> None:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
+import functools
 import importlib
 import os
 import sys
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
-from itertools import islice
+from inspect import getattr_static
+from itertools import islice, product
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -18,6 +21,7 @@ from autograder.worker import called, channel, unused_imports
 
 NOTEBOOK = "__notebook__"  # This module holds a notebook's names.
 _SOURCE_TO_CODE: Any = SourceFileLoader.source_to_code
+_SWAP = "__gradepack_swap__"  # While substitutes stand in, this built-in name puts them in place.
 _folder = ""
 _preloaded = 0  # So many modules were loaded before student code ran.
 
@@ -39,6 +43,8 @@ def enter(folder: str) -> None:
 
 def prepare(code: CodeType, source: bytes) -> CodeType:
     """Make one of the student's compiled files ready to be imported, or to run as the program."""
+    if _SWAP in vars(builtins) and own(getattr(sys.modules["__main__"], "__file__", "")):
+        code = _swapping_as_it_goes(code, source)
     code = unused_imports.skipping_missing(code, source)
     called.watch(code)
     return code
@@ -131,16 +137,38 @@ class _SalvageFinder:
 @contextlib.contextmanager
 def swapped(swaps: dict[str, Any]) -> Iterator[None]:
     """Stand other functions in for some of the student's, under every name that they have."""
-    undo = []
-    for dotted, replacement in swaps.items():
-        module, _, name = dotted.rpartition(".")
-        original = getattr(sys.modules.get(module), name, None)
-        for names in namespaces() if original else ():
-            for alias in [alias for alias, value in names.items() if value is original]:
-                undo.append((names, alias, original))
-                names[alias] = replacement
-    try:
+    with contextlib.ExitStack() as undo:
+        swap = functools.partial(_swap, swaps, undo)
+        if vars(builtins).setdefault(_SWAP, swap) is swap:  # Requests can nest.
+            undo.callback(vars(builtins).pop, _SWAP, None)
+        swap()
         yield
-    finally:
-        for names, alias, original in undo:
-            names[alias] = original
+
+
+def _swap(swaps: dict[str, Any], undo: contextlib.ExitStack) -> None:
+    for (dotted, replacement), names in product(swaps.items(), namespaces()):
+        module = str(names.get("__name__"))
+        if module == "__main__":
+            module = str(own(names["__file__"])).removesuffix(".py").replace("/", ".")
+        name, _, method = dotted.removeprefix(f"{module}.").partition(".")
+        if not dotted.startswith(f"{module}.") or not callable(original := names.get(name)):
+            continue
+        if not method:
+            for scope in namespaces() if original is not replacement else ():
+                for alias in [alias for alias, value in scope.items() if value is original]:
+                    undo.callback(scope.__setitem__, alias, original)
+                    scope[alias] = replacement
+        elif isinstance(original, type) and (was := getattr_static(original, method, None)):
+            undo.callback(setattr, original, method, was)
+            is_static = isinstance(was, staticmethod | classmethod)
+            setattr(original, method, staticmethod(replacement) if is_static else replacement)
+
+
+def _swapping_as_it_goes(code: CodeType, source: bytes) -> CodeType:
+    """A program defines its functions as it runs, so the swaps are made after each statement."""
+    tree = unused_imports.parse(source)
+    statements, tree.body = tree.body, []
+    for node in statements:
+        must_lead = isinstance(node, ast.Expr) or getattr(node, "module", "") == "__future__"
+        tree.body += [node] if must_lead else [node, *ast.parse(f"{_SWAP}()").body]
+    return compile(tree, code.co_filename, "exec", dont_inherit=True)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
+import itertools
 import os
 import pkgutil
 import sys
@@ -14,14 +16,20 @@ from typing import Any
 from autograder import wire
 from autograder.worker import modules
 
-MAX_CALLS = 1000
+MAX_CALLS, MAX_OWN_CALLS = 1000, 100_000
 # Student code reaches some of the libraries' functions through these parts of the harness.
 _WRAP_LIBRARIES = tuple(f"autograder.worker.{name}" for name in ("adapters", "figures", "plots"))
 _calls: list[tuple[str, tuple[Any, ...]]] = []
+_on_open: Any = None
 
 
 def start(names: list[str]) -> None:
-    """Watch the named functions. With no names, watch the student's own, and files opened."""
+    """Watch the named functions. With no names, watch the student's own, and files opened.
+
+    Each of the student's own is noted once, with its file and line in place of its arguments.
+    """
+    own: set[Any] = set()
+    events = itertools.count()
     watched: dict[Any, str] = {}
     for name in names:
         in_notebook = name.startswith("notebook.") and modules.NOTEBOOK in sys.modules
@@ -42,18 +50,30 @@ def start(names: list[str]) -> None:
             note(watched[argument.__qualname__])
         elif event == "call" and code in watched and _is_students(frame):
             note(watched[code], *map(frame.f_locals.get, code.co_varnames[: code.co_argcount]))
-        elif event == "call" and not names and modules.own(code.co_filename):
-            note(code.co_name)
+        elif event == "call" and not names and (file := modules.own(code.co_filename)):
+            note(None if code in own else code.co_name, file, code.co_firstlineno)
+            own.add(code)
+            if (
+                next(events) > MAX_OWN_CALLS
+            ):  # Watching is slow, and a long run only repeats itself.
+                sys.setprofile(None)
 
-    def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and sys.getprofile() is profile and not isinstance(arguments[0], int):
-            path = modules.own(os.path.abspath(str(arguments[0])))
-            note(path and "open", path)
-
+    global _on_open
+    _on_open = None if names else note
     _calls.clear()
     if not names:
-        sys.addaudithook(audit)
+        _listen()
     sys.setprofile(profile)
+
+
+@functools.cache  # A hook cannot be removed.
+def _listen() -> None:
+    def audit(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "open" and _on_open and sys.getprofile() and type(arguments[0]) is not int:
+            path = modules.own(os.path.abspath(str(arguments[0])))
+            _on_open(path and "open", path)
+
+    sys.addaudithook(audit)
 
 
 def _is_students(innermost: FrameType) -> bool:

@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autograder.model.presentation import to_gradescope
+from autograder.model.results import Grade, GradedTest, Row
 from autograder.worker import unused_imports
 
 from support import grade, write
@@ -258,3 +260,51 @@ def test_the_last_call_is_the_tests_and_not_its_teardowns(course):
     """
     course.add("def f(): return 1\ndef close(): pass", tests)
     assert "The last call was f()" in course.grade("def f(): return 2\ndef close(): pass").text
+
+
+def test_a_mistake_is_named_only_if_it_fits_every_call_that_may_be_known(course):
+    tests = """
+    @checks.mistake("student.double", "You squared it.")
+    def squares(x): return x * x
+    @weight(1)
+    def test_one(): assert student.double(0) == 0
+    @weight(1)
+    def test_two(): checks.expect(student.double, 3)
+    @weight(1)
+    @visibility("after_published")
+    def test_hidden(): checks.expect(student.double, 4); checks.expect(student.double, 5)
+    """
+    course.add("def double(x): return 2 * x", tests)
+
+    def advised(results):
+        code = f"def double(x): return {dict(zip((0, 3, 4, 5), results, strict=True))}[x]"
+        rows = course.grade(code)["tests"]
+        return [
+            row["name"] for row in rows if "squared" in row["output"] or "Same" in row["output"]
+        ]
+
+    assert len(advised([0, 9, 16, 25])) == 2
+    assert advised([1, 9, 16, 25]) == []
+    (only,) = advised([0, 9, 8, 25])  # A hidden call changes only hidden feedback.
+    assert "test_two" in only
+
+
+def test_a_later_test_withdraws_a_mistake_only_from_rows_that_are_shown_with_it():
+    def row(visibility, **fields):
+        return Row(GradedTest("a.py::a", "a", 1, visibility=visibility), **fields)
+
+    named = {"message": "f(3) returned 9.\nYou squared it.", "mistake": "f: sq", "cause": "f: sq"}
+    grade = Grade([row("visible", **named), row("hidden", **named)])
+    grade.withdraw_mistakes(row("hidden", refutes={"f: sq": "You squared it."}))
+    assert [each.mistake for each in grade.rows] == ["f: sq", ""]
+    assert grade.rows[1].message == "f(3) returned 9."
+
+
+def test_the_top_names_each_other_cause_once_and_counts_the_passes():
+    def row(name, visibility="visible", **fields):
+        return Row(GradedTest(f"a.py::{name}", name, 1, visibility=visibility), **fields)
+
+    rows = [row("a", score=1, passed=True), row("b", message="Oops.", cause="x")]
+    rows += [row("c", cause="x"), row("d"), row("e", "hidden")]
+    top = to_gradescope(Grade(rows))["output"]
+    assert top == "Fix first: b\nOops.\n\nThen: d\n1 of 4 visible checks passed."

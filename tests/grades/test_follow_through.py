@@ -1,6 +1,13 @@
 """A broken helper is paid for once, and never goes unpaid."""
 
+from types import SimpleNamespace
+
 import pytest
+
+from autograder.model.errors import Fault
+from autograder.proxy.restraint import restrained
+
+from support import Course, grade, write
 
 
 def test_follow_through_takes_data_as_large_as_the_tests_own(course):
@@ -106,3 +113,130 @@ def test_a_helper_that_is_reached_by_another_name_is_still_the_students(course):
     course.add(code, tests, 'follow_through = ["student.clean"]')
     broken = code.replace("row is not None", "True")
     assert (course.grade(code)["score"], course.grade(broken)["score"]) == (3, 0)
+
+
+SHOP = """
+import sys
+def load(path):
+    # BEGIN SOLUTION
+    with open(path) as file: return [float(word) for word in file.read().split()]
+    # END SOLUTION
+def mean(values):
+    # BEGIN SOLUTION
+    return sum(values) / len(values)
+    # END SOLUTION
+def spread(values):
+    # BEGIN SOLUTION
+    return max(values) - mean(values)
+    # END SOLUTION
+def given(values): return round(mean(values))
+class Model:
+    def fit(self, values):
+        # BEGIN SOLUTION
+        self.middle = sorted(values)[1]
+        # END SOLUTION
+    def shift(self, x):
+        # BEGIN SOLUTION
+        return x - self.middle
+        # END SOLUTION
+    def is_high(self, x):
+        # BEGIN SOLUTION
+        return self.shift(x) > 0
+        # END SOLUTION
+if __name__ == "__main__":
+    # BEGIN SOLUTION
+    values, model = load("in.txt"), Model()
+    model.fit(values)
+    print("spread:", spread(values), "shifted:", model.shift(100))
+    with open("log.txt", "a") as log: print("ran", file=log)
+    # END SOLUTION
+"""
+# The tests of the callers come first, and "all" has to find the order.
+SHOP_TESTS = """
+def fitted():
+    model = student.Model()
+    model.fit([1, 2, 9])
+    return model
+@weight(1)
+def test_program():
+    with open("in.txt", "w") as file: file.write("1 2 9")
+    done = checks.run("student.py").check()
+    printed = checks.Printed(done.stdout, {"spread": "spread", "shift": "shifted"})
+    assert printed.has_number("spread", 5) and printed.has_number("shift", 98)
+    assert done.file("log.txt").read_text() == "ran\\n"
+@weight(1)
+def test_own_program():
+    with open("in.txt", "w") as file: file.write("1 2 9")
+    assert "spread: 5.0 shifted: 98.0" in checks.run("student.py", follow_through=False).stdout
+@weight(1)
+def test_spread(): assert student.spread([1, 2, 9]) == 5
+@weight(1)
+def test_given(): assert student.given([1, 2, 9]) == 4
+@weight(1)
+def test_mean(): assert student.mean([1, 2]) == 1.5
+@weight(1)
+def test_fit(): assert fitted().middle == 2
+@weight(1)
+def test_is_high(): assert fitted().is_high(3) is True
+@weight(1)
+def test_shift(): assert fitted().shift(5) == 3
+@weight(1)
+def test_shift_again(): assert fitted().shift(7) == 5
+@weight(1)
+def test_load(tmp_path):
+    (tmp_path / "x").write_text("4")
+    assert student.load(str(tmp_path / "x")) == [4]
+"""
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    course = Course(tmp_path_factory.mktemp("shop") / "course")
+    return course.add(SHOP, SHOP_TESTS, 'starter = ["student.py"]\nfollow_through = "all"')
+
+
+def failed(results):
+    return {test["name"].partition("test_")[2].split()[0] for test in results.failed}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "lost"),
+    [
+        ("sum(values) / len(values)", "0", {"mean", "given"}),
+        ("sorted(values)[1]", "50", {"fit"}),
+        ("x - self.middle", "self.middle - x", {"shift", "shift_again"}),
+        ("float(word)", "-float(word)", {"load"}),
+        ("model.shift(100)", "model.shift(10)", {"program"}),
+    ],
+)
+def test_all_covers_functions_methods_and_programs_in_any_order(shop, old, new, lost):
+    assert failed(shop.grade(SHOP.replace(old, new))) == lost | {"own_program"}
+
+
+def test_a_file_from_the_students_own_trial_is_not_in_the_programs_way(shop, tmp_path):
+    upload = write(tmp_path, {"student.py": SHOP, "log.txt": "ran\n"})
+    assert grade("a", upload, cwd=shop.root).full_marks
+    write(upload, {"student.py": SHOP.replace('"log.txt", "a"', '"other.txt", "a"')})
+    assert "did not create log.txt" in grade("a", upload, cwd=shop.root).text
+
+
+def test_a_substitute_only_computes_and_reads_the_workers_files(tmp_path):
+    (tmp_path / "solution").mkdir()
+    write(tmp_path, {"home/in.txt": "mine", "other.txt": "not mine"})
+    limits = SimpleNamespace(seconds=0.05)
+    bundle = SimpleNamespace(solution=tmp_path / "solution", config=SimpleNamespace(limits=limits))
+
+    def call(expression):
+        function = eval(compile(f"lambda: {expression}", file, "eval"), {"at": tmp_path})
+        with restrained(bundle, tmp_path / "home"):
+            return function()
+
+    allowed, endless = "(at / 'home/in.txt').read_text()", "[0 for _ in iter(int, 1) if _]"
+    refused = ["(at / 'home/../other.txt').read_text()", "open(at / 'home/x', 'w')", "eval('1')"]
+    file = str(tmp_path / "solution/student.py")
+    assert call(allowed) == "mine"
+    for expression in refused:
+        with pytest.raises(PermissionError):
+            call(expression)
+    with pytest.raises(Fault, match="ran out of time"):
+        call(endless)

@@ -293,3 +293,49 @@ def test_other_words_for_an_epoch(text):
     assert [number.value for number in printed.numbers("rounds")] == [16]
     assert [number.value for number in printed.numbers("tmax")] == [500]
     assert [number.value for number in printed.numbers("alpha")] == [0.1]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected", "accepted"),
+    [
+        ("accuracy: 77.3%", 0.773, True),
+        ("accuracy: 77.3%", 77.3, True),
+        ("accuracy: 77 percent", 0.773, True),
+        ("Accuracy (%): 77.3", 0.773, True),
+        ("accuracy: 77.3", 0.773, False),
+        ("accuracy: 78.3%", 0.773, False),
+        ("accuracy: 0.77", 0.773, True),
+        ("accuracy: 0.8", 0.773, False),
+        ("accuracy: 1", 0.773, False),
+        ("accuracy: 1.0", 0.96, False),
+        ("accuracy: 0.00", 0.004, False),
+        ("accuracy: 1", 1, True),
+        ("accuracy: 0.0", 1e-12, True),
+        ("accuracy: 0.773 (116/150)", 0.773, True),
+        ("accuracy: 0.773 (116, 150)", 0.773, True),
+        ("accuracy: 0.773 0.012", 0.773, True),
+        ("accuracy: [0.773]", 0.773, True),
+        ("accuracy: [0.773, 0.512]", 0.773, False),
+        ("accuracy per fold: 0.91 0.77 0.62\nmean accuracy: 0.512", 0.773, False),
+        ("exactitud: 0.773", 0.773, True),
+        ("正确率\n0.773", 0.773, True),
+        ("loss: 0.2\nexactitud: 0.773", 0.773, True),
+        ("exactitud: 0.512", 0.773, False),
+        ("baseline: 0.773\naccuracy: 0.512", 0.773, False),
+        ("loss: 0.773", 0.773, False),
+        ("k = 3", 3, False),
+    ],
+)
+def test_what_passes_for_a_result(text, expected, accepted):
+    printed = Printed(text, {"acc": "accuracy", "loss": "loss"})
+    assert printed.has_number("acc", expected) == accepted
+
+
+def test_an_author_can_ask_for_other_digits_and_for_the_label():
+    assert Printed("acc 0.8", {"acc": "acc"}, digits=1).has_number("acc", 0.773)
+    assert not Printed("acc 0.77", {"acc": "acc"}, digits=3).has_number("acc", 0.773)
+    foreign = read("Pesos analíticos: [190.5038 -0.0922]\nCoste SGD: 204.97")
+    assert foreign.has_array("weights", W, "analytic")
+    assert foreign.has_number("cost", 204.97, "sgd")
+    assert not foreign.has_number("cost", 204.97, "analytic")
+    assert not foreign.find("weights")

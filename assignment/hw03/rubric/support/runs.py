@@ -18,8 +18,8 @@ def run_on(dataset):
     the option, not creating the figures folder, and failing if it exists. Each has a check of its
     own, so here the program is run again in a way that avoids the slip.
     """
-    changes = {}
-    run = checks.shared_run(dataset)
+    changes = {"follow_through": False}
+    run = checks.shared_run(dataset, **changes)
     if refused_its_arguments(run):
         other_option = "-d" if "--data_filename" in run.command else "--data_filename"
         changes["command"] = f"run_regression.py {other_option} data/{DATA_FILES[dataset]}"
@@ -34,7 +34,7 @@ def run_on(dataset):
 def run_again(run, after=None):
     """The same command in the test's own folder, where the test may have changed the data."""
     _python, *script_and_arguments = run.command.split()
-    return checks.run(*script_and_arguments, after=after)
+    return checks.run(*script_and_arguments, after=after, follow_through=False)
 
 
 def failed_on_existing_folder(run):
