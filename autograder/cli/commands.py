@@ -46,7 +46,7 @@ def grade(options: Namespace) -> None:
     from autograder.grading.parents import Parents
 
     options.submission.stat()
-    bundle, python = _target(options)
+    bundle, python = _target(options, inspect=False)  # The grader does that if a point is lost.
     with Parents(bundle, python) as parents, Progress("Grading") as progress:
         from autograder.classroom.downloads import restore
         from autograder.grading.grader import reached
@@ -56,7 +56,8 @@ def grade(options: Namespace) -> None:
         upload = Renamed(options.submission.absolute(), restore)
         tests = _chosen(bundle.tests, options.only) if options.only else bundle.tests
         secrets = _secrets(options, bundle, options.submission)
-        grader = grader_for(parents, secrets, options.no_sandbox)
+        is_built = bool(_target_zip(options))  # Until then, the solution may well fail a test.
+        grader = grader_for(parents, secrets, options.no_sandbox, needs_proof=is_built)
         result = grader.grade(
             upload,
             tests,
@@ -176,7 +177,7 @@ def _check_data(options: Namespace, sources: list[Source]) -> None:
         )
 
 
-def _target(options: Namespace) -> tuple[Bundle, Path]:
+def _target(options: Namespace, inspect: bool = True) -> tuple[Bundle, Path]:
     """The autograder, and the Python to grade with."""
     from autograder.grading import environment
     from autograder.model.bundle import open_zip
@@ -189,7 +190,7 @@ def _target(options: Namespace) -> tuple[Bundle, Path]:
 
             source = course.Source(options.course, options.target)
             bundle = zips.staged_bundle(source, progress.say)
-        return bundle, environment.provide(bundle, progress.say)
+        return bundle, environment.provide(bundle, progress.say, inspect)
 
 
 def _target_zip(options: Namespace) -> Path | None:

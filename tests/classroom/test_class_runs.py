@@ -1,8 +1,6 @@
 """What a class's run says of late work, absent students, regrades and sheets."""
 
 import json
-import sys
-from pathlib import Path
 
 import pytest
 from test_output_folder import ALMOST, RIGHT, TESTS, table
@@ -10,6 +8,7 @@ from test_output_folder import ALMOST, RIGHT, TESTS, table
 from autograder.classroom.batch import begin
 from autograder.classroom.deadlines import Deadlines
 from autograder.classroom.export import Export
+from autograder.grading import environment
 from autograder.model import policy
 from autograder.model.bundle import open_zip
 from autograder.model.config import Config, Late
@@ -64,7 +63,9 @@ def test_an_interrupted_regrade_is_reported_by_the_next_run(autograder, run, cou
     run(export)
     write(export, {"a/student.py": ALMOST})
     with begin(open_zip(autograder), export, out, None) as batch:
-        assert list(batch.grade(Path(sys.executable), 1, [], trusted=True)) == ["[1/1] a: 8"]
+        assert list(batch.grade(environment.provide(batch.bundle, print), 1, [], trusted=True)) == [
+            "[1/1] a: 8"
+        ]
     assert "a: was 9, now 8" in run(export)[0]
     assert "No autograder score changed" in run(export)[0]
 
@@ -88,8 +89,14 @@ def test_moodles_worksheet_gives_the_late_and_the_absent(run, course, tmp_path):
     assert "Handed nothing in, so no grade: Three." in output
     assert "Moodle has work that the download lacks, so no grade: Four." in output
     assert "Most of the class" not in output
+    # A folder from before these were recorded must do as well.
+    for path in (course.root / "out/.gradepack.json", *course.root.glob("out/*/*/summary.json")):
+        newer = ("sent_to_moodle", "autograder", "submitted", "days_late")
+        saved = json.loads(path.read_bytes()) | {"state": "of another release"}
+        path.write_text(json.dumps({key: saved[key] for key in saved.keys() - newer}))
     write(course.root, {"out/marks.csv": "name,extension\nTwo,2"})
-    assert "Two, Two_2: was 6.3, now 8.1. Late penalty: was 30%, now 10%" in run(download)[0]
+    why = "The autograder or gradepack changed; Late penalty: was 30%, now 10%"
+    assert f"Two, Two_2: was 6.3, now 8.1. {why}" in run(download)[0]
     stamps = [
         row["Last modified (grade)"] for row in table(course.root / "out/moodle-worksheet.csv")
     ]

@@ -131,7 +131,7 @@ def test_a_plain_folder_of_zips_folders_and_files(course, export, tmp_path):
     folder = write(tmp_path / "class", {"B c/student.py": WRONG, "b_c.py": RIGHT, ".DS_Store": ""})
     make_zip(folder / "a.zip", {"student.py": RIGHT})
     grade_all(course, folder)
-    assert {r["name"]: r["score"] for r in rows(course)} == {"a": "5.0", "B c": "0.0", "b_c": "0.0"}
+    assert {r["name"]: r["score"] for r in rows(course)} == {"a": "5.0", "B c": "0.0", "b_c": "5.0"}
     assert "never changed" in course.run(
         "grade-all", "a", folder, "--out", folder / "out", ok=False
     )
