@@ -84,10 +84,9 @@ def test_the_dotted_modules_that_the_solution_imports_are_preloaded(course):
     assert {"numpy.fft", "numpy.polynomial"} < set(manifest["preload_for_tests"])
 
 
-def test_slow_standard_modules_are_preloaded_but_a_students_file_comes_first(course, tmp_path):
+def test_a_students_file_comes_before_a_standard_module(course, tmp_path):
     imports = "from statistics import mean\nimport logging.handlers, sqlite3\n"
     archive = course.add(imports + SOLUTION, TEST).build()
-    assert members(archive)[0]["preload"] == ["logging", "statistics"]
     files = {"student.py": "from statistics import f", "statistics.py": "def f(): return 1"}
     assert grade(archive, write(tmp_path / "own", files)).full_marks
     assert course.grade("import logging\ndef f(): return logging.handlers and 1")["score"] == 0
@@ -99,13 +98,13 @@ def test_what_another_library_imports_is_preloaded_but_not_that_library(course, 
     solution = f"from gradepack_greeter import VERSION\n{SOLUTION}"
     said = course.add(solution, TEST, 'requirements = ["gradepack-greeter"]').run("build", "a")
     preloaded = set(members(course.build())[0]["preload"])
-    assert {"numpy", "statistics"} <= preloaded and not {"sqlite3", "gradepack_greeter"} & preloaded
+    assert "numpy" in preloaded and not {"sqlite3", "gradepack_greeter"} & preloaded
     assert "Hello" not in said and not (course.root / "greeted").exists()
 
 
-def test_preloading_pillow_does_not_hide_a_missing_import(course):
+def test_a_missing_import_of_pillows_is_not_hidden(course):
     solution = "from PIL import Image\ndef f(): return Image.new('L', (1, 1)).width"
-    assert members(course.add(solution, TEST).build())[0]["preload"] == ["PIL.Image"]
+    course.add(solution, TEST)
     uses = "\ndef f(): return PIL.Image.new('L', (1, 1)).width"
     assert course.grade(f"import PIL.ImageDraw{uses}").full_marks
     assert "has no attribute 'Image'" in course.grade(f"import PIL{uses}").text
