@@ -81,27 +81,19 @@ def grade_table(title: str, grade: Grade, student_view: bool) -> str:
     from autograder.model.text import printable
 
     shown = presentation.shown_rows(grade, student_view)
-    lines, heading = [title], None
-    for row in presentation.scored_rows(grade, student_view):
-        test = row.test
-        if test.tags[:1] != heading:
-            heading = test.tags[:1]
-            lines += ["", *heading]
-        points = "" if test.weight is None else f"{row.score:g}/{test.weight:g}"
-        hidden = "" if test.visible else "  (hidden)"
-        lines.append(f"  {'ok  ' if row.passed else 'FAIL'} {points:>7}  {test.name}{hidden}")
-    losses = presentation.losses(grade, student_view)
+    lines, losses = [title], presentation.losses(grade, student_view)
     for loss in losses:
         first, text = loss.rows[0], loss.message
         if more := len(loss.rows) - 1:
             text += f"\nThis also fails {presentation.count(more, 'other check')}."
         text += f"\n{first.trace}" if first.grader_fault and not student_view else ""
-        lines += ["", first.test.name, textwrap.indent(text, "    ")]
+        lead = "Fix first: " if loss is losses[0] and not first.grader_fault else ""
+        costs = [f"-{loss.points:g}"] * bool(loss.points) + ["hidden"] * (not first.test.visible)
+        heading = f"{lead}{first.test.name}" + (f"  ({', '.join(costs)})" if costs else "")
+        lines += ["", heading, textwrap.indent(text, "    ")]
     board = [row for row in shown if row.test.leaderboard is not None]
     lines += ["", *(f"Leaderboard, {row.test.leaderboard}: {row.value}" for row in board)]
     lines += [f"{note}\n" for note in grade.notes]
-    if losses and not losses[0].rows[0].grader_fault:
-        lines.append(presentation.fix_first_text(losses[0].rows[0]))
     top = presentation.headline(grade, presentation.to_gradescope(grade), student_view)
     lines += [top.verdict, *top.remarks]
     if top.score:

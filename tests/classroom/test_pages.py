@@ -104,7 +104,9 @@ def test_staff_are_told_of_hidden_failures():
 
 def test_the_terminal_gives_the_cause_with_what_to_fix_first():
     grade = Grade([row("a", False, message="f(1) returned 3.\n\nMore advice."), row("b", True)])
-    assert "Fix first: a\nf(1) returned 3.\n1 of 2 checks" in grade_table("A", grade, False)
+    text = grade_table("A", grade, False)
+    assert "Fix first: a  (-2)\n    f(1) returned 3." in text
+    assert text.count("f(1) returned 3.") == 1
 
 
 def test_no_grade_shows_no_score():
