@@ -60,7 +60,9 @@ class HiddenInputs:
         context.session.after_request.append(self._see_request)
 
     def end_top_level(self, file: str) -> None:
-        self._at_top_level[file], self._given = self._given, []
+        """With no file, the inputs were those of a conftest.py, and so are for every test."""
+        self._at_top_level.setdefault(file, []).extend(self._given)
+        self._given = []
 
     @contextlib.contextmanager
     def phase(self, is_set_up: bool) -> Iterator[None]:
@@ -75,7 +77,7 @@ class HiddenInputs:
     def end_test(self, test: GradedTest) -> list[str]:
         """The places that give this test's inputs to visible tests, which have all run by then."""
         given = self._given_to[test.visible]
-        given.update(self._given, self._at_top_level.get(test.file, ()))
+        given.update(self._given, *(self._at_top_level.get(file, ()) for file in ("", test.file)))
         beside = self._given_in.setdefault(test.function.rpartition("::")[0], set())
         beside.update(self._given if test.visible else ())
         given |= beside if test.in_worker else set()  # It cannot be watched, so assume the worst.
@@ -88,7 +90,7 @@ class HiddenInputs:
         ):
             self._public |= more
         shown = {self._arguments.get(each) for each in self._public} | {None}
-        unread = (given & self._given_to[True]) - self._public
+        unread = ((given | read) & self._given_to[True]) - self._public
         calls = {each for each in unread if self._arguments.get(each) not in shown}
         return sorted({each.place for each in calls | {f for f in unread & read if f.is_file}})
 

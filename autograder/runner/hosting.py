@@ -78,7 +78,7 @@ class InWorker:
         verdict = unloadable or self._hosts[test.group].run(test, following)
         host = self._hosts.get(test.group)
         opened = host.opened_files() if host else []
-        if following is None and host:
+        if host and (following is None or isinstance(verdict.error, exceptions.OverMemory)):
             self._hosts.pop(test.group).close()
         if self._session.running.cut_short:
             self._waiting.append(test)

@@ -238,9 +238,11 @@ class _Watching(Plugin):
 
     @pytest.hookimpl(wrapper=True, specname="pytest_make_collect_report")
     def pytest_watch_the_top_level(self, collector: pytest.Collector) -> Hook:
+        if not (self.inputs and isinstance(collector, pytest.Module)):
+            return (yield)
+        self.inputs.end_top_level("")
         report = yield
-        if self.inputs and isinstance(collector, pytest.Module):
-            self.inputs.end_top_level(collector.nodeid)
+        self.inputs.end_top_level(collector.nodeid)
         return report
 
     @pytest.hookimpl(wrapper=True, specname="pytest_runtest_call")

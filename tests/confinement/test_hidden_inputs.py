@@ -73,6 +73,7 @@ SAFE = [
     in_class("self.x = m.Box('Ada', 100)", visible="self.x.items", hidden="self.x.add(1)"),
     in_class("self.x = m.Box()"),
     in_class("self.x = m.Box([])"),
+    in_class("super().setUp()\nself.__y = self.x = m.f(1)", visible="self.__y"),
     in_class("self.x = m.Box(1).fit([2, 3])", visible="self.x.items"),
     in_class("self.y = m.Box(1)\nself.x = self.y.open('a')", visible="self.x", hidden="self.y"),
     in_class("self.x = sorted(['SECRET'])", hidden="m.f(self.x)"),
@@ -141,6 +142,19 @@ def refused(tmp_path_factory):
 def test_a_hidden_input_is_refused_at_its_line_and_nothing_else_is(refused, file):
     line = CASES[file].partition("SECRET")[0].count("\n") + 1
     assert refused[file] == ([line] if "refused" in file else [])
+
+
+@pytest.mark.parametrize("module", ["conftest", "common"])
+def test_an_input_at_the_top_of_a_module_that_two_files_import(course, module):
+    def edits(visible):
+        tests = f"from {module} import X\n@weight(1)\ndef test_shown(): assert {visible}"
+        hidden = f"{IMPORTS}from {module} import X\n@visibility('hidden')\ndef test_h(): assert X"
+        files = {f"{module}.py": "import student\nX = student.f('SECRET')", "test_b.py": hidden}
+        write(course.add(MODULE, tests).root / "assignment/a", files)
+        return routing.survey(Source(course.root, "a"), print).edits
+
+    assert edits("X") == []
+    assert ", line " in edits("student.f(1)")[0]
 
 
 def test_a_hidden_test_in_a_worker_cannot_be_watched_so_its_set_up_is_refused(course):
