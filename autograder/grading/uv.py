@@ -104,8 +104,9 @@ def _as_toml(value: Any, folder: Path) -> str:
     if isinstance(value, list):
         return f"[{''.join(f'{_as_toml(each, folder)},' for each in value)}]"
     if isinstance(value, dict):
-        pairs = (f"{json.dumps(name)} = {_as_toml(value[name], folder)}" for name in value)
-        return f"{{{', '.join(pairs)}}}"
+        texts = {key: _as_toml(value[key], folder) for key in value}
+        texts |= {"name": json.dumps(value["name"])} if "name" in value else {}  # It is no path.
+        return f"{{{', '.join(f'{json.dumps(key)} = {texts[key]}' for key in texts)}}}"
     is_path = isinstance(value, str) and value and os.path.exists(folder / value)
     return json.dumps(folder / value if is_path else value, ensure_ascii=False, default=str)
 

@@ -243,14 +243,15 @@ def test_only_uvs_settings_for_indexes_are_heeded(offline, tmp_path, monkeypatch
         override-dependencies = ["tiny==9"]
         find-links = [{json.dumps(str(offline))}]
         [[index]]
-        url = "{system.as_uri()}"
+        url = "{offline.as_uri()}"
         [pip]
         generate-hashes = true
         emit-find-links = true
         no-deps = true
         target = "{tmp_path}/elsewhere"
     """
-    write(tmp_path, {"user/uv/uv.toml": settings, "system/uv/uv.toml": 'find-links = ["wheels"]'})
+    flat = '[[index]]\nname = "wheels"\nurl = "wheels"\nformat = "flat"'
+    write(tmp_path, {"user/uv/uv.toml": settings, "system/uv/uv.toml": flat})
     monkeypatch.delenv("UV_FIND_LINKS")
     monkeypatch.delenv("PIP_FIND_LINKS", raising=False)
     monkeypatch.setenv("UV_PYTHON_PREFERENCE", "only-managed")
