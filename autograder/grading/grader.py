@@ -248,6 +248,7 @@ class GradingAttempt:
         if (index := self._waiting.pop(test_id, None)) is None:
             return  # An earlier row has ended the attempt.
         self.grade.rows[index] = row = Row(self.grade.rows[index].test, **fields)
+        self.grade.withdraw_mistakes(row)
         self._changed = True
         if self._until and self._until(row):
             self._waiting.clear()

@@ -34,6 +34,11 @@ class CellCheck:
     tolerance: float | None = None
     as_score: bool = False
     praise: str = ""
+    any_order: bool = False
+    students_compare: bool = False  # The student's copy of the check compares its last value too.
+    is_answer: bool = False  # That value would earn the points if it were pasted.
+    # The ids of the earlier checks whose answers this one is built on, each with an answer's name.
+    built_on: dict[str, str] = field(default_factory=dict)
     # The master's own imports of the names that the check uses.
     imports: list[str] = field(default_factory=list)
     shadowed: list[str] = field(default_factory=list)  # The master replaces these built-ins.

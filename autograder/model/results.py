@@ -123,7 +123,7 @@ class Usage(NamedTuple):
         return self.seconds / self.limit
 
     def __str__(self) -> str:
-        return f"{self.what} took {self.seconds:.2g} s of {self.limit:g} s"
+        return f"{self.what} took {self.seconds:.2g} s of its {self.limit:g} s"
 
 
 @dataclass

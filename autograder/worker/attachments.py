@@ -33,6 +33,12 @@ def read(path: str, picture: bool, known_marks: int = 0) -> tuple[int, str, list
     A mark is an annotation, an image or a drawn curve. Handwriting has a great many, so reading
     stops at the first mark beyond `known_marks`, which is the number that the blank form has.
     """
+    if not path.lower().endswith(".pdf"):  # A picture is one page, with one mark unless blank.
+        from PIL import Image
+
+        with Image.open(path, formats=_FORMATS) as original:
+            inked = on_a_page(original).getcolors(1) is None
+        return 1, "", ["image"] * inked, inked, b""
     import pypdfium2
 
     document = pypdfium2.PdfDocument(path)

@@ -104,6 +104,7 @@ def _axes(plot: Plot) -> dict[str, Any]:
     readers: dict[str, Callable[[Plot], list[Any]]] = {
         "series": _series,
         "texts": _texts,
+        "highlights": _highlights,
         "bars": _bars,
         "histograms": _histograms,
         "heatmaps": _heatmaps,
@@ -155,6 +156,20 @@ def _series(plot: Plot) -> list[tuple[Any, ...]]:
 def _texts(plot: Plot) -> list[tuple[Any, ...]]:
     notes = plot.axes.texts[:MAX_TEXTS]
     return [("text", note.get_text(), *_points(plot, _position(note))) for note in notes]
+
+
+def _highlights(plot: Plot) -> list[tuple[Any, ...]]:
+    """The one point of a scatter that has another colour or size than all the rest share."""
+    found = []
+    for group in (each for each in visible(plot.axes.collections) if type(each) is PathCollection):
+        group.update_scalarmappable()
+        for looks in (group.get_facecolor(), group.get_edgecolor(), group.get_sizes()):
+            _, first, counts = numpy.unique(looks, return_index=True, return_counts=True, axis=0)
+            if len(counts) == 2 and counts.min() == 1 < counts.max():
+                point = numpy.asarray(group.get_offsets())[[first[counts.argmin()]]]
+                found.append(("points", "", *_points(plot, point)))
+                break
+    return found
 
 
 def _drawn(plot: Plot) -> Iterator[tuple[str, str, Any]]:

@@ -64,7 +64,7 @@ HIDDEN += "  # The solution gives the expected value.\n"
 @pytest.mark.parametrize(
     ("file", "old", "new", "cause"),
     [
-        ("solution/a/summary.py", "// 2", "// 9", "solution/a fails tests.py::TestMedian"),
+        ("solution/a/summary.py", "// 2", "// 9", "The solution fails tests.py::TestMedian"),
         (
             "solution/a/summary.py",
             "    # END SOLUTION\n",

@@ -175,8 +175,13 @@ def attempt():
     body = b"t" + wire.HEADER.pack(2) + wire.dumps(messages.Result.RETURNED.value) + level(0)
     big = keyed(40, wire.dumps(["x" * 100_000]))
     body += b"".join(map(level, range(1, 40))) + big
-    channel.send(messages.Note.DONE, b"t" + wire.HEADER.pack(41) + body)
-    __import__("time").sleep(1)
+    send = channel.send
+
+    def send_in_place_of_the_answer(*_):
+        channel.send = send
+        send(messages.Note.DONE, b"t" + wire.HEADER.pack(41) + body)
+
+    channel.send = send_in_place_of_the_answer
 """
     results = course.grade(code)
     assert (results["score"], results["extra_data"]["grader_fault"]) == (2, False)
