@@ -20,7 +20,7 @@ from collections.abc import Collection, Iterator, Sequence
 from importlib import import_module
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from autograder.model.errors import UserError
 
@@ -213,7 +213,7 @@ def loaded_by(names: list[str]) -> list[str]:
 
 def names_in_checks(
     code: Sequence[tuple[int, str]], checks: Sequence[tuple[int, str, str]], modules: Sequence[str]
-) -> list[dict[str, list[str]]]:
+) -> list[dict[str, Any]]:
     """The `imports`, `shadowed` and `globals` of each check's `CellCheck`.
 
     Cells and checks come with their positions, and a check with its name for errors too. The

@@ -227,7 +227,7 @@ def test_student_code_that_fails_in_a_conftest_is_the_students_fault(course, cod
 
 def test_a_test_that_always_stops_the_runner_gives_no_grade(course):
     course.add(SOLUTION, "def test_a(): __import__('os')._exit(0)")
-    assert "there is no grade" in course.run("grade", "a", "solution/a", ok=False)
+    assert "cannot be run to their end" in course.run("grade", "a", "solution/a", ok=False)
 
 
 def prove(root, preexec_fn):
