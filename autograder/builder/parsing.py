@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import builtins
 import contextlib
+import functools
 import os
 import re
 import signal
@@ -79,6 +80,10 @@ def function_bodies(text: str, names: list[str]) -> list[tuple[str, str]]:
     ]
 
 
+def is_python(cell: str) -> bool:
+    return not cell.lstrip().startswith("%%") or bool(_PYTHON_CELL.match(cell.lstrip()))
+
+
 def parse_cell(cell: str) -> ast.Module:
     """The Python in a cell, without IPython's magics. It is empty if the cell cannot run.
 
@@ -87,7 +92,7 @@ def parse_cell(cell: str) -> ast.Module:
     """
     lines = cell.strip().split("\n")
     if lines[0].startswith("%%"):
-        lines = lines[1:] if _PYTHON_CELL.match(lines[0]) else []
+        lines = lines[1:] if is_python(cell) else []
     while True:
         try:
             return _parse("\n".join(lines))
@@ -212,27 +217,86 @@ def loaded_by(names: list[str]) -> list[str]:
 
 
 def names_in_checks(
-    code: Sequence[tuple[int, str]], checks: Sequence[tuple[int, str, str]], modules: Sequence[str]
+    code: Sequence[tuple[int, str, bool]],
+    checks: Sequence[tuple[int, str, str, str]],
+    modules: Sequence[str],
 ) -> list[dict[str, Any]]:
-    """The `imports`, `shadowed` and `globals` of each check's `CellCheck`.
+    """The fields of each check's `CellCheck` that depend on its names.
 
-    Cells and checks come with their positions, and a check with its name for errors too. The
-    student writes `modules`, so the grader never imports those.
+    A cell comes with its position and whether it has an answer, and a check with its position, its
+    name for errors and its id. The student writes `modules`, so the grader never imports those.
     """
-    cells = [(position, parse_cell(text)) for position, text in code]
-    written = _usage([text for _, text in code])["writes"]
-    untrusted = {*modules, *written, "google"}
+    cells = [(position, parse_cell(text)) for position, text, _ in code]
+    blanks = {position for position, _, has_answer in code if has_answer}
+    written = _usage([text for _, text, _ in code])["writes"]
+    # asyncio has to be the notebook's own, since its coroutines run there.
+    untrusted = {*modules, *written, "google", "asyncio"}
     found = []
-    for position, source, where in checks:
-        above = [tree for index, tree in cells if index < position]
-        found.append(_names_in_check(_parse_check(source, where), above, untrusted))
+    judged: dict[ast.stmt, dict[str, str]] = {}  # The checks of each answer, with its name.
+    for position, source, where, id in checks:
+        above = [(index, each) for index, tree in cells if index < position for each in tree.body]
+        statements, check = [each for _, each in above], _parse_check(source, where)
+        used = _names_of(check)[1]
+        sources = [(index, each) for index, each in _behind(used, above) if index in blanks]
+        # A check judges the last answer that it rests on, and is built on the others.
+        own = [each for index, each in sources if index == sources[0][0]]
+        built_on = {
+            k: v for _, each in sources[len(own) :] for k, v in judged.get(each, {}).items()
+        }
+        for each in own:
+            names = _names_of(each)[0]
+            judged.setdefault(each, {})[id] = min(names & used or names)
+        more = {"built_on": built_on, "is_answer": _shows_an_answer(check, statements, untrusted)}
+        found.append(_names_in_check(check, statements, untrusted) | more)
     return found
+
+
+def _behind(
+    names: set[str], statements: Sequence[tuple[int, ast.stmt]]
+) -> Iterator[tuple[int, ast.stmt]]:
+    """The statements that these names get their values from, at any remove, the last one first."""
+    for position, statement in reversed(statements):
+        sets, reads = _names_of(statement)
+        if sets & names and not isinstance(statement, Import):
+            names = (names - sets) | reads
+            yield position, statement
+
+
+@functools.cache
+def _names_of(node: ast.stmt | ast.Module) -> tuple[set[str], set[str]]:
+    """The globals that some code sets or changes, and those that it reads."""
+    if not (table := _symbols(node)):
+        return set(), set()
+    reads = {each.get_name() for each in table.get_symbols() if each.is_referenced()}
+    # These change what they begin with: `df["a"] = 1`, `model.fit(X, y)` and `total += 1`.
+    is_simple = isinstance(node, ast.Expr | ast.Assign | ast.AugAssign)
+    changed = set(re.findall(r"^(\w+)(?:[.\[]| \S+= )", ast.unparse(node)) if is_simple else ())
+    return _set_in(table) | changed, reads | changed | set(_globals_below(table))
+
+
+def _shows_an_answer(
+    check: ast.Module, above: Sequence[ast.stmt], modules: Collection[str]
+) -> bool:
+    """False if its last value comes of trying the student's code on the check's own input."""
+    classes = {each.name for each in above if isinstance(each, ast.ClassDef)}
+    functions = set(classes)
+    for each in above:
+        is_function = isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
+        is_function |= isinstance(getattr(each, "value", None), ast.Lambda)
+        if is_function or (isinstance(each, Import) and _is_untrusted(each, modules)):
+            functions |= _names_of(each)[0] - {"asyncio"}
+    calls = [node for node in ast.walk(check) if isinstance(node, ast.Call)]
+    tried = {top(ast.unparse(call.func)) for call in calls if call.args or call.keywords}
+    in_calls = {node for call in calls for node in ast.walk(call)}
+    bare = {n.id for n in ast.walk(check.body[-1]) if isinstance(n, ast.Name) and n not in in_calls}
+    sets, reads = _names_of(check)
+    return bool(bare - sets - functions) or not (tried & functions or reads & classes)
 
 
 def _parse_check(source: str, where: str) -> ast.Module:
     try:
         tree = ast.parse(source)
-        compile(tree, where, "exec", dont_inherit=True)
+        compile(tree, where, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
     except (SyntaxError, ValueError) as error:
         number, reason, _ = _describe(error)
         advice = "A check is plain Python, with no magics"
@@ -243,17 +307,17 @@ def _parse_check(source: str, where: str) -> ast.Module:
 
 
 def _names_in_check(
-    check: ast.Module, above: Sequence[ast.Module], untrusted: Collection[str]
-) -> dict[str, list[str]]:
+    check: ast.Module, above: Sequence[ast.stmt], untrusted: Collection[str]
+) -> dict[str, Any]:
     imports: dict[str, list[str]] = {}  # The statements that last set each name, if they import.
     own: set[str] = set()
     read_by_functions: set[str] = set()
-    for statement in (statement for tree in above for statement in tree.body):
+    for statement in above:
         if isinstance(statement, Import) and not _is_untrusted(statement, untrusted):
             for name, text in _single_imports(statement):
                 imports.setdefault(name, []).append(text)
                 own.discard(name)
-        elif table := _symbols(ast.Module([statement], [])):
+        elif table := _symbols(statement):
             own |= _set_in(table)
             read_by_functions.update(_globals_below(table))
     used = {node.id for node in ast.walk(check) if isinstance(node, ast.Name)}
@@ -281,10 +345,12 @@ def _single_imports(statement: Import) -> Iterator[tuple[str, str]]:
         yield alias.asname or top(alias.name), f"{start}import {ast.unparse(alias)}"
 
 
-def _symbols(tree: ast.Module) -> symtable.SymbolTable | None:
+@functools.cache
+def _symbols(tree: ast.stmt | ast.Module) -> symtable.SymbolTable | None:
     try:
-        return symtable.symtable(ast.unparse(tree), "", "exec")
-    except SyntaxError:  # Only IPython can run it, as with an `await` outside any function.
+        # Outside any function only IPython allows these two words, and neither affects a name.
+        return symtable.symtable(re.sub(r"\b(await|async) ", "", ast.unparse(tree)), "", "exec")
+    except SyntaxError:
         return None
 
 

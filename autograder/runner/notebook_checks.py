@@ -17,19 +17,21 @@ import traceback
 from types import ModuleType
 from typing import Any
 
-from autograder.checks.expecting import Mismatch, expect_result
-from autograder.model.cell_checks import CellCheck, plain_text
+from autograder.checks.expecting import Mismatch, expect_result, expect_value
+from autograder.model.cell_checks import CellCheck
 from autograder.model.config import Seed
 from autograder.model.errors import Fault, Unusable
 from autograder.model.results import GradedTest
-from autograder.proxy import exceptions, feedback
+from autograder.proxy import exceptions, feedback, operators
 from autograder.proxy.context import Context
 from autograder.proxy.conversation import Terms
 from autograder.proxy.handles import Handle
 from autograder.proxy.notebooks import recorded
 from autograder.proxy.notebooks.notebook import Notebook
 from autograder.runner import hosting, scoring
-from autograder.values.comparing import TOLERANCE
+from autograder.values import stored
+from autograder.values.comparing import TOLERANCE, Comparison
+from autograder.values.self_check import self_check
 from autograder.values.showing import show
 from autograder.wire.messages import Request
 from autograder.worker.adapters import chance
@@ -37,6 +39,7 @@ from autograder.worker.notebooks import cell_code
 from autograder.worker.testing.frameworks import decoy_lines
 
 _MAX_VALUES_SHOWN = 4
+_AWAITED = "__awaited__"
 
 
 def run(context: Context, test: GradedTest) -> scoring.Outcome:
@@ -50,7 +53,7 @@ def run(context: Context, test: GradedTest) -> scoring.Outcome:
         with contextlib.redirect_stdout(printed if check.as_text else sys.stdout):
             value = way.evaluate(context.notebooks.get(check.notebook))
         if check.as_text:
-            _compare_text(context, printed.getvalue() + ("" if value is None else value))
+            _compare_text(context, check, printed.getvalue() + ("" if value is None else value))
         elif test.leaderboard is None and not check.as_score:
             _compare_value(context, check, value)
         way.confirm()
@@ -76,19 +79,45 @@ def _points(value: Any) -> float | None:
     return float(value) if is_number and 0 <= float(value) < math.inf else None
 
 
-def _compare_text(context: Context, shown: str) -> None:
-    shown = plain_text(shown)
+def _compare_text(context: Context, check: CellCheck, shown: str) -> None:
+    shown = self_check.plain_text(shown)
     expected = recorded.recall(context.session, recorded.LAST_VALUE, lambda: shown)
-    if shown != expected:
-        raise Mismatch(f"This check should show:\n{expected}\nbut it showed:\n{shown[:2000]}")
+    literal = stored.text_for_students(expected, check.is_answer and check.students_compare)
+    if problem := self_check.wrong_text(shown, literal):
+        raise Mismatch(problem)
 
 
 def _compare_value(context: Context, check: CellCheck, value: Any) -> None:
-    if last := cell_code.last_expression(check.source, ast.parse(check.source)):
-        expected = recorded.recall(context.session, recorded.LAST_VALUE, lambda: value)
-        if expected is not None:
-            tolerance = TOLERANCE if check.tolerance is None else check.tolerance
-            expect_result(ast.unparse(last)[:300], value, expected, tolerance)
+    if not (last := cell_code.last_expression(check.source, ast.parse(check.source))):
+        return
+    expected = recorded.recall(context.session, recorded.LAST_VALUE, lambda: value)
+    if expected is None:
+        return
+    name, any_order = ast.unparse(last)[:300], check.any_order
+    tolerance = TOLERANCE if check.tolerance is None else check.tolerance
+    if not check.students_compare:
+        return expect_result(name, value, expected, tolerance, any_order)
+    # The student's own helper gives the verdict. `expect` only puts a failure in better words.
+    literal, allowed = stored.for_students(expected, check.tolerance, any_order, check.is_answer)
+    plain = _ThroughHandles.plain(value, any_order)
+    if not (problem := self_check.difference(plain, literal, allowed, name, any_order)):
+        return
+    if not self_check.has_digest(literal):
+        expect_result(name, value, expected, tolerance, any_order)
+    elif not Comparison(tolerance, any_order=True).difference(value, expected):
+        problem += " It has the right items, in another order."
+    try:
+        expect_value(name, value, expected, tolerance, reveal=False, any_order=any_order)
+    except Mismatch as mismatch:
+        if mismatch.mistake:
+            raise
+    raise Mismatch(problem)
+
+
+class _ThroughHandles(self_check):
+    @classmethod
+    def plain(cls, value: Any, any_order: bool = False) -> Any:
+        return super().plain(operators.plain(value), any_order)
 
 
 class _Isolated:
@@ -105,12 +134,16 @@ class _Isolated:
         linecache.cache[self._file] = (len(check.source), None, lines, self._file)
         imported = {"__name__": "__main__", "display": print}
         exec("\n".join(check.imports), imported)
-        self._names = _Names(imported, notebook, check)
+        self._names = _Names(imported | {_AWAITED: _awaited}, notebook, check)
         _begin(notebook, seed)
         os.chdir(notebook.workspace.folder.path)  # The check may read a file that a cell wrote.
         if seed and not seed.variable:
             chance.seed_common_generators(seed.value)
-        value = cell_code.evaluate(check.source, self._file, self._names)
+        tree = ast.parse(check.source, self._file)
+        for node in [node for node in ast.walk(tree) if isinstance(node, ast.Await)]:
+            node.value = ast.Call(ast.Name(_AWAITED, ast.Load()), [node.value], [])
+        ast.fix_missing_locations(tree)
+        value = cell_code.evaluate(check.source, self._file, self._names, tree)
         return repr(value) if check.as_text and value is not None else value
 
     def confirm(self) -> None:
@@ -130,6 +163,13 @@ class _Isolated:
         return _where(self._check, lines[-1], shown)
 
 
+async def _awaited(value: Any) -> Any:
+    """What belongs to the notebook is awaited there."""
+    if not isinstance(value, Handle):
+        return await value
+    return value._gradepack.host.request(Request.AWAIT, value, what="What this check awaited")
+
+
 class _Names(dict[str, Any]):
     """A check's globals. A name that the check has not set is looked up in the notebook."""
 
@@ -139,7 +179,9 @@ class _Names(dict[str, Any]):
         self.seen: dict[str, Any] = {}
 
     def __missing__(self, name: str) -> Any:
-        if hasattr(builtins, name) and name not in self._check.shadowed:
+        # Python itself looks for some names among the globals, as for `__lazy_modules__`.
+        is_pythons = name.startswith("__") and name not in self._check.source
+        if is_pythons or (hasattr(builtins, name) and name not in self._check.shadowed):
             raise KeyError(name)
         self.seen[name] = self._notebook[name]
         return self.seen[name]

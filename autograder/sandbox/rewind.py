@@ -38,13 +38,13 @@ class Copy:
     """It borrows its worker's streams. Student code runs there, so no word of it is trusted."""
 
     def __init__(self, worker: Worker, position: int | None, is_doubtful: bool = False) -> None:
-        """With no `position`, the worker itself is used, and is closed afterwards."""
+        """With no `position`, the worker itself is used, and keeps whatever is done to it."""
         self._worker, self.is_fork = worker, position is not None
         self.limits, self.out, self.err = worker.limits, worker.out, worker.err
         self.is_doubtful = is_doubtful  # Code that fails here might work in the original.
         self.ending = ""  # Why it ended, if that was not our doing.
         self._pid = 0
-        self._is_gone = self._is_closed = False
+        self._is_gone = self._is_closed = self._is_idle = False
         self._others = worker.members()
         for output in (self.out, self.err):
             output.renew()
@@ -55,7 +55,7 @@ class Copy:
         with contextlib.suppress(Ended, *wire.GARBLED):
             match self.receive(self._impatient()):
                 case (Note.READY, pid):
-                    self._pid = pid
+                    self._pid, self._is_idle = pid, True
                     return True
         self._worker.close()
         return False
@@ -66,6 +66,7 @@ class Copy:
         return self._worker.read_clock()
 
     def send(self, message: Any) -> None:
+        self._is_idle = False
         self._worker.send(message)
 
     def receive(self, charge: Callable[[Reading], None]) -> Any:
@@ -77,6 +78,7 @@ class Copy:
         except Ended as end:
             self.ending = end.args[0]
             raise
+        self._is_idle = message[0] is Note.DONE
         return message
 
     def stack(self) -> Stack:
@@ -94,6 +96,10 @@ class Copy:
         if self.is_fork and not self._worker.has_ended:
             with contextlib.suppress(Ended, *wire.GARBLED):
                 return self._end_the_copy()
+        elif self._is_idle and not self._worker.has_ended:
+            self.send(bare_request(Request.LEND, None))  # It forgets this check's handles.
+            self.begin()
+            return
         self._worker.close()
 
     def _end_the_copy(self) -> None:

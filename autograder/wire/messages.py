@@ -79,6 +79,7 @@ class Request(Message):
     RUN_CELL = str, str, int | None
     RESEED = int, str | None
     RUN_CHECK = tuple, tuple, str, bool
+    AWAIT = (object,)
     TAKE_SNAPSHOT = (int,)
     DROP_SNAPSHOTS = ()
     LEND = (int | None,)  # Have a fork of a snapshot answer in the worker's place.
@@ -115,6 +116,7 @@ class Note(Message):
     STATEMENT = (int,)
     LEFT_OUT = dict, tuple  # Why a statement failed, and the names that it would have set.
     HABIT = (str,)
+    UNSHOWN = (str,)  # The media type of a figure that has no picture.
     COPY_ENDED = (int,)
 
 

@@ -1,18 +1,13 @@
 """Checks that a master holds in its cells: for the instructor, the student and the grader."""
 
-import json
-import math
 import subprocess
 import sys
 
-import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from autograder.builder.notebooks import check_cells
-from autograder.builder.notebooks.self_check import self_check
 from autograder.model.errors import UserError
 
 from notebook_support import Built, add_master, answer, failed, notebook_bytes
@@ -169,6 +164,14 @@ def test_a_wrong_check_stops_the_build(course, check, says):
         ("# CHECK: c\n# visiblity: hidden\nf()", "Did you mean visibility?"),
         ("# Check: c\n# visibility: hidden\nf()", "at the very top"),
         ("# CHECK: c\n\n# visibility: hidden\nf()", "at the very top"),
+        ("# CHECK: c\n# visiblity = hidden\nf()", "Did you mean visibility?"),
+        ("# CHECK: c\n# visibility hidden\nf()", "at the very top"),
+        ("# CHECK: c\n# Hidden\nf()", "at the very top"),
+        ("# CHECK: c\n# 2 points\nf()", "at the very top"),
+        ("# CHECK: c\nf()\n# points = 2", "at the very top"),
+        ("# CHECK c\n# points: 2\nf()", "at the very top"),
+        ("x = 1\n# CHECK: c\nf()", "at the very top"),
+        ("# visibility = after published\nf()", "at the very top"),
         ("# CHECK: c\n# visibility: secret\nf()", "must be one of"),
         ("# CHECK: c\n# points: -1\nf()", "from 0 up"),
         ("# CHECK: c\n# begin grader only\nf()", "BEGIN GRADER ONLY"),
@@ -182,6 +185,12 @@ def test_a_slip_that_could_show_a_hidden_check_is_refused(source, says):
     )
     with pytest.raises(UserError, match=says):
         check_cells.read(source, "here")
+
+
+def test_an_equals_sign_is_honoured_and_an_ordinary_comment_is_left_alone():
+    header = check_cells.read("# CHECK: c\n# visibility = hidden\n# x = 1\n# points=2\nf()", "")
+    assert (header.visibility, header.points) == ("hidden", 2)
+    assert check_cells.read("# Check your work\n# 2 points\n# hidden\nf()", "") is None
 
 
 LINES = ["# CHECK: c", "# points: 2", "# visibility: hidden", "# BEGIN GRADER ONLY", "", "f()"]
@@ -198,34 +207,6 @@ def test_no_header_shows_what_was_meant_to_be_hidden(lines):
     if header:
         assert all(line in (None, lines[n]) for n, line in enumerate(header.shared_lines))
         assert not any("GRADER" in (line or "") for line in header.shared_lines)
-
-
-VALUES = st.recursive(
-    st.none() | st.integers() | st.floats() | st.text() | st.booleans(),
-    lambda inner: st.lists(inner) | st.tuples(inner) | st.dictionaries(st.integers(), inner),
-    max_leaves=8,
-)
-
-
-@given(VALUES)
-def test_any_value_agrees_with_the_literal_that_is_written_for_it(value):
-    literal = eval(repr(self_check.plain(value)), {"__builtins__": {}})
-    self_check.expect(value, literal)
-    with pytest.raises(AssertionError):
-        self_check.expect([value], [literal, math.pi])
-
-
-def test_the_literal_does_not_depend_on_a_librarys_types():
-    assert json.dumps(self_check.plain({np.int64(1): np.eye(1)})) == '{"1": [[1.0]]}'
-
-
-def test_a_students_own_check_tells_dates_from_text_and_names_a_table():
-    series = pd.Series([1], pd.to_datetime(["2024-03-03"]))
-    self_check.expect(series, self_check.plain(series))
-    with pytest.raises(AssertionError, match="expected '<2024-03-03"):
-        self_check.expect(series.rename(index=str), self_check.plain(series))
-    with pytest.raises(AssertionError, match="is a Series of length 1; expected a DataFrame with"):
-        self_check.expect(series, self_check.plain(series.to_frame()))
 
 
 def test_no_library_unpickles_a_file_that_the_notebook_could_have_written(course):

@@ -3,6 +3,7 @@
 import ctypes.util
 import json
 import random
+import re
 
 import pytest
 
@@ -12,8 +13,8 @@ from autograder.grading.parents import Parents
 from autograder.model.bundle import open_zip
 from autograder.proxy.notebooks.cells import Cell, Given, NotebookLayout
 
-from notebook_support import Built, answer, failed, notebook_bytes
-from support import linux_only
+from notebook_support import Built, add_master, answer, cell, failed, notebook_bytes
+from support import grade, linux_only, write
 
 MASTER = [
     "import os\nrows = [3, 1, 2]",
@@ -134,6 +135,52 @@ def test_a_pool_of_threads_works_although_a_fork_would_lack_it(work):
         return pool.submit(min, values).result()
     """
     assert work.put("def least", source).grade().full_marks
+
+
+THREAD = "import threading\nthreading.Timer(99, print).start()"
+
+
+def runs_seen(results):
+    """Each run of a notebook has a worker of its own, whose process id the checks print."""
+    return set(re.findall(r"run (\d+)", results.text))
+
+
+@pytest.mark.parametrize(("slip", "runs"), [("values + 1", 1), ("while True: pass", 2)])
+def test_a_thread_costs_failing_checks_at_most_one_more_run(work, slip, runs):
+    least = f"def least(values):\n    print('run', worker, flush=True)\n    {slip}"
+    results = work.put("def least", f"{THREAD}\nworker = os.getpid()\n{least}").grade()
+    assert failed(results) == ["least", "rows", "test_in_a_file"]
+    assert 1 <= len(runs_seen(results)) <= runs
+
+
+def test_a_pool_that_is_shut_down_later_is_used_at_its_question(work):
+    source = """
+    from concurrent.futures import ThreadPoolExecutor
+    pool = ThreadPoolExecutor(1)
+    pool.submit(int).result()
+    def least(values):
+        return pool.submit(min, values).result()
+    """
+    assert failed(work.put("def least", source).append("pool.shutdown()").grade()) == []
+
+
+def test_a_further_run_is_not_charged(tmp_path):
+    cells = [answer("def f():\n    return 1"), "# CHECK: f\nf()", "# CHECK: again\nf()"]
+    work = Built(tmp_path, cells, "[limits]\nseconds = 3\ndeadline = 6").work()
+    slow = ["import os, time", "time.sleep(2)", "time.sleep(1.9)", "os._exit(0)"]
+    work.cells[:0] = map(cell, slow)
+    assert work.grade().full_marks
+
+
+def test_a_notebook_of_many_questions_runs_once(course, tmp_path):
+    master = [(answer(f"def f{n}(x): return x"), f"# CHECK: q{n}\nf{n}(1)") for n in range(70)]
+    work = [f"def f{n}(x): return print('run', worker) or {n % 2}" for n in range(70)]
+    add_master(course, [each for pair in master for each in pair])
+    write(
+        tmp_path / "work", {"n.ipynb": notebook_bytes(["import os\nworker = os.getpid()", *work])}
+    )
+    results = grade("a", tmp_path / "work", cwd=course.root)
+    assert (results["score"], len(runs_seen(results))) == (35, 1)
 
 
 @linux_only

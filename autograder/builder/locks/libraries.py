@@ -28,6 +28,8 @@ _NEED_NO_DECLARATION = {
     "PIL": "pillow",
     "pypdfium2": "pypdfium2",
 }
+# In a notebook, each of these packages relies on another that comes with Jupyter.
+_IN_JUPYTER = {"tqdm": "ipywidgets", "plotly": "nbformat"}
 # Well-known packages that are imported under another name.
 PACKAGE_OF = {
     "Bio": "biopython",
@@ -89,6 +91,8 @@ class Libraries:
         extra = self._undeclared()
         if self._config.notebooks:
             extra |= {"ipython", "pillow"}  # An answer can be a picture.
+            names = {canonicalize_name(each.name) for each in self._declared}
+            extra |= {other for name, other in _IN_JUPYTER.items() if name in names}
         if self._submits_pdf or any(usage["reads_pdf"] for usage in self._usages.values()):
             extra |= {"pillow", "pypdfium2"}
         return list(dict.fromkeys([*self.declared, *sorted(extra), *HARNESS]))

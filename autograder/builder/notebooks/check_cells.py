@@ -14,26 +14,32 @@ import math
 import pprint
 import re
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from autograder import wire
-from autograder.builder.notebooks.self_check import self_check
 from autograder.model.errors import UserError
 from autograder.model.text import suggest
+from autograder.values import stored
+from autograder.values.comparing import TOLERANCE
 from autograder.worker.notebooks.cell_code import last_expression
 
 MAX_EXPECTED_SIZE = 20_000
 _INDENT = "    "
 _TITLE = re.compile(r"#+ *CHECK *:(.*)")
-_SETTING = re.compile(r"#+ *(\w+) *:(.*)")
+_SETTING = re.compile(r"#+ *(\w+) *([:=])(.*)")
 _BLOCK = re.compile(r"# *(BEGIN|END) GRADER ONLY *")
 _NEAR_BLOCK = re.compile(r"#\W*(begin|start|end)[\W_]*grader[\W_]*only", re.IGNORECASE)
-# A cell with such a line was meant to be a check, and might be a hidden one.
-_STRAY = re.compile(r"^\s*#+ *visibility *: *(hidden|after_\w+)\s*$", re.IGNORECASE | re.MULTILINE)
+# Each of these lines was meant as a setting, or as a title: in any cell, in a check, in its header.
+_STRAY = r"visib\w*\W+(hidden|after[ _-]\w+( date)?)|(?-i:CHECK) *:.*"
+_STRAY_IN_CHECK = r"(points?|tolerance|seconds)\W+[\d.e-]+|rows\W+any.order"
+_STRAY_IN_HEADER = r"hidden|after.published|after.due.date|[\d.]+ *(points?|pts?)|compare \w+"
+_NEAR_TITLE = re.compile(r"(?i)\s*#+ *check\b.*\n *#+ *(points?|tolerance) *[:=] *[\d.]")
 _CHOICES = {
     "visibility": ("visible", "after_published", "after_due_date", "hidden"),
     "compare": ("value", "text", "score"),
     "order": ("desc", "asc"),
+    "rows": ("in order", "any order"),
 }
 _KEYS = (
     "name",
@@ -63,6 +69,9 @@ class Header:
     tolerance: float | None
     leaderboard: str | None
     order: str
+    any_order: bool
+    shares_its_end: bool  # Its last line of code is in no GRADER ONLY block.
+    keeps_a_part: bool  # It has such a block.
     # The cell's lines, with None for the header's and those that only the grader runs.
     shared_lines: list[str | None]
 
@@ -79,10 +88,11 @@ def read(source: str, where: str) -> Header | None:
     first = next((n for n, line in enumerate(lines) if line.strip()), 0)
     title = _TITLE.fullmatch(lines[first].strip())
     settings, end = _settings(lines, first + 1, where) if title else ({}, 0)
-    if _STRAY.search("\n".join(lines[end:])):
+    if stray := _stray_line(lines, first, bool(title)):
         raise UserError(
-            f"{where}: a check's visibility goes in the comments at the very top of its cell, "
-            'just under a first line such as "# CHECK: a title"'
+            f'{where}: "{stray}" looks like a part of a check\'s header. That goes at the very top '
+            'of the cell: a line "# CHECK: a title", and just under it lines such as "# points: 2" '
+            'and "# visibility: hidden". If it is only a comment, reword it'
         )
     if not title:
         return None
@@ -93,6 +103,8 @@ def read(source: str, where: str) -> Header | None:
     if (seconds := _number(settings, "seconds", where)) == 0:
         raise UserError(f"{where}: seconds must be above 0")
     points = _number(settings, "points", where)
+    shared = [*[None] * end, *_without_blocks(lines[end:], end, where)]
+    code = [n for n, line in enumerate(lines) if line.strip()[:1] not in ("", "#")]
     return Header(
         title=title[1].strip(),
         name=name,
@@ -107,8 +119,29 @@ def read(source: str, where: str) -> Header | None:
         tolerance=_number(settings, "tolerance", where),
         leaderboard=settings.get("leaderboard"),
         order=settings.get("order", "desc"),
-        shared_lines=[*[None] * end, *_without_blocks(lines[end:], end, where)],
+        any_order=settings.get("rows") == "any order",
+        shares_its_end=bool(code) and shared[code[-1]] is not None,
+        keeps_a_part=any(shared[n] is None for n in code),
+        shared_lines=shared,
     )
+
+
+def _stray_line(lines: list[str], first: int, is_check: bool) -> str:
+    """A comment that was meant for a check's header, and would have no effect."""
+    in_header = is_check
+    for line in map(str.strip, lines[first + is_check :]):
+        in_header &= line.startswith("#")
+        forms = "|".join((_STRAY, _STRAY_IN_CHECK, _STRAY_IN_HEADER)[: 1 + is_check + in_header])
+        if re.fullmatch(rf"(?i)#\W*({forms})\W*", line) and not (in_header and _setting(line)):
+            return line
+    return "" if is_check or not _NEAR_TITLE.match("\n".join(lines)) else lines[first].strip()
+
+
+def _setting(line: str) -> re.Match[str] | None:
+    """With an equals sign and a name unlike any setting's, the line is code in a comment."""
+    found = _SETTING.fullmatch(line)
+    is_meant = found and (found[2] == ":" or get_close_matches(found[1].lower(), _KEYS, 1, 0.8))
+    return found if is_meant else None
 
 
 def _settings(lines: list[str], start: int, where: str) -> tuple[dict[str, str], int]:
@@ -118,9 +151,9 @@ def _settings(lines: list[str], start: int, where: str) -> tuple[dict[str, str],
     for index, line in enumerate(map(str.strip, lines[start:]), start):
         if not line.startswith("#"):
             break
-        if not (setting := _SETTING.fullmatch(line)):
+        if not (setting := _setting(line)):
             continue
-        key, value, end = setting[1].lower(), setting[2].strip(), index + 1
+        key, value, end = setting[1].lower(), setting[3].strip(), index + 1
         if key not in _KEYS:
             raise UserError(
                 f"{where}: a check has no setting {setting[1]}.{suggest(key, _KEYS)} "
@@ -168,13 +201,19 @@ def student_copies(checks: list[dict[str, Any]]) -> list[str]:
 
 
 def _student_copy(
-    header: Header, where: str, weight: float | None, source: str, recorded: str | None
+    header: Header,
+    where: str,
+    weight: float | None,
+    source: str,
+    recorded: str | None,
+    is_answer: bool,
 ) -> str:
     """`recorded` is what the check's last expression gave, or its text, in the master's run."""
     expected = wire.loads(base64.b64decode(recorded)) if recorded else None
     lines = header.shared_lines
     last = last_expression(source, ast.parse(source))
     body = "\n".join(line for line in lines if line is not None).strip("\n")
+    body = re.sub(r"(?<![\w.])asyncio\.run\(", "self_check.run(", body)
     try:
         tree = ast.parse(body)
     except SyntaxError:
@@ -182,15 +221,21 @@ def _student_copy(
     last = last_expression(body, tree) if last and lines[last.lineno - 1] is not None else None
     arguments = [_quoted(header.title)]
     arguments += [f"hint={_quoted(header.hint)}"] if header.hint else []
-    arguments += [f"praise={_quoted(header.praise)}"] if header.praise else []
-    arguments += [f"shows={_quoted(str(expected))}"] if header.as_text else []
+    praise = f"{header.praise}\n{'The grader checks more than this.' * header.keeps_a_part}".strip()
+    arguments += [f"praise={_quoted(praise)}"] if praise else []
+    if header.as_text:
+        arguments += [f"shows={stored.text_for_students(str(expected), is_answer)!r}"]
     if last and (header.as_text or header.leaderboard):
         body = _wrap(body, tree.body[-1], last, "show")
     elif last and header.as_score:
         body = _wrap(body, tree.body[-1], last, "earns", f"{weight or 0:g}")
     elif last and expected is not None:
-        tolerance = [] if header.tolerance is None else [repr(header.tolerance)]
-        body = _wrap(body, tree.body[-1], last, "expect", _literal(expected, where), *tolerance)
+        literal, tolerance = stored.for_students(
+            expected, header.tolerance, header.any_order, is_answer
+        )
+        more = [repr(tolerance)] * (tolerance != TOLERANCE) + ["any_order=True"] * header.any_order
+        _check_size(stored.for_students(expected, None, False, is_answer=False)[0], where)
+        body = _wrap(body, tree.body[-1], last, "expect", _written(literal), *more)
     points = f" ({weight:g} point{'' if weight == 1 else 's'})" if weight else ""
     opening = f"# CHECK: {header.title}{points}\nwith self_check({', '.join(arguments)}):\n"
     return opening + _indented(body)
@@ -200,14 +245,16 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _literal(expected: Any, where: str) -> str:
-    text = pprint.pformat(self_check.plain(expected), width=88, compact=True, sort_dicts=False)
-    if len(text) > MAX_EXPECTED_SIZE:
+def _written(literal: Any) -> str:
+    return pprint.pformat(literal, width=88, compact=True, sort_dicts=False)
+
+
+def _check_size(literal: Any, where: str) -> None:
+    if len(_written(literal)) > MAX_EXPECTED_SIZE:
         raise UserError(
             f"{where}: the value of this visible check takes over {MAX_EXPECTED_SIZE:,} characters "
             "to write into the student's notebook. Check a smaller part of it, or hide the check"
         )
-    return text
 
 
 def _wrap(body: str, statement: ast.stmt, value: ast.expr, method: str, *more: str) -> str:

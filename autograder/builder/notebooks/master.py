@@ -17,18 +17,21 @@ from autograder.builder.notebooks import check_cells
 from autograder.builder.notebooks.check_cells import Header
 from autograder.model import markers
 from autograder.model.bundle import NOTEBOOKS
-from autograder.model.cell_checks import MARK, CellCheck
+from autograder.model.cell_checks import MARK, NOT_RUN, CellCheck
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
 from autograder.model.text import text_of
 from autograder.proxy.notebooks.recorded import LAST_VALUE
+from autograder.values import self_check
 
 Recorded = Mapping[str, Mapping[str, str]]  # By test and key: a value from the master's run.
-_HELPER = Path(__file__).with_name("self_check.py")
+_HELPER = Path(self_check.__file__)
 _HELPER_TITLE = "# @title Run this cell first. The CHECK cells below need it.\n"
 # Jupyter and Colab both fold the helper's cell away.
 _FOLDED = {"jupyter": {"source_hidden": True}, "cellView": "form"}
+_MAY_RAISE = "raises-exception"  # Jupyter's own tag for a cell that is meant to raise.
+_HEADING_AS_MARKER = re.compile(r"(?ms)^ *```.*?^ *```|^#+ *((?:BEGIN|END) SOLUTION)[ #]*$")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ class _Cell:
     attachments: dict[str, Any] = field(default_factory=dict)
     metadata: dict[str, Any] = field(default_factory=dict)
     check: str = ""  # The id of its test, if it is a check.
+    number: int = 0  # Its number in the master.
+    tags: Sequence[str] = ()
 
 
 class Master:
@@ -74,10 +79,22 @@ class Master:
             self._add(cell, number, header)
 
     @property
-    def code(self) -> list[tuple[int, str]]:
-        """The solution's code cells, other than ours, each with its position in the starter."""
+    def code(self) -> list[tuple[int, str, bool]]:
+        """The master's code cells: each one's position, its text, and whether it has an answer."""
         own = [(n, c) for n, c in enumerate(self._cells) if c.kind == "code" and not c.metadata]
-        return [(position, cell.parts.solution) for position, cell in own]
+        return [(position, cell.parts.solution, bool(cell.parts.answers)) for position, cell in own]
+
+    def refuse_failed_cells(self, faults: Mapping[str, str]) -> None:
+        """`faults` is what the master's run recorded, by the cells' numbers in the solution."""
+        for number, fault in faults.items():
+            (kind, said), cell = json.loads(fault), self._cells[int(number) - 1]
+            is_announced = kind and re.search(rf"#.*\b{re.escape(kind)}\b", cell.parts.solution)
+            if not (is_announced or _MAY_RAISE in cell.tags):
+                raise UserError(
+                    f"{self.path}, cell {cell.number} fails in the grader, as it would for "
+                    f"students: {said}\nMend it, or add what it needs to assignment.toml. If it is "
+                    f'meant to fail, name the exception in a comment, or add the line "{NOT_RUN}".'
+                )
 
     def split(self, shown_checks: Mapping[str, str] = {}) -> markers.Split:
         """`shown_checks` has the student's copy of each visible check, once those are known."""
@@ -91,11 +108,12 @@ class Master:
 
     def _add(self, cell: Any, number: int, header: Header | None) -> None:
         where = f"{self.path}, cell {number}"
-        parts = markers.split(cell.source, where)
+        parts = _split(cell, where)
         _refuse_other_tools_markers(cell, parts, header, where)
         id = self._new_id(cell.get("id") or _digest(header.title if header else parts.starter))
         if not header:
-            self._cells.append(_Cell(cell.cell_type, id, parts, cell.get("attachments", {})))
+            own = _Cell(cell.cell_type, id, parts, cell.get("attachments", {}), number=number)
+            self._cells.append(replace(own, tags=cell.get("metadata", {}).get("tags") or ()))
             return
         if parts.answers:
             raise UserError(f"{where}: a check cannot hold a solution block")
@@ -136,13 +154,15 @@ class Checks:
         paths = {name: source.solution / name for name in config.notebooks}
         self._masters = [Master(name, path, text_of(path)) for name, path in paths.items()]
         self._cells: dict[str, CellCheck] = {}
+        # Otter and nbgrader go on after a cell that fails, and the importer names it.
+        self._lets_cells_fail = bool(config.imported)
         modules = [Path(name).parts[0].removesuffix(".py") for name in config.submit]
         for master in (master for master in self._masters if master.checks):
             self._describe(master, modules, python)
         self.tests = [replace(c.test, cell=c.number) for m in self._masters for c in m.checks]
 
     def _describe(self, master: Master, modules: Sequence[str], python: Path) -> None:
-        own = [(c.position, c.source, c.where) for c in master.checks]
+        own = [(c.position, c.source, c.where, c.test.id) for c in master.checks]
         found = remote.call(python, parsing.names_in_checks, master.code, own, modules)
         for check, uses in zip(master.checks, found, strict=True):
             header = check.header
@@ -156,6 +176,8 @@ class Checks:
                 header.tolerance,
                 as_score=header.as_score,
                 praise=header.praise,
+                any_order=header.any_order,
+                students_compare=header.is_shown and header.shares_its_end,
                 **uses,
             )
 
@@ -169,7 +191,9 @@ class Checks:
         return files
 
     def stored(self, recorded: Recorded) -> Files:
-        """The zip's `notebooks.json`."""
+        """The zip's `notebooks.json`. Raises UserError if a cell of a master has failed."""
+        for master in [] if self._lets_cells_fail else self._masters:
+            master.refuse_failed_cells(recorded.get(master.name, {}))
         checks = {id: asdict(cell) for id, cell in self._cells.items()}
         text = json.dumps({"checks": checks, "recorded": recorded}, indent=1)
         return {NOTEBOOKS: text.encode()} if self._masters else {}
@@ -188,6 +212,7 @@ class Checks:
                     "weight": weights.get(check.test.id),
                     "source": check.source,
                     "recorded": recorded.get(check.test.id, {}).get(LAST_VALUE),
+                    "is_answer": self._cells[check.test.id].is_answer,
                 }
                 for check in master.checks
                 if check.header.is_shown
@@ -196,6 +221,14 @@ class Checks:
             texts = remote.call(python, check_cells.student_copies, shown) if shown else []
             finished[master.name] = master.split(dict(zip(checks, texts, strict=True)))
         return finished
+
+
+def _split(cell: Any, where: str) -> markers.Split:
+    """A stub is in its cell's own language. In Markdown, only a fenced block holds code."""
+    text, is_text = cell.source, cell.cell_type != "code"
+    if is_text:
+        text = _HEADING_AS_MARKER.sub(lambda m: f"<!-- {m[1]} -->" if m[1] else m[0], text)
+    return markers.split(text, where, "```py" in text if is_text else parsing.is_python(text))
 
 
 def _refuse_other_tools_markers(

@@ -55,6 +55,7 @@ class Cell:
     # Each of these statements needed something that the grader lacks, and would have set the names.
     left_out: list[tuple[Fault, tuple[str, ...]]] = field(default_factory=list)
     printed: str = ""
+    unshown: str = ""  # The media type of a figure that it drew, and that only a browser can show.
 
     def __str__(self) -> str:
         first = next((line.strip() for line in self.source.splitlines() if line.strip()), "")

@@ -1,18 +1,19 @@
 """Running a notebook, tracing what went wrong, and giving each check a copy of its state.
 
 The notebook is run once, and its worker keeps a snapshot, a waiting fork of itself, at each
-question. That is only a shortcut for running it again as far as that question, which is done
-whenever the shortcut is missing or could change a verdict: after a crash, when memory is short,
-or if a fork lacks threads.
+question. It is run again only if that worker is lost, if the snapshots do not fit in memory, or
+for a check that needs both its threads and an earlier state. No such run is charged.
 """
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from autograder.model.errors import Fault
+from autograder.model.events import Event
 from autograder.model.storage import files_in
 from autograder.model.text import suggest
 from autograder.proxy import exceptions
@@ -28,7 +29,26 @@ from autograder.wire.messages import Note, Request
 MAX_NOTES = 6
 _ANY_NAME = "*"
 _MAX_LEFT_OUT, _MAX_HABITS = 200, 6
-MAX_SNAPSHOTS = 64
+MAX_SNAPSHOTS = 420  # Each takes two of a worker's 1,024 descriptors, and one of its 512 threads.
+_MAX_DEADLINES = 3  # Refunds stretch the deadline at most this far, so that grading always ends.
+
+
+class Way(enum.Enum):
+    """How a check gets its state of the notebook."""
+
+    FORK = enum.auto()  # A copy of the snapshot.
+    LIVE = enum.auto()  # The worker itself, which has its threads, as far as it has run.
+    REPLAY = enum.auto()  # The same, in a new run that has paused at the check's place.
+    ALONE = enum.auto()  # The same, with no snapshots to take up its memory or processes.
+
+
+def refund(session: Session, seconds: float) -> float:
+    """Move the deadline for time that the grader chooses to spend, and say by how much."""
+    most = _MAX_DEADLINES * session.bundle.config.limits.deadline
+    seconds = min(seconds, most - session.budget.deadline)
+    session.budget.deadline += seconds
+    session.reporter.send(Event.REFUND, seconds)
+    return seconds
 
 
 class Causes:
@@ -101,6 +121,7 @@ class CellRunner:
 
     def __init__(self, session: Session, causes: Causes) -> None:
         self._session, self._causes = session, causes
+        self._begun: set[Cell] = set()
         self._finished: set[Cell] = set()
         self._stop_at: dict[Cell, int] = {}  # The statement of each cell that ended the worker.
         self._figures: list[Figure] = []
@@ -129,7 +150,12 @@ class CellRunner:
 
         allowance = self._session.budget.grant(cell, self._session.bundle.config.limits.seconds)
         request = (Request.RUN_CELL, f"cell {cell.number}", cell.source, self._stop_at.get(cell))
+        # The deadline could pass during a repeat, so its time is given back in advance.
+        advance = refund(self._session, allowance.seconds) if cell in self._begun else 0
+        self._begun.add(cell)
         reply = workspace.ask(request, Terms(cell, allowance, quiet=True, on_note=follow))
+        if advance:
+            refund(self._session, allowance.processor + allowance.asleep - advance)
         if may_be_crowded and reply.ending == "memory":
             return reply
         if reply.fault and (is_first or reply.worker_ended):
@@ -153,6 +179,8 @@ class CellRunner:
                     fault = self._session.blame.raised(cell, raised, limits)
                     names = tuple(str(name)[:100] for name in names[:100])
                     cell.left_out.append((self._causes.behind(fault) or fault, names))
+            case (Note.UNSHOWN, kind):
+                cell.unshown = kind[:100]
             case (Note.HABIT, text):
                 self.habits = list(dict.fromkeys([*self.habits, text[:400]]))[:_MAX_HABITS]
             case _:
@@ -190,24 +218,32 @@ class Snapshots:
         self._saved: dict[int, _Saved] = {}
         self._is_frugal = False  # Only one snapshot is kept, since more did not fit in memory.
         self._is_faulty = False  # Student code has broken forking, so none is taken.
+        self.was_rerun = False
 
     def run_to_end(self) -> None:
         self._reach(len(self._cells), keep=True)
 
-    def lend(self, position: int, rerun: bool) -> Copy:
-        """A copy of a state. With `rerun`, it is the worker of a new run that stopped there."""
-        if rerun or position not in self._saved or not self._is_alive:
-            self._reach(position, keep=not rerun)
+    def lend(self, position: int, way: Way) -> Copy:
+        if way in (Way.REPLAY, Way.ALONE):
+            self.close()
+        elif way is Way.LIVE and self.is_alive:
+            position = max(position, self._position)
+        self.was_rerun |= not self.is_alive
+        if position not in self._saved or not self.is_alive:
+            self._reach(position, keep=way is not Way.ALONE)
         assert self._worker
-        if not rerun and (saved := self._saved.get(position)):
+        if saved := self._saved.get(position):
             self._versions.restore(saved.files)
-            if (copy := Copy(self._worker, position, saved.is_doubtful)).begin():
+            snapshot = position if way is Way.FORK else None
+            if (copy := Copy(self._worker, snapshot, saved.is_doubtful)).begin():
                 return copy
             self._is_faulty = True
             self._reach(position, keep=False)
-        copy, self._worker, self._saved = Copy(self._worker, None), None, {}
-        copy.begin()
+        (copy := Copy(self._worker, None)).begin()
         return copy
+
+    def is_past(self, position: int) -> bool:
+        return position < self._position
 
     def be_frugal(self) -> None:
         self._is_frugal = True
@@ -219,13 +255,13 @@ class Snapshots:
         self._worker, self._saved = None, {}
 
     @property
-    def _is_alive(self) -> bool:
+    def is_alive(self) -> bool:
         return bool(self._worker and not self._worker.has_ended)
 
     def _reach(self, target: int, keep: bool) -> None:
         """Run the notebook up to a position, from the top unless its worker is short of that."""
         keep &= not self._is_faulty
-        can_go_on = keep and self._is_alive and self._position in self._saved
+        can_go_on = keep and self.is_alive and self._position in self._saved
         workspace = self._resume() if can_go_on and self._position < target else self._restart()
         while not self._run_on(workspace, target, keep):
             workspace = self._restart()

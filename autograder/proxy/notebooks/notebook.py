@@ -16,9 +16,9 @@ from autograder.model.errors import Fault, StaffError
 from autograder.model.text import suggest
 from autograder.proxy import handles
 from autograder.proxy.figure_reports import Figure
-from autograder.proxy.notebooks import cells
+from autograder.proxy.notebooks import cells, recorded
 from autograder.proxy.notebooks.cells import MAX_CELL_SIZE, MAX_CELLS, Cell
-from autograder.proxy.notebooks.execution import Causes, CellRunner, Snapshots
+from autograder.proxy.notebooks.execution import Causes, CellRunner, Snapshots, Way
 from autograder.proxy.reporter import Reporter
 from autograder.proxy.session import Session
 from autograder.proxy.workspace import Borrowed, Workspace
@@ -29,6 +29,7 @@ from autograder.worker.modules import NOTEBOOK
 # When a copy ends in one of these ways, the snapshots may have used up its memory or processes.
 _CROWDED = ("memory", "processes", "-9")
 _EXHIBITS = {"code": "code", "markdown": "prose"}
+_UNSHOWN = "\n\n# [A figure was drawn here, and cannot be shown. Open the notebook to see it.]"
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Visit:
     """One attempt at a test: the state that it sees, and what it has done there."""
 
     position: int | None = None  # How many of the cells to run have run. None is the end.
-    rerun: bool = False  # The state comes from a run of its own, and is no fork.
+    way: Way = Way.FORK
     names: set[str] = field(default_factory=set)
     explained: set[str] = field(default_factory=set)  # Causes that lie in the notebook's cells.
     copies: list[Copy] = field(default_factory=list)
@@ -68,6 +69,9 @@ class Notebook:
         self._to_run = self._cells_to_run()
         self._snapshots: Snapshots | None = None
         self._borrower: Workspace | None = None
+        self._fork_cause = self._symptom = ""  # Why and how the latest fork gave no answer.
+        self._replay_helped = False  # Only then is the notebook run again more than once.
+        self._fatal: set[str] = set()  # These symptoms have ended the worker itself too.
         self.names = handles.module(session, lambda: self.workspace, NOTEBOOK, "notebook")
 
     def __repr__(self) -> str:
@@ -132,7 +136,10 @@ class Notebook:
             title = answer.label + answer.title
             first, last = (answer.cells[n].number if answer.cells else 0 for n in (0, -1))
             drawn = self.run()._runner.figures(first - 1, last) if answer.is_code else []
-            reporter.exhibit("answer", title, answer.text, first)
+            unshown = [cell.unshown for cell in answer.cells if cell.unshown]
+            reporter.exhibit("answer", title, answer.text + _UNSHOWN * bool(unshown), first)
+            for kind in unshown:
+                reporter.exhibit("unshown", title, kind)
             for picture in filter(None, [*answer.pictures, *(each.picture for each in drawn)]):
                 reporter.exhibit("image", title, picture)
             if answer.note:
@@ -156,12 +163,12 @@ class Notebook:
         assert snapshots
         if self.file not in owner.of_notebooks:
             position = self.end if self.visit.position is None else self.visit.position
-            rerun = self.visit.rerun
+            way = self.visit.way
 
             def connect(_: Limits) -> Copy:
                 self.release()
                 self._borrower = owner.of_notebooks[self.file]
-                self.visit.copies.append(snapshots.lend(position, rerun))
+                self.visit.copies.append(snapshots.lend(position, way))
                 return self.visit.copies[-1]
 
             borrowed = Borrowed(snapshots.folder, connect, owner)
@@ -200,14 +207,36 @@ class Notebook:
         between = self._to_run[min(first, second) : max(first, second)]
         return any(cell.sets & names for cell in between)
 
-    def needs_rerun(self, code_failed: bool) -> bool:
-        """Whether the visit's failure could come from its state being a fork."""
+    def next_way(self, cause: str) -> Way | None:
+        """How to try a failed visit again, if its failure could come from its state being a fork.
+
+        `cause` says why student code gave no answer. It is empty after a wrong one.
+        """
         visit, snapshots = self.visit, self._snapshots
+        if not (snapshots and visit.copies):
+            return None
+        self._replay_helped &= visit.way is not Way.REPLAY
+        if visit.way is not Way.FORK and not snapshots.is_alive:
+            self._fatal.add(self._symptom)
+        elif visit.way is Way.LIVE and cause != self._fork_cause and visit.position is not None:
+            # The threads made a difference, or else the later cells did.
+            may_rerun = self._replay_helped or not snapshots.was_rerun
+            if may_rerun and snapshots.is_past(visit.position):
+                self._replay_helped = True  # Unless it comes back here, having failed too.
+                return Way.REPLAY
         forks = [copy for copy in visit.copies if copy.is_fork]
-        if snapshots and any(copy.ending == "memory" for copy in forks):
+        if any(copy.ending == "memory" for copy in forks):
             snapshots.be_frugal()
-        crowded = any(copy.ending in _CROWDED for copy in forks)
-        return crowded or (code_failed and any(copy.is_doubtful for copy in forks))
+        if any(copy.ending in _CROWDED for copy in forks):
+            return Way.ALONE
+        if not (cause and any(copy.is_doubtful for copy in forks)):
+            return None
+        allowance = self._session.running.allowance
+        self._fork_cause = cause
+        self._symptom = "waiting" if allowance.asleep > allowance.seconds else "ending"
+        if not (self._session.running.ran_out_of_time or forks[-1].ending):
+            self._symptom = "raising"
+        return None if self._symptom in self._fatal else Way.LIVE
 
     @property
     def _last_cell(self) -> int:
@@ -237,9 +266,12 @@ class Notebook:
         reporter = self._session.reporter
         for cell in self._to_run:  # Even an empty output says that the cell was run.
             reporter.exhibit("output", self.file, cell.printed, cell.number)
+            if cell.unshown:
+                reporter.exhibit("unshown", self.file, cell.unshown, cell.number)
         for cell in self.cells:
             for fault in filter(None, [*(fault for fault, _ in cell.left_out), cell.fault]):
                 reporter.exhibit("error", self.file, str(fault), cell.number)
+                recorded.keep_fault(self._session, self.file, cell, fault)
         for figure in (each for each in self._runner.figures() if each.picture):
             reporter.exhibit("image", self.file, figure.picture, figure.cell)
         for note in (*self.causes.notes(), *self._runner.habits):

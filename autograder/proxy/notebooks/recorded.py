@@ -10,10 +10,11 @@ from collections.abc import Callable
 from typing import Any
 
 from autograder import wire
-from autograder.model.errors import StaffError
+from autograder.model.errors import Fault, StaffError
 from autograder.model.events import Event
 from autograder.model.results import Exhibit
 from autograder.proxy.calls import Call
+from autograder.proxy.notebooks.cells import Cell
 from autograder.proxy.session import Session
 from autograder.values.showing import describe
 
@@ -55,3 +56,11 @@ def keep_results(session: Session, functions: Callable[[str], bool]) -> None:
         if call.error is None and functions(call.function):
             with contextlib.suppress(StaffError):
                 result_of(session, call)
+
+
+def keep_fault(session: Session, file: str, cell: Cell, fault: Fault) -> None:
+    """Record, by the notebook's name and the cell's number, why a cell of the master failed."""
+    if session.bundle.is_recording:
+        said = str(fault).partition("\n")[0].replace(str(cell), "it")
+        key, body = json.dumps([file, str(cell.number)]), json.dumps([fault.raised, said])
+        session.reporter.send(Event.EXHIBIT, Exhibit(EXHIBIT, key, body))

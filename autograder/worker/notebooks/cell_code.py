@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import base64
+import inspect
 import io
 import json
 import re
@@ -88,13 +89,30 @@ def last_expression(source: str, tree: ast.Module) -> ast.expr | None:
     return None if rest.lstrip().startswith(b";") else last.value
 
 
-def evaluate(source: str, file: str, names: dict[str, Any]) -> Any:
+def evaluate(source: str, file: str, names: dict[str, Any], tree: ast.Module | None = None) -> Any:
     """Run a check's statements, and return the value of its last expression, or None."""
-    tree = ast.parse(source, file)
+
+    def run(part: Any, mode: str) -> Any:
+        code = compile(part, file, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        value = eval(code, names)
+        return finish(value) if code.co_flags & inspect.CO_COROUTINE else value
+
+    tree = tree or ast.parse(source, file)
     if last := last_expression(source, tree):
         tree.body.pop()
-    exec(compile(tree, file, "exec", dont_inherit=True), names)
-    return last and eval(compile(ast.Expression(last), file, "eval", dont_inherit=True), names)
+    run(tree, "exec")
+    return last and run(ast.Expression(last), "eval")
+
+
+def finish(awaitable: Any) -> Any:
+    """What `await` gives for it."""
+    import asyncio
+
+    try:
+        loop = asyncio.get_event_loop()
+    except RuntimeError:  # There has been none yet, or `asyncio.run` has closed it.
+        asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    return loop.run_until_complete(awaitable)
 
 
 def run_check(

@@ -7,6 +7,7 @@ then finds that file, and a file that was meant for some other folder of the mac
 from __future__ import annotations
 
 import builtins
+import contextlib
 import errno
 import functools
 import io
@@ -29,7 +30,7 @@ _own_folders: set[str] = set()
 _NOT_THERE = (FileNotFoundError, NotADirectoryError, PermissionError)
 # Magics that set up a screen, an editor, a debugger or the environment, which the grader lacks.
 _IGNORED = (
-    "pip conda mamba micromamba uv matplotlib gui autoreload aimport load_ext reload_ext store "
+    "pip conda mamba micromamba uv matplotlib gui autoreload aimport store storemagic "
     "debug pdb edit autosave clear qtconsole connect_info less more man"
 )
 # A download that fails can leave an empty file in place of one of the assignment's.
@@ -171,7 +172,15 @@ def install_magics(shell: Any) -> None:
         line = re.sub(r"^\s*((?:-[oqtc]\s+)*)(?:-[nr]\s*\d+\s*)*", r"-n1 -r1 \1", line)
         return timeit(line, cell)
 
+    def load_extension(name: str) -> None:
+        """One that is not installed, such as a formatter, is missed only if its magics are used."""
+        if (name := name.partition("#")[0].strip()) not in _IGNORED.split():
+            with contextlib.suppress(ModuleNotFoundError):
+                shell.extension_manager.load_extension(name)
+
     shell.register_magic_function(time_once, "line_cell", "timeit")
+    for name in ("load_ext", "reload_ext"):
+        shell.register_magic_function(load_extension, "line", name)
     _pretend_to_be_colab()
 
 

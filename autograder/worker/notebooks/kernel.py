@@ -8,6 +8,7 @@ This file is preloaded only where there is a notebook.
 from __future__ import annotations
 
 import ast
+import asyncio
 import contextlib
 import copy
 import ctypes
@@ -23,7 +24,10 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NoReturn
 
+from IPython.core.async_helpers import get_asyncio_loop
 from IPython.core.compilerop import CachingCompiler
+from IPython.core.displayhook import DisplayHook
+from IPython.core.displaypub import DisplayPublisher
 from IPython.core.error import UsageError
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
@@ -37,7 +41,9 @@ from autograder.worker.notebooks import cell_code, habits
 # machine has. It is left out, and its cell goes on.
 _NOT_ON_THIS_MACHINE = (ImportError, OSError, UsageError)
 ANY_NAME = "*"  # `from package import *` could have set any name.
-_MAX_DESCRIPTOR = 256
+_MAX_DESCRIPTOR = 1024
+_FRAMES_OF_A_SERVER = 8
+_FIGURE_TYPES = re.compile(r"image/|application/vnd\.(?!jupyter)")  # Jupyter's own are widgets.
 # For each position: the snapshot's process, the pipe on which it takes an order, and the pipe on
 # which it says how the copy ended.
 _snapshots: dict[int, tuple[int, int, int]] = {}
@@ -55,6 +61,7 @@ def offered(serve: Callable[[], NoReturn]) -> dict[Request, Callable[..., Any]]:
         Request.RUN_CELL: run_cell,
         Request.RESEED: reseed,
         Request.RUN_CHECK: cell_code.run_check,
+        Request.AWAIT: cell_code.finish,
         Request.TAKE_SNAPSHOT: lambda position: _take_snapshot(position, serve),
         Request.DROP_SNAPSHOTS: _drop_snapshots,
         Request.LEND: lambda position: _lend(position, serve),
@@ -66,6 +73,25 @@ class _Compiler(CachingCompiler):  # type: ignore[misc]
 
     def get_code_name(self, raw_code: str, transformed_code: str, number: int) -> str:
         return f"<{self.label}>"
+
+
+def _see_displayed(data: dict[str, Any]) -> None:
+    """plotly, altair and their like leave the drawing to a browser, so staff get no picture."""
+    for kind, body in data.items() if _shell.nesting else ():
+        if _FIGURE_TYPES.match(kind) or (kind == "text/html" and "<script" in str(body)):
+            return channel.send(Note.UNSHOWN, kind)
+
+
+class _Publisher(DisplayPublisher):  # type: ignore[misc]
+    def publish(self, data: dict[str, Any], *args: Any, **kwargs: Any) -> None:
+        _see_displayed(data)
+        super().publish(data, *args, **kwargs)
+
+
+class _LastLine(DisplayHook):  # type: ignore[misc]
+    def write_format_data(self, data: dict[str, Any], *args: Any) -> None:
+        _see_displayed(data)
+        super().write_format_data(data, *args)
 
 
 class _SingleImports(ast.NodeTransformer):
@@ -153,7 +179,10 @@ def _names_set_by(statement: CodeType) -> tuple[str, ...]:
 def _make_shell() -> _Shell:
     config = Config({"HistoryManager": {"enabled": False}})
     module = sys.modules[modules.NOTEBOOK] = ModuleType("__main__")
-    shell: _Shell = _Shell.instance(config=config, user_module=module, compiler_class=_Compiler)
+    hooks = {"display_pub_class": _Publisher, "displayhook_class": _LastLine}
+    shell: _Shell = _Shell.instance(
+        config=config, user_module=module, compiler_class=_Compiler, **hooks
+    )
     shell.db = {}  # The usual one is in a profile's folder, which is closed to workers.
     shell.ast_transformers.append(_SingleImports())
     habits.install_magics(shell)
@@ -238,14 +267,21 @@ def _drop_snapshots() -> None:
 
 
 def _lend(position: int | None, serve: Callable[[], NoReturn]) -> None:
-    """Have a copy of a snapshot answer the runner. With None, the worker does, for good."""
+    """Have a copy of a snapshot answer the runner. With None, the worker does, afresh."""
     if position is None:
-        serve()
+        sys.setrecursionlimit(sys.getrecursionlimit() + _FRAMES_OF_A_SERVER)  # It never returns.
+        _serve_a_check(serve)
     _, to_order, endings = _snapshots[position]
     os.write(to_order, b".")
     status = int(os.read(endings, 10))
     _surroundings[0].restore()
     channel.send(Note.COPY_ENDED, status)
+
+
+def _serve_a_check(serve: Callable[[], NoReturn]) -> NoReturn:
+    """A check awaits in the loop that the cells did, which a fork does not find by itself."""
+    asyncio.set_event_loop(get_asyncio_loop())
+    serve()
 
 
 def _wait_for_orders(
@@ -257,7 +293,7 @@ def _wait_for_orders(
             if pools := sys.modules.get("joblib.externals.loky.reusable_executor"):
                 vars(pools)["_executor"] = None  # That pool's threads are gone, so make a new one.
             channel.take_over()
-            serve()
+            _serve_a_check(serve)
         os.write(to_report, b"%d" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
