@@ -1,4 +1,4 @@
-"""The lab's hidden checks and known mistakes. Its visible checks are cells of the master."""
+"""The lab's known mistakes, and those of its checks that are not cells of the master."""
 
 import numpy as np
 import pytest
@@ -29,6 +29,42 @@ def add_ones(X):
 def test_notebook_opens():
     """exercises.ipynb is a notebook"""
     notebook()
+
+
+# Exercise 1
+
+HAND_DESIGN, HAND_Y = add_ones(np.arange(3.0)), np.array([1.0, 3, 2])
+HAND_THETA = np.linalg.lstsq(HAND_DESIGN, HAND_Y)[0]
+
+
+@mistake("X_ex1", "The column of ones comes first.")
+def ones_on_the_right():
+    return HAND_DESIGN[:, ::-1]
+
+
+@mistake("X_ex1", "That is the transpose. Each point has a row.")
+def transposed():
+    return HAND_DESIGN.T
+
+
+@mistake("X_ex1", "The column of ones is missing.")
+def only_the_feature():
+    return HAND_DESIGN[:, 1:]
+
+
+@mistake("XtX", "That is A times its transpose. The transpose goes on the left.")
+def outer_product():
+    return HAND_DESIGN @ HAND_DESIGN.T
+
+
+@mistake("theta_hand", "The intercept comes first.", name="swapped")
+def intercept_last():
+    return HAND_THETA[::-1]
+
+
+@mistake("residual", "The sign is flipped: take prediction minus y.", name="flipped")
+def residual_flipped():
+    return HAND_Y - HAND_DESIGN @ HAND_THETA
 
 
 # Exercise 2
@@ -73,6 +109,31 @@ def alpha_everywhere(X, y, alpha):
     centred = X - X.mean(axis=0)
     w = np.linalg.solve(centred.T @ centred + alpha, centred.T @ y)
     return w, y.mean() - X.mean(axis=0) @ w
+
+
+@mistake("notebook.ridge_closed_form", "The two results are swapped: the slopes come first.")
+def intercept_first(X, y, alpha):
+    return correct_ridge(X, y, alpha)[::-1]
+
+
+@mistake("notebook.ridge_closed_form", "The intercept has the wrong sign on its second term.")
+def means_added(X, y, alpha):
+    w = correct_ridge(X, y, alpha)[0]
+    return w, y.mean() + X.mean(axis=0) @ w
+
+
+@mistake("notebook.ridge_closed_form", "alpha has no effect on the result.")
+def no_penalty(X, y, alpha):
+    return correct_ridge(X, y, 0)
+
+
+@mistake("notebook.ridge_closed_form", "X has one mean for all its columns. Give mean an axis.")
+def one_mean_for_all(X, y, alpha):
+    centred = X - X.mean()
+    w = np.linalg.solve(
+        centred.T @ centred + alpha * np.eye(X.shape[1]), centred.T @ (y - y.mean())
+    )
+    return w, y.mean() - X.mean() * w.sum()
 
 
 def expect_ridge(X, y, alpha):
@@ -140,6 +201,26 @@ def alpha_ignored(A, alpha=0.0):
     return correct_condition(A)
 
 
+@mistake("notebook.gram_condition", "alpha was added to every entry. It belongs on the diagonal.")
+def alpha_on_every_entry(A, alpha=0.0):
+    return float(np.linalg.cond(A.T @ A + alpha))
+
+
+@mistake("notebook.gram_condition", "The ratio is upside down: the largest eigenvalue goes on top.")
+def smallest_over_largest(A, alpha=0.0):
+    return 1 / correct_condition(A, alpha)
+
+
+@mistake("notebook.gram_condition", "That uses A times its transpose. Put the transpose first.")
+def rows_for_columns(A, alpha=0.0):
+    return correct_condition(A.T, alpha)
+
+
+@mistake("notebook.gram_condition", "A has its column of ones already. Do not add another.")
+def ones_added_again(A, alpha=0.0):
+    return correct_condition(add_ones(A), alpha)
+
+
 @weight(2)
 @tags("conditioning")
 @hidden
@@ -152,10 +233,10 @@ def test_condition_with_ridge():
 # Exercise 4
 
 
-def correct_sweep(x_train, y_train, x_test, y_test, degrees):
+def correct_sweep(x_train, y_train, x_test, y_test, degrees, loss=lambda p, y: (p - y) ** 2):
     fits = [np.polynomial.Polynomial.fit(x_train, y_train, degree) for degree in degrees]
     return [
-        [float(np.mean((fit(x) - y) ** 2)) for fit in fits]
+        [float(np.mean(loss(fit(x), y))) for fit in fits]
         for x, y in ((x_train, y_train), (x_test, y_test))
     ]
 
@@ -184,6 +265,26 @@ def fitted_to_the_test_set(x_train, y_train, x_test, y_test, degrees):
 @mistake("notebook.degree_sweep", "The two results are swapped: the training errors come first.")
 def swapped(*args):
     return correct_sweep(*args)[::-1]
+
+
+@mistake("notebook.degree_sweep", "Those are values of R², which `score` gives. Compute the MSE.")
+def r_squared(*args):
+    return correct_sweep(*args, loss=lambda p, y: 1 - (p - y) ** 2 / y.var())
+
+
+@mistake("notebook.degree_sweep", "Those are mean absolute errors. Square the errors instead.")
+def mean_absolute(*args):
+    return correct_sweep(*args, loss=lambda p, y: abs(p - y))
+
+
+@mistake("notebook.degree_sweep", "A column minus a 1-D array is a whole table. Keep y 1-D.")
+def broadcast(*args):
+    return correct_sweep(*args, loss=lambda p, y: (p - y[:, None]) ** 2)
+
+
+@mistake("notebook.degree_sweep", "It counts degrees from 1 by itself. Loop over `degrees`.")
+def own_degrees(x_train, y_train, x_test, y_test, degrees):
+    return correct_sweep(x_train, y_train, x_test, y_test, range(1, len(degrees) + 1))
 
 
 def expect_sweep(*args):
@@ -224,63 +325,65 @@ def degree_with_least_test_error():
     return int(student_test_errors().argmin()) + 1
 
 
-def plots_of(curve):
+def plots_of(curve, name, any_x=False):
     """(figure, axes, is_logarithmic) for each plot of these errors against the degree.
 
     Plotting the logarithms of the errors counts as a logarithmic scale. With no such plot, the
     test fails.
     """
-    plots = []
+    plots, problem = [], f"No plot shows {name} against the degrees 1 to 9."
     for figure in notebook().figures:
         for axes in figure.axes:
-            for series in (s for s in axes.series if np.array_equal(s.x, range(1, 10))):
-                if np.allclose(series.y, curve, atol=1e-4):
-                    plots.append((figure, axes, axes.yscale != "linear"))
-                elif any(np.allclose(series.y, log(curve)) for log in (np.log, np.log10)):
-                    plots.append((figure, axes, True))
+            for series in (s for s in axes.series if len(s.y) == len(curve)):
+                as_logs = any(np.allclose(series.y, log(curve)) for log in (np.log, np.log10))
+                if not (as_logs or np.allclose(series.y, curve, atol=1e-4)):
+                    continue
+                if any_x or np.array_equal(series.x, range(1, 10)):
+                    plots.append((figure, axes, as_logs or axes.yscale != "linear"))
+                else:
+                    span = f"{series.x[0]:g} to {series.x[-1]:g}"
+                    problem = f"The errors are plotted against {span}. Give the degrees as x."
     if not plots:
-        missing = Fault("No plot shows both train_mse and test_mse against the degrees 1 to 9.")
-        raise notebook().failure(r"\b(plt|fig|ax)\.") or missing
+        raise notebook().failure(r"\b(plt|fig|ax)\.") or Fault(problem)
     return plots
 
 
 def mark_positions(axes):
     """The x at the middle of each line, marker, band or note that is at most one degree wide."""
-    marks = [drawn.x for drawn in (*axes.series, *axes.texts) if len(drawn.x)]
+    marks = [drawn.x for drawn in (*axes.series, *axes.texts, *axes.highlights) if len(drawn.x)]
     return [(x.min() + x.max()) / 2 for x in marks if np.ptp(x) <= 1]
 
 
 @weight(2)
 @tags("degree-sweep")
-@hidden
 def test_plot_has_both_curves():
     """Exercise 4: the plot shows both errors against the degree"""
     train_errors, test_errors = student_errors()
-    plots_of(train_errors)  # This fails the test if the training errors are not plotted.
-    figure, _, _ = plots_of(test_errors)[-1]
+    plots_of(train_errors, "train_mse")  # This fails the test if they are not plotted.
+    figure, _, _ = plots_of(test_errors, "test_mse")[-1]
     notebook().show(figure)
 
 
 @weight(1)
 @tags("degree-sweep")
-@hidden
 def test_plot_axes():
     """Exercise 4: the plot has labelled axes and a logarithmic error scale"""
-    logarithmic = [axes for _, axes, log in plots_of(student_test_errors()) if log]
+    plots = plots_of(student_test_errors(), "test_mse", any_x=True)  # The x has its own test.
+    logarithmic = [axes for _, axes, log in plots if log]
     assert logarithmic, "The y axis is not logarithmic."
     assert any(a.xlabel.strip() and a.ylabel.strip() for a in logarithmic), "Label both axes."
 
 
 @weight(1)
 @tags("degree-sweep")
-@hidden
 def test_plot_marks_the_best_degree():
     """Exercise 4: the plot marks the best degree"""
     accepted_degrees = [degree_with_least_test_error()]
     # A wrong best_degree has its own test, so a mark at the student's choice counts too.
     if isinstance(chosen_degree := notebook()["best_degree"], int | np.integer):
         accepted_degrees.append(chosen_degree)
-    marks = [x for _, axes, _ in plots_of(student_test_errors()) for x in mark_positions(axes)]
+    plots = plots_of(student_test_errors(), "test_mse")
+    marks = [x for _, axes, _ in plots for x in mark_positions(axes)]
     marked = any(abs(x - degree) <= 0.5 for x in marks for degree in accepted_degrees)
     assert marked, "Mark the best degree, with a vertical line, a marker or a note at that point."
 
@@ -302,7 +405,27 @@ def returns_l(X):
     return 2 / correct_stable_rate(X)
 
 
-@weight(2)
+@mistake("notebook.largest_stable_rate", "That is half of the rate, which is 2 / L and not 1 / L.")
+def one_over_l(X):
+    return correct_stable_rate(X) / 2
+
+
+@mistake("notebook.largest_stable_rate", "That is twice the rate. L's matrix has the factor 2 / n.")
+def no_factor_of_two(X):
+    return correct_stable_rate(X) * 2
+
+
+@mistake("notebook.largest_stable_rate", "L's matrix is missing its factor 2 / n.")
+def no_factor(X):
+    return correct_stable_rate(X) * 2 / len(X)
+
+
+@mistake("notebook.largest_stable_rate", "That uses the smallest eigenvalue. L is the largest.")
+def smallest_eigenvalue(X):
+    return len(X) / np.linalg.norm(add_ones(X), -2) ** 2
+
+
+@weight(1)
 @tags("scaling")
 @hidden
 def test_stable_rate():
@@ -311,17 +434,31 @@ def test_stable_rate():
         expect(notebook()["largest_stable_rate"], features, equals=correct_stable_rate(features))
 
 
-def expect_scaled(X, y, lr):
+def correct_scaled(X, y, lr, solver="gd"):
     scaled = standardize(X)[0]
-    model = LinearRegression("gd", lr).fit(scaled, y)
-    expect(
-        notebook()["fit_scaled"],
-        X,
-        y,
-        lr,
-        equals=(model.coef_, model.score(scaled, y)),
-        tolerance=1e-5,
-    )
+    model = LinearRegression(solver, lr).fit(scaled, y)
+    return model.coef_, model.score(scaled, y)
+
+
+@mistake("notebook.fit_scaled", 'That is the exact fit. Pass solver="gd" and the given lr.')
+def direct_solver(X, y, lr):
+    return correct_scaled(X, y, lr, solver="normal")
+
+
+@mistake("notebook.fit_scaled", "lr has no effect on the result. Pass it to the model.")
+def default_rate(X, y, lr):
+    return correct_scaled(X, y, LinearRegression().lr)
+
+
+@mistake("notebook.fit_scaled", "R² is taken on the raw features. Score the scaled ones.")
+def scored_on_raw_features(X, y, lr):
+    model = LinearRegression("gd", lr).fit(standardize(X)[0], y)
+    return model.coef_, model.score(X, y)
+
+
+@mistake("notebook.fit_scaled", "y was standardized too. Leave it as it is.")
+def target_scaled(X, y, lr):
+    return correct_scaled(X, (y - y.mean()) / y.std(), lr)
 
 
 @weight(2)
@@ -329,7 +466,8 @@ def expect_scaled(X, y, lr):
 @hidden
 def test_fit_scaled_uses_the_rate():
     """Exercise 5: fit_scaled uses gradient descent at the given rate"""
-    expect_scaled(X, Y, 0.0005)
+    expected = correct_scaled(X, Y, 0.0005)
+    expect(notebook()["fit_scaled"], X, Y, 0.0005, equals=expected, tolerance=1e-5)
 
 
 @weight(0.5)
