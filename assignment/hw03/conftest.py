@@ -1,3 +1,1 @@
-"""Declares the known mistakes before any test runs, so that they explain the public tests too."""
-
-import rubric.mistakes  # noqa: F401
+import rubric.mistakes  # noqa: F401  Declared here, they explain the public tests too.

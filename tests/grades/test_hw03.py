@@ -1,4 +1,4 @@
-"""HW03 as it is handed out. The build itself grades its examples."""
+"""HW03 as it is handed out. The build grades its own examples, and hw03_examples/ has more."""
 
 import base64
 import csv
@@ -9,13 +9,17 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pypdfium2
 import pytest
-import tomli
 
-from autograder.model import markers
+from autograder.builder.examples import Example
+from autograder.grading import pool
+from autograder.grading.environment import provide
+from autograder.model import markers, toml_files
+from autograder.model.bundle import open_zip
 
 from support import (
     PROJECT,
@@ -103,13 +107,33 @@ def test_the_starter_earns_only_for_being_there(starter):
     assert {test["tags"][0] for test in earned} == {"structure"}
 
 
-def test_there_are_enough_examples():
-    files = (PROJECT / "solution/hw03/examples").glob("*.toml")
-    wrong = [
-        "fails" in example for file in files for example in tomli.loads(file.read_text()).values()
+def surprises(grader, item):
+    example, folder = item
+    return example.surprises(grader().grade(folder))
+
+
+def test_many_more_examples_than_the_assignment_ships_get_their_verdicts(dist, tmp_path):
+    bundle = open_zip(dist / "hw03/hw03-autograder.zip")
+    items = [
+        (toml_files.convert(Example, raw, path, name), tmp_path / name)
+        for path in sorted(Path(__file__).with_name("hw03_examples").glob("*.toml"))
+        for name, raw in toml_files.read_toml(path).items()
     ]
-    assert wrong.count(False) >= 15
-    assert wrong.count(True) >= 30
+    for example, folder in items:
+        example.make(bundle.solution, folder)
+    graded = pool.each(surprises, items, bundle, provide(bundle, print), pool.cores(), trusted=True)
+    assert {folder.name: found for (_, folder), found in graded if found} == {}
+    assert sum(bool(example.fails) for example, _ in items) >= 30
+    assert sum(not example.fails for example, _ in items) >= 15
+
+
+def test_a_blank_figure_costs_the_point_for_submitting_it(work):
+    document = pypdfium2.PdfDocument.new()
+    document.new_page(460, 345)
+    document.save(work / "figures/cost_J.pdf")
+    results = grade("hw03", work, "--only", "structure")
+    assert results["score"] == 4
+    assert "figures/cost_J.pdf is blank" in results.text
 
 
 @linux_only

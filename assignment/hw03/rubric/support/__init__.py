@@ -1,1 +1,0 @@
-"""The machinery behind the rubric's tests. The points are all in the test files."""
