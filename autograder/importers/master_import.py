@@ -40,13 +40,13 @@ from autograder.importers.master_cells import (
 from autograder.importers.otter_markers import is_master
 from autograder.importers.standalone import ALL_EARLIER, AS_NEEDED, Case
 from autograder.model.bundle import Bundle
-from autograder.model.cell_checks import plain_text
 from autograder.model.config import Config, Imported, Limits, Seed
 from autograder.model.errors import UserError
 from autograder.model.results import Row, total
 from autograder.model.text import Say
 from autograder.model.versions import DEFAULT, Wanted
 from autograder.proxy.notebooks.recorded import LAST_VALUE
+from autograder.values.self_check import self_check
 
 _NEW_OUTPUTS = "These tests expect what the solution shows now, which is not their saved output:"
 _OLDER = (
@@ -306,4 +306,4 @@ def _shown_by(bundle: Bundle, check: str) -> str:
 
 def _gist(text: str) -> str:
     """IPython breaks long values into lines, and shows nothing for None."""
-    return "".join(re.sub(r"(?m)^None$", "", plain_text(text)).split())
+    return "".join(re.sub(r"(?m)^None$", "", self_check.plain_text(text)).split())

@@ -2,23 +2,11 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 
 # In the student's notebook, this key of a cell's metadata marks the cells that the build wrote.
 MARK = "gradepack"
 NOT_RUN = "# NOT RUN BY THE GRADER"  # The grader passes over a cell that has this line.
-# The helper in a student's notebook cannot import this, so it has a copy.
-_NUMPY_SCALAR = r"""\bnp\.(?:(True|False)_|(?:u?int\d+|float\d+|str_)\(('.*?'|".*?"|.*?)\))"""
-
-
-def plain_text(shown: str) -> str:
-    """What a check has shown, in the form in which `compare: text` compares it.
-
-    NumPy 2 shows np.True_ or np.float64(0.5) where NumPy 1 and Python show True or 0.5.
-    """
-    lines = re.sub(_NUMPY_SCALAR, r"\1\2", shown).strip().splitlines()
-    return "\n".join(line.rstrip() for line in lines)
 
 
 @dataclass(frozen=True)

@@ -243,17 +243,17 @@ class Module(ModuleType):
                 n for n in own if getattr(names[n], "__module__", None) in (None, self.__name__)
             ]
             return names.get("__all__", made_here)
-        if not name.startswith("_") and solution_has(bundle, f"{self.__name__}.{name}"):
+        if not name.startswith("_") and _is_submodule(self, name):
             return importlib.import_module(f"{self.__name__}.{name}")
         if name.startswith("__") and self.__name__.partition(".")[0] in bundle.modules:
             return _special_attribute(self, name)
         return _attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name.startswith("__") or isinstance(value, Module):
-            super().__setattr__(name, value)
-        else:
+        if not (name.startswith("__") or isinstance(value, Module)):
             ask(self, Request.SET, self, name, value)
+        elif name.startswith("__") or _is_submodule(self, name):
+            super().__setattr__(name, value)
 
     def __getattribute__(self, name: str) -> Any:
         if name == "__dict__":
@@ -268,14 +268,30 @@ class Module(ModuleType):
     __dir__ = Handle.__dir__
 
 
+def _is_submodule(package: Module, name: str) -> bool:
+    """A package may give a module's name to something else, as `from .sort import sort` does."""
+    target = package._gradepack
+    if not solution_has(target.session.bundle, f"{package.__name__}.{name}"):
+        return False
+    with contextlib.suppress(Exception, Fault):  # A broken package fails the tests that use it.
+        if _mentions(package, name) and name in vars(package):
+            value = target.host.attribute(package, name)
+            return isinstance(value, Handle) and value._gradepack.kind == "module"
+    return True
+
+
+def _mentions(module: Module, name: str) -> bool:
+    session = module._gradepack.session
+    source = session.submission.folder / session.blame.file_of(module.__name__)
+    return source.is_file() and name.encode() in source.read_bytes()
+
+
 def _special_attribute(module: Module, name: str) -> Any:
     """Python asks every loaded module for such names, and that must not run the student's."""
     target = module._gradepack
-    file = target.session.blame.file_of(module.__name__)
     if name == "__file__":
-        return str(target.host.folder.path / file)
-    source = target.session.submission.folder / file
-    if name != "__path__" and source.is_file() and name.encode() in source.read_bytes():
+        return str(target.host.folder.path / target.session.blame.file_of(module.__name__))
+    if name != "__path__" and _mentions(module, name):
         return _attribute(module, name)
     raise AttributeError(name)
 

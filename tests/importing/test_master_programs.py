@@ -8,10 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograder.builder.notebooks.self_check import self_check
 from autograder.importers import master_import, standalone
-from autograder.model import cell_checks
 from autograder.model.errors import UserError
+from autograder.values.self_check import self_check
 
 from masters import code, question, read
 
@@ -90,12 +89,11 @@ def test_a_doctest_that_now_shows_false_is_a_failure_and_other_text_a_note(tmp_p
         master_import.accept_output(test, "np.False_")
 
 
-@pytest.mark.parametrize("plain_text", [cell_checks.plain_text, self_check.plain_text])
-def test_a_numpy_scalar_shows_as_the_python_value_does(plain_text):
+def test_a_numpy_scalar_shows_as_the_python_value_does():
     shown = "(np.True_, np.False_, np.uint8(3)) \n[np.float64(-1e-05), np.str_('a) b')]\n"
-    assert plain_text(shown) == "(True, False, 3)\n[-1e-05, 'a) b']"
+    assert self_check.plain_text(shown) == "(True, False, 3)\n[-1e-05, 'a) b']"
     for other in ("<class 'numpy.float64'>", "np.mean(x)", "jnp.int32(1)", "array([1, 2])"):
-        assert plain_text(other) == other
+        assert self_check.plain_text(other) == other
 
 
 def test_a_test_that_complains_on_standard_error_fails():

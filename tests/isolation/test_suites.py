@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from textwrap import dedent
 from types import SimpleNamespace
 
 import pytest
@@ -266,6 +267,25 @@ def test_a_missing_file_of_a_package_is_named(course, missing):
     assert grade("a", work, cwd=course.root)["tests"][0]["output"].startswith(
         f"{missing} is missing"
     )
+
+
+def test_a_package_may_give_a_modules_name_to_a_function(course):
+    files = {
+        "tools/__init__.py": "from .double import double\nfrom . import sizes",
+        "tools/double.py": "def double(n): return 2 * n",
+        "tools/sizes.py": "LARGE = 9",
+        "tools/extra.py": "MORE = 1",
+    }
+    tests = """
+        import tools
+        from tools.double import double as directly
+        from tools import double, extra, sizes
+        def test_function(): assert double(2) == tools.double(2) == directly(2) == 4
+        def test_modules(): assert (sizes.LARGE, tools.sizes.LARGE, extra.MORE) == (9, 9, 1)
+    """
+    config = f'title = "A"\nsubmit = {list(files)}\n[imported]\nweight = 1'
+    write(course.root / "assignment/a", {"assignment.toml": config, "test_a.py": dedent(tests)})
+    assert grade("a", write(course.root / "solution/a", files), cwd=course.root)["score"] == 2
 
 
 def test_a_submission_is_never_imported_by_the_grader(course, tmp_path):
