@@ -7,6 +7,7 @@ for a check that needs both its threads and an earlier state. No such run is cha
 
 from __future__ import annotations
 
+import bisect
 import enum
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +30,9 @@ from autograder.wire.messages import Note, Request
 MAX_NOTES = 6
 _ANY_NAME = "*"
 _MAX_LEFT_OUT, _MAX_HABITS = 200, 6
-MAX_SNAPSHOTS = 420  # Each takes two of a worker's 1,024 descriptors, and one of its 512 threads.
+MAX_SNAPSHOTS = 400  # Each takes two of a worker's 1,024 descriptors, and one of its 512 threads.
+_SNAPSHOT_MB = 3  # About the least memory that one takes.
+_FEW_SNAPSHOTS = 8
 _MAX_DEADLINES = 3  # Refunds stretch the deadline at most this far, so that grading always ends.
 
 
@@ -210,7 +213,9 @@ class Snapshots:
         """`make_room` ends the workers of any other notebooks."""
         self._session, self._cells, self._runner = session, cells, runner
         self._limits, self._make_room = session.bundle.config.limits, make_room
-        self._wanted = set(sorted(wanted)[-MAX_SNAPSHOTS:])
+        self._places, self._wanted = sorted(wanted), set(wanted)
+        self._room = min(self._limits.memory_mb // _SNAPSHOT_MB, MAX_SNAPSHOTS)
+        self._first = 0  # A run keeps as many snapshots as there is room for, from about here.
         self.folder = session.workers.new_folder()
         self._versions = Versions(self.folder, FILES_PER_DISK * (self._limits.file_mb << 20))
         self._worker: Worker | None = None
@@ -230,6 +235,7 @@ class Snapshots:
             position = max(position, self._position)
         self.was_rerun |= not self.is_alive
         if position not in self._saved or not self.is_alive:
+            self._first = position if position < len(self._cells) else self._first
             self._reach(position, keep=way is not Way.ALONE)
         assert self._worker
         if saved := self._saved.get(position):
@@ -246,7 +252,9 @@ class Snapshots:
         return position < self._position
 
     def be_frugal(self) -> None:
-        self._is_frugal = True
+        """The next run keeps half as many snapshots, or only one if there were few already."""
+        self._room = min(self._room, len(self._saved)) // 2
+        self._is_frugal |= self._room < _FEW_SNAPSHOTS
         self._make_room()
 
     def close(self) -> None:
@@ -269,6 +277,9 @@ class Snapshots:
     def _restart(self) -> Workspace:
         self.close()
         self._versions.start_again()
+        # A check's second place is just above its first, and its last is the end.
+        start = max(bisect.bisect_left(self._places, self._first) - 1, 0)
+        self._wanted = {*self._places[start : start + self._room], len(self._cells)}
         self._position, room = 0, len(self._wanted) + 1
         self._worker = self._session.workers.start_keeper(self.folder, self._limits, room)
         workspace, supplied = self._workspace(), self._session.bundle.supplied
