@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from autograder.model.errors import Fault, StaffError
 from autograder.proxy import handles
-from autograder.proxy.calls import Substitutes
 from autograder.proxy.context import current
 from autograder.proxy.notebooks.notebook import Notebook
 from autograder.proxy.runs import Run, as_typed, changed_since, run_program
@@ -51,29 +51,25 @@ def run(
     running.record_code_run(as_program=True)
     context.runs.wait()  # The shared runs would otherwise compete with this one for memory.
     allowance = running.allowance_for_program(as_typed(words))
-    substitutes = _substitutes(follow_through)
-    return _recorded(
-        run_program(session, folder, words, stdin, running.limits, allowance, False, substitutes)
-    )
+    start = functools.partial(run_program, session, folder, words, stdin, running.limits, allowance)
+    return _recorded(start, follow_through)
 
 
 def shared_run(name: str, follow_through: bool = True, **changes: Any) -> Run:
     """The run `[runs.NAME]` of `assignment.toml`, or a variation on its settings."""
     current().session.running.record_code_run(as_program=True)
-    return _recorded(current().runs.get(name, changes, _substitutes(follow_through)))
+    return _recorded(functools.partial(current().runs.get, name, changes), follow_through)
 
 
-def _substitutes(follow_through: bool) -> Substitutes | None:
+def _recorded(start: Callable[..., Run], follow_through: bool) -> Run:
     """A set-up serves other tests too, so it is never left with the solution's result."""
-    session = current().session
-    if not follow_through or session.is_setting_up:
-        return None
-    session.running.runs_follow_through = True
-    return session.running.substitutes
-
-
-def _recorded(finished: Run) -> Run:
-    current().session.running.called_by_runs.append(finished.called)
+    running, is_shared = current().session.running, current().session.is_setting_up
+    may_substitute = follow_through and (running.substitutes.in_set_ups or not is_shared)
+    finished = start(substitutes=running.substitutes if may_substitute else None)
+    running.called_by_runs.append(finished.called)
+    # A fixture's run is repeated for each test that fails, which a timeout would make too slow.
+    if follow_through and not (is_shared and finished.status is None):
+        (running.set_up_runs if is_shared else running.own_runs).append(finished.called)
     return finished
 
 

@@ -79,6 +79,7 @@ class Substitutes:
         self._bundle, self.broken, self._for_inputs = bundle, tuple(broken), for_inputs
         self.used: set[str] = set()
         self.made_inputs = False
+        self.in_set_ups = False  # The fixtures that tests share are this try's alone.
         # One has raised, or has used a student's object, whose attributes may have other names.
         self.may_be_at_fault = False
         self._bytes_passed = 0

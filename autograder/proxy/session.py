@@ -24,6 +24,7 @@ from autograder.sandbox.folders import Folder
 from autograder.wire.messages import Request
 
 KEPT_CALLS, RECORDED_CALLS = 4, 200
+Called = frozenset[tuple[str, int]]  # The student's functions that a run called, by file and line.
 
 
 class RunningTest:
@@ -51,10 +52,10 @@ class RunningTest:
         self.ran_code = self.ran_program = False
         self.used_object_last = False  # Since its last call, it has read an attribute, for example.
         self.hint = self.remark = self.image = self.change = ""
-        # For each run of a program, this has the student's functions that it called, by file and
-        # line.
-        self.called_by_runs: list[frozenset[tuple[str, int]]] = []
-        self.runs_follow_through = False  # Substitutes may take part in one of those runs.
+        self.called_by_runs: list[Called] = []
+        # Of those, the runs that may have substitutes: the test's, and its shared fixtures'.
+        self.own_runs: list[Called] = []
+        self.set_up_runs: list[Called] = []
         self.renew_allowance()
 
     @property

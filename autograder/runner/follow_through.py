@@ -9,6 +9,7 @@ from autograder import wire
 from autograder.model.bundle import Bundle
 from autograder.model.results import GradedTest
 from autograder.proxy.calls import Call, Substitutes, listed_name
+from autograder.proxy.session import Called
 from autograder.runner.scoring import Outcome
 
 
@@ -19,13 +20,17 @@ class _Broken:
 
 
 class FollowThrough:
-    def __init__(self, bundle: Bundle) -> None:
-        self._bundle = bundle
+    def __init__(self, bundle: Bundle, tear_down: Callable[[], None] | None = None) -> None:
+        """`tear_down` has pytest finish every fixture, so that the next try sets its own up."""
+        self._bundle, self._tear_down = bundle, tear_down
         self._broken: dict[str, _Broken] = {}
+        self._set_up_runs: dict[str, list[Called]] = {}  # Those of each file's shared fixtures.
 
     def run(self, attempt: Callable[[Substitutes], Outcome]) -> Outcome:
         """Run a test. If it fails, try it again with the solution's version of broken helpers."""
         outcome = attempt(Substitutes(self._bundle))
+        self._set_up_runs.setdefault(outcome.row.test.file, []).extend(outcome.running.set_up_runs)
+        suspect = ""  # The test uses this broken function, and its substitute could not work there.
         may_retry = self._broken and not outcome.row.passed and outcome.row.test.follows_through
         if may_retry and (second := self._second_try(outcome, attempt)):
             if second.running.cut_short:
@@ -36,8 +41,11 @@ class FollowThrough:
                 outcome, names = second, " and ".join(name.rpartition(".")[2] for name in used)
                 outcome.row.substituted = True
                 outcome.add_line(f"Checked with a correct {names} in place of yours.")
+            elif used:
+                suspect = used[0]
         if not (outcome.row.passed or outcome.running.cut_short or outcome.row.test.weight == 0):
             self._learn_from(outcome)
+            self._point_to_broken_function(outcome, suspect)
         return outcome
 
     def _second_try(
@@ -49,11 +57,7 @@ class FollowThrough:
         """
         helpers = [name for name in self._bundle.follow_through if name in self._broken]
         if not first.culprit:
-            places = {self._broken[name].defined_at for name in helpers}
-            # A run that was stopped, or is on an older Python, does not say what it called.
-            met_one = any(not called or called & places for called in first.running.called_by_runs)
-            is_worth_it = helpers and met_one and first.running.runs_follow_through
-            return attempt(Substitutes(self._bundle, helpers)) if is_worth_it else None
+            return self._second_run(first, attempt, helpers) if helpers else None
         substitutes = Substitutes(self._bundle, helpers, for_inputs=True)
         is_later = bool(substitutes.helpers_of(first.culprit))
         gave_nothing_usable = first.gave_no_answer or first.row.doubtful
@@ -71,8 +75,26 @@ class FollowThrough:
             return second
         return attempt(Substitutes(self._bundle, helpers)) if is_later else None
 
+    def _second_run(
+        self, first: Outcome, attempt: Callable[[Substitutes], Outcome], helpers: list[str]
+    ) -> Outcome | None:
+        """Try again if a program may have called a broken helper."""
+        places, test = {self._broken[name].defined_at for name in helpers}, first.row.test
+
+        def met_one(runs: list[Called]) -> bool:
+            # A run that was stopped, or is on an older Python, does not say what it called.
+            return any(not called or called & places for called in runs)
+
+        substitutes = Substitutes(self._bundle, helpers)
+        if self._tear_down and not test.worker and met_one(self._set_up_runs[test.file]):
+            substitutes.in_set_ups = True
+            self._tear_down()
+            second = attempt(substitutes)
+            self._tear_down()  # The next test gets the student's own run again.
+            return second
+        return attempt(substitutes) if met_one(first.running.own_runs) else None
+
     def _learn_from(self, failure: Outcome) -> None:
-        """Remember a broken function, or point to one when a whole program went wrong."""
         if failure.culprit:
             calls = [
                 call for call in failure.running.recent_calls if call.function == failure.culprit
@@ -80,14 +102,12 @@ class FollowThrough:
             defined_at = calls[-1].defined_at if calls else None
             name = listed_name(self._bundle, failure.culprit)
             self._broken.setdefault(name, _Broken(failure.row.test, defined_at))
-        elif not failure.row.cause:
-            self._point_to_broken_function(failure)
 
-    def _point_to_broken_function(self, failure: Outcome) -> None:
+    def _point_to_broken_function(self, failure: Outcome, suspect: str) -> None:
         # Any of the test's runs may be the one that failed it, so each must have made the call.
-        runs = failure.running.called_by_runs
-        for function, broken in self._broken.items():
-            if runs and all(broken.defined_at in called for called in runs):
+        runs = [] if failure.culprit else failure.running.called_by_runs
+        for function, broken in () if failure.row.cause else self._broken.items():
+            if function == suspect or (runs and all(broken.defined_at in each for each in runs)):
                 name = function.rpartition(".")[2]
                 failure.add_line(
                     f'This may follow from {name}, which failed "{broken.test.title}".'

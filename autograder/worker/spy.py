@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import inspect
 import itertools
 import os
@@ -20,7 +19,7 @@ MAX_CALLS, MAX_OWN_CALLS = 1000, 100_000
 # Student code reaches some of the libraries' functions through these parts of the harness.
 _WRAP_LIBRARIES = tuple(f"autograder.worker.{name}" for name in ("adapters", "figures", "plots"))
 _calls: list[tuple[str, tuple[Any, ...]]] = []
-_on_open: Any = None
+_hooks = itertools.count()
 
 
 def start(names: list[str]) -> None:
@@ -53,27 +52,18 @@ def start(names: list[str]) -> None:
         elif event == "call" and not names and (file := modules.own(code.co_filename)):
             note(None if code in own else code.co_name, file, code.co_firstlineno)
             own.add(code)
-            if (
-                next(events) > MAX_OWN_CALLS
-            ):  # Watching is slow, and a long run only repeats itself.
+            if next(events) > MAX_OWN_CALLS:  # Watching is slow, and a long run repeats itself.
                 sys.setprofile(None)
 
-    global _on_open
-    _on_open = None if names else note
-    _calls.clear()
-    if not names:
-        _listen()
-    sys.setprofile(profile)
-
-
-@functools.cache  # A hook cannot be removed.
-def _listen() -> None:
     def audit(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and _on_open and sys.getprofile() and type(arguments[0]) is not int:
+        if event == "open" and sys.getprofile() is profile and not isinstance(arguments[0], int):
             path = modules.own(os.path.abspath(str(arguments[0])))
-            _on_open(path and "open", path)
+            note(path and "open", path)
 
-    sys.addaudithook(audit)
+    _calls.clear()
+    if not names and next(_hooks) == 0:  # A hook cannot be removed, and only an import needs it.
+        sys.addaudithook(audit)
+    sys.setprofile(profile)
 
 
 def _is_students(innermost: FrameType) -> bool:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import grade, linux_only, write
+from support import edit, grade, linux_only, write
 
 PROGRAM = """
 import shutil
@@ -56,3 +56,28 @@ def test_a_label_that_the_file_lacks_does_not_count(course, tmp_path):
         *("replaced.pdf", "replaced.svg", "unlabelled.pdf", "unlabelled.svg"),
     }
     assert results["output"].count('does not show "Epoch number"') == 5
+
+
+def test_a_submitted_picture_that_is_blank_fails_its_check(course, tmp_path):
+    from PIL import Image
+
+    tests = """
+    @weight(1)
+    @pytest.mark.parametrize("name", ["white.png", "clear.png", "drawn.png"])
+    def test_there(name): checks.submitted(name)
+    """
+    course.add("", tests, 'requirements = ["pillow"]')
+    drawn = Image.new("RGB", (64, 48), "white")
+    drawn.save(tmp_path / "white.png")
+    Image.new("RGBA", (64, 48)).save(tmp_path / "clear.png")
+    drawn.paste("black", (9, 9, 12, 12))
+    names = ["white.png", "clear.png", "drawn.png"]
+    for path in (tmp_path / "drawn.png", *(course.root / "solution/a" / name for name in names)):
+        drawn.save(path)
+    edit(
+        course.root / "assignment/a/assignment.toml", '["student.py"]', str([*names, "student.py"])
+    )
+    upload = {name: (tmp_path / name).read_bytes() for name in names} | {"student.py": ""}
+    results = grade("a", write(tmp_path / "upload", upload), cwd=course.root)
+    assert [row["output"].split(".")[0] for row in results.failed] == ["white", "clear"]
+    assert results.text.count("is blank") == 2
