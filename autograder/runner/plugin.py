@@ -74,7 +74,7 @@ class Plugin(frameworks.BasePlugin):
         super().__init__()
         self.context, self.session, self.tests = context, context.session, tests
         self.finder, self.sharing = Finder(context), Sharing(context, self.tear_down)
-        self.follow_through = FollowThrough(context.session.bundle)
+        self.follow_through = FollowThrough(context.session.bundle, self.tear_down)
         self.places = Places(context)
         self.in_worker = InWorker(context.session, [t for t in tests or [] if not t.is_cell])
         self.finished = False
