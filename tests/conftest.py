@@ -25,7 +25,7 @@ SLOW = (
     "accidents audit blame build check_cells data documents environment hw03 import "
     "import_masters in_worker install lab library_objects notebook_habits notebook_places "
     "ordinary_python pandas_assignment pinning progress released_zips routing suites time "
-    "helpers_in_a_worker hidden_inputs like_pytest tripwires"
+    "helpers_in_a_worker hidden_inputs like_pytest tripwires as_in_jupyter lab_examples"
 )
 
 
