@@ -15,11 +15,12 @@ import numpy as np
 import pypdfium2
 import pytest
 
+from autograder.builder.course import Source
 from autograder.builder.examples import Example
+from autograder.builder.zips import staged_bundle
 from autograder.grading import pool
 from autograder.grading.environment import provide
 from autograder.model import markers, toml_files
-from autograder.model.bundle import open_zip
 
 from support import (
     PROJECT,
@@ -112,8 +113,8 @@ def surprises(grader, item):
     return example.surprises(grader().grade(folder))
 
 
-def test_many_more_examples_than_the_assignment_ships_get_their_verdicts(dist, tmp_path):
-    bundle = open_zip(dist / "hw03/hw03-autograder.zip")
+def test_many_more_examples_than_the_assignment_ships_get_their_verdicts(tmp_path):
+    bundle = staged_bundle(Source(PROJECT, "hw03"), print)
     items = [
         (toml_files.convert(Example, raw, path, name), tmp_path / name)
         for path in sorted(Path(__file__).with_name("hw03_examples").glob("*.toml"))

@@ -70,8 +70,6 @@ class Replay:
         self.costs = fit.cost_of(path)
         counts = {count for count in counts if 0 < count < len(path)}
         self.stops = {n for eps in _values(printed, "eps") for n in self._stops(eps, limits)}
-        if not (printed.find("eps") and tmax_values(printed) and sgd.is_correct()):
-            self.stops |= counts  # A missing setting or a wrong stopping rule has its own check.
         likely = {*sorted(self.stops)[:30], *sorted(self.stops)[-3:], *sorted(counts)[-6:]}
         self.by_cost = {n for n in likely if printed.has_number("cost", self.costs[n], "sgd")}
         self.by_weights = {n for n in likely if printed.has_array("weights", path[n], "sgd")}
@@ -83,6 +81,9 @@ class Replay:
         has_own_weights = not printed.has_array("weights", fit.weights, "sgd")
         if not printed.find("cost", "sgd") or (cost_is_analytic and has_own_weights):
             ends |= self.by_weights
+        has_settings = printed.find("eps") and tmax_values(printed)
+        if not (has_settings and (ends & self.stops or sgd.is_correct())):
+            self.stops |= counts  # A missing setting or a wrong stopping rule has its own check.
         self.ends = ends & self.stops  # The epochs at which it gives the printed result.
         self.gap = min((self.costs[n] for n in self.ends), default=np.inf) - fit.cost
 

@@ -71,9 +71,7 @@ def second_run_problem(first):
 def shows_the_cost(axes):
     curves = [(each.x, each.y) for each in axes.series if len(each.x) and each.x[-1] < 1e9]
     curves = [(x, y) for x, y in curves if np.allclose(x, x.round()) and (np.diff(x) > 0).all()]
-    # Where other checks have charged for a wrong SGD, the replay is no guide.
-    is_guide = replay().ends and sgd.is_correct()
-    return any(follows_replay(*c) or (not is_guide and ends_as_printed(*c)) for c in curves)
+    return any(follows_replay(x, y) or ends_as_printed(x, y) for x, y in curves)
 
 
 def follows_replay(x, y):
@@ -87,6 +85,8 @@ def follows_replay(x, y):
 
 
 def ends_as_printed(x, y):
+    if replay().ends and sgd.is_correct():  # Otherwise the replay is no guide, and this must do.
+        return False
     printed = program.output(run_on("housing"))
     costs, counts = printed.numbers("cost", "sgd"), program.epoch_counts(printed)
     at_cost = not (costs and np.isfinite(y[-1])) or any(cost.fits(y[-1], 1e-4) for cost in costs)
