@@ -20,7 +20,7 @@ class _Broken:
 
 
 class FollowThrough:
-    def __init__(self, bundle: Bundle, tear_down: Callable[[], None] | None = None) -> None:
+    def __init__(self, bundle: Bundle, tear_down: Callable[[], None]) -> None:
         """`tear_down` has pytest finish every fixture, so that the next try sets its own up."""
         self._bundle, self._tear_down = bundle, tear_down
         self._broken: dict[str, _Broken] = {}
@@ -86,7 +86,7 @@ class FollowThrough:
             return any(not called or called & places for called in runs)
 
         substitutes = Substitutes(self._bundle, helpers)
-        if self._tear_down and not test.worker and met_one(self._set_up_runs[test.file]):
+        if not test.worker and met_one(self._set_up_runs[test.file]):
             substitutes.in_set_ups = True
             self._tear_down()
             second = attempt(substitutes)

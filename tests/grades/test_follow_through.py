@@ -164,6 +164,12 @@ def test_program():
     printed = checks.Printed(done.stdout, {"spread": "spread", "shift": "shifted"})
     assert printed.has_number("spread", 5) and printed.has_number("shift", 98)
     assert done.file("log.txt").read_text() == "ran\\n"
+@pytest.fixture(scope="module")
+def text():
+    with open("in.txt", "w") as file: file.write("1 2 9")
+    return checks.run("student.py").stdout
+@weight(1)
+def test_shared_program(text): assert "spread: 5.0 shifted: 98.0" in text
 @weight(1)
 def test_own_program():
     with open("in.txt", "w") as file: file.write("1 2 9")
@@ -206,7 +212,7 @@ def failed(results):
         ("sorted(values)[1]", "50", {"fit"}),
         ("x - self.middle", "self.middle - x", {"shift", "shift_again"}),
         ("float(word)", "-float(word)", {"load"}),
-        ("model.shift(100)", "model.shift(10)", {"program"}),
+        ("model.shift(100)", "model.shift(10)", {"program", "shared_program"}),
     ],
 )
 def test_all_covers_functions_methods_and_programs_in_any_order(shop, old, new, lost):
@@ -240,3 +246,11 @@ def test_a_substitute_only_computes_and_reads_the_workers_files(tmp_path):
             call(expression)
     with pytest.raises(Fault, match="ran out of time"):
         call(endless)
+
+
+def test_a_method_that_cannot_have_a_substitute_is_pointed_to(shop):
+    code = SHOP.replace("x - self.middle", "-x")
+    code = code.replace("return self.shift(x)", "del self.middle; return self.shift(x)")
+    message = shop.grade(code).row("test_is_high")["output"]
+    assert "This may follow from shift" in message
+    assert "middle" not in message
