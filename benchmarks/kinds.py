@@ -66,7 +66,7 @@ class Kinds:
 
     def small_tests(self) -> None:
         tests = self.course / "assignment/small_tests"
-        self.against_pytest("200 small tests, isolated", "small_tests", "forked_tests", tests)
+        self.against_pytest("200 small tests, isolated", "small_tests")
         settings = tests / "assignment.toml"
         settings.write_text(f'in_worker = ["*"]\n{settings.read_text()}')
         self.against_pytest(

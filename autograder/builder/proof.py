@@ -111,7 +111,9 @@ def _grade_all(
     of_solution: list[Grade] = []
     stage = f"Grading the solution, starter and examples of {source.name}"
     show(stage, 0, len(uploads))
-    graded = pool.each(_grade, uploads, bundle, python, pool.cores(), trusted=True)
+    # This is the solution's proof, so no grader needs to make one of its own.
+    jobs = pool.cores()
+    graded = pool.each(_grade, uploads, bundle, python, jobs, trusted=True, needs_proof=False)
     for done, (upload, grade) in enumerate(graded, 1):
         show(stage, done, len(uploads))
         if isinstance(grade, Exception):

@@ -36,13 +36,15 @@ def each(
     jobs: int,
     secrets: Sequence[Path] = (),
     trusted: bool = False,
+    needs_proof: bool = True,
 ) -> Iterator[tuple[Item, Result | Exception]]:
     """Yield each item with what `work` made of it, or with the error that stopped it twice.
 
     `work` gets a function that gives its process's grader, which starts only if it is wanted.
     """
     waiting = iter(items)
-    with contextlib.closing(_Pool((work, bundle.root, python, secrets, trusted))) as pool:
+    arguments = (work, bundle.root, python, secrets, trusted, needs_proof)
+    with contextlib.closing(_Pool(arguments)) as pool:
         for item in itertools.islice(waiting, jobs):
             pool.submit(_Task(item))
         while pool.busy:
@@ -114,6 +116,7 @@ def _serve(
     python: Path,
     secrets: Sequence[Path],
     trusted: bool,
+    needs_proof: bool,
 ) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, the pool's owner stops us.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -122,7 +125,7 @@ def _serve(
         @cache
         def grader() -> Grader:
             parents = stack.enter_context(Parents(Bundle(root), python))
-            return harness.grader_for(parents, secrets, trusted, needs_proof=True)
+            return harness.grader_for(parents, secrets, trusted, needs_proof)
 
         while True:
             item = connection.recv()

@@ -30,25 +30,9 @@ def round_trips(count):
     os.wait()
 
 
-class EachInAFork:
-    def pytest_pyfunc_call(self, pyfuncitem):
-        if os.fork() == 0:
-            try:
-                pyfuncitem.obj(**pyfuncitem.callspec.params)
-                os._exit(0)
-            finally:
-                os._exit(1)
-        assert os.wait()[1] == 0
-        return True
-
-
 def run_pytest(tests, *plugins):
     sys.path.insert(0, os.getcwd())
     return importlib.import_module("pytest").main([*QUIET, tests], list(plugins))
-
-
-def forked_tests(tests):
-    sys.exit(run_pytest(tests, EachInAFork()))
 
 
 class WithDecoys:

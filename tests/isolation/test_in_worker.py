@@ -434,8 +434,9 @@ def test_a_worker_gets_only_the_files_that_its_tests_opened(course):
     files = {"cases/small.txt": "1", "cases/large.txt": "SECRET", "cases/large/1.txt": "SECRET"}
     files |= {"cases/by_a_program": "3", "key.md": "SECRET", "reference.py": "KEY = 'SECRET'"}
     write(course.add(SOLUTION, tests, 'in_worker = ["*"]').root / "assignment/a", files)
-    listed = "  cases/by_a_program\n  cases/small.txt\n  test_a.py: CASES, run, test_shown\n\n"
-    assert f"worker for the visible tests of test_a.py:\n{listed}" in course.run("build")
+    listed = "  cases/by_a_program\n  cases/small.txt\n  test_a.py: CASES, run, test_shown\n"
+    said = course.run("build").partition("worker for the visible tests of test_a.py:\n")[2]
+    assert said.startswith(listed) and not said.removeprefix(listed).startswith("  ")
     results = course.grade("import os\ndef add(a, b): return os.system('grep -rc SECRE[T] .') or 1")
     assert "small.txt:0" in results.visible and ":1" not in results.row("shown")["output"]
     assert results.row("hidden")["status"] == "passed" and "large.txt:1" in results.text
