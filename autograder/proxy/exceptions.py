@@ -38,6 +38,10 @@ class MissingModule(Fault):
     """An import in a worker found nothing."""
 
 
+class NotFound(Fault):
+    """A worker's pytest did not run the test that it was asked for."""
+
+
 class _Exit(Fault, SystemExit):
     """A call of `sys.exit`. A test can catch it as that, and `except Exception` lets it through."""
 

@@ -87,8 +87,6 @@ class InWorker:
         row.opened = opened
         if unloadable and row.failure is not Failure.NEEDS_ISOLATION:
             row.failure = Failure.NOT_LOADED
-        elif str(verdict.error) == NOT_FOUND:
-            row.failure = Failure.NOT_FOUND
         return outcome
 
     def close(self) -> None:
@@ -195,7 +193,7 @@ class _Host:
         if notes.refusal:
             return Verdict(notes.refusal, place=verdict.place, source=verdict.source)
         if not (verdict.error or verdict.called):
-            return Verdict(Fault(NOT_FOUND))
+            return Verdict(exceptions.NotFound(NOT_FOUND))
         if not verdict.error or verdict.score or verdict.value is not None:
             return self._try_decoy(request, chance) or verdict
         return verdict
@@ -211,13 +209,13 @@ class _Host:
         if verdict.error:
             return None
         self.close()
-        return Verdict(Fault(TAMPERED if verdict.called else NOT_FOUND))
+        return Verdict(Fault(TAMPERED) if verdict.called else exceptions.NotFound(NOT_FOUND))
 
     def _ask(self, request: tuple[Any, ...], terms: Terms) -> Verdict:
         reply = self._workspace.ask(request, terms)
         if reply.error is not None:
             self.close()  # The worker has ended, or something has broken out of pytest.
-            return Verdict(reply.fault or Fault(NOT_FOUND))
+            return Verdict(reply.fault or exceptions.NotFound(NOT_FOUND))
         with contextlib.suppress(*wire.GARBLED):
             if type(reply.value) is bytes and len(reply.value) <= MAX_REPORT_BYTES:
                 return self._read(wire.loads(reply.value))

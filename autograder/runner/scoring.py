@@ -39,6 +39,7 @@ _FAILURES = {
     exceptions.RefusedObject: Failure.REFUSED_OBJECT,
     exceptions.OverMemory: Failure.OVER_MEMORY,
     exceptions.MissingModule: Failure.MISSING_MODULE,
+    exceptions.NotFound: Failure.NOT_FOUND,
     NeedsIsolation: Failure.NEEDS_ISOLATION,
 }
 
