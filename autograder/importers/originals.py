@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import re
-import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import nbformat
 import yaml
 
 from autograder.builder.course import Files
+from autograder.builder.notebooks.master import reading
 from autograder.grading.unpacking import MAX_BYTES
 from autograder.importers.master_cells import MasterCell
 from autograder.model.config import check_inside
@@ -98,15 +97,10 @@ def notebooks_in(source: Path) -> list[Path]:
 
 
 def cells_of(path: Path) -> list[MasterCell]:
-    library: Any = nbformat
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            notebook = library.convert(library.reader.reads(text_of(path)), 4)
+    with reading(path) as library:
+        notebook = library.convert(library.reader.reads(text_of(path)), 4)
         cells = [_cell(each, f"{path}, cell {n}") for n, each in enumerate(notebook.cells, 1)]
         language = notebook.metadata.get("kernelspec", {}).get("language") or "python"
-    except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
-        raise UserError(f"{path}: not a valid notebook: {str(error)[:200]}") from None
     if not language.lower().startswith("python"):
         raise UserError(f"{path} is written in {language}, and gradepack grades only Python")
     return cells

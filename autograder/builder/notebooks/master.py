@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import re
@@ -256,23 +257,29 @@ def _numbered(name: str) -> Iterator[str]:
     yield from (f"{name}_{number}" for number in range(2, 100_000))
 
 
-def _read(path: Path, text: str) -> list[Any]:
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[Any]:
+    """Gives nbformat, without its warnings. Raises UserError if the notebook is malformed."""
     import nbformat
 
-    library: Any = nbformat
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            # `library.reads` would give a random id to each cell that has none.
-            notebook = library.reader.reads(text)
-            has_ids = notebook.nbformat == 4
-            cells = library.convert(notebook, 4).cells
+            yield nbformat
+    except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
+        raise UserError(f"{path}: not a valid notebook: {str(error)[:200]}") from None
+
+
+def _read(path: Path, text: str) -> list[Any]:
+    with reading(path) as library:
+        # `library.reads` would give a random id to each cell that has none.
+        notebook = library.reader.reads(text)
+        has_ids = notebook.nbformat == 4
+        cells = library.convert(notebook, 4).cells
         for cell in cells:
             cell.source = re.sub(r"\r\n?", "\n", cell.source)
             cell["id"] = cell.get("id") if has_ids else None
             getattr(library.v4, f"new_{cell.cell_type}_cell")
-    except (ValueError, TypeError, AttributeError, nbformat.ValidationError) as error:
-        raise UserError(f"{path}: not a valid notebook: {str(error)[:200]}") from None
     return list(cells)
 
 
