@@ -52,10 +52,12 @@ class Obstacles:
 class Refusal(UserError):
     def __init__(self, source: Source, listed: Sequence[str], obstacles: Obstacles) -> None:
         self.obstacles = obstacles
-        edits = [
-            *obstacles.edits,
-            *(_solution_fails(source, row, listed) for row in obstacles.failed),
-        ]
+        edits, by_cause = [*obstacles.edits], dict[str, list[Row]]()
+        for row in obstacles.failed:
+            by_cause.setdefault(row.cause or row.test.id, []).append(row)
+        for first, *others in by_cause.values():
+            also = f" It fails {len(others)} more for the same reason." if others else ""
+            edits.append(_solution_fails(source, first, listed) + also)
         parts = [f"{source.assignment} cannot be built as it is."]
         if obstacles.reasons:
             parts.append(advice(listed, obstacles.reasons))
