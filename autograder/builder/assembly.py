@@ -25,7 +25,8 @@ def assemble(draft: Draft, folder: Path, say: Say) -> None:
     # The notebooks get their checks as students see them, with the masters' values.
     for name, parts in draft.cell_checks.finish(seen.tests, seen.recorded, python).items():
         seen.add({f"solution/{name}": parts.solution.encode()})
-        draft.starter |= {name: parts.starter.encode()} if name in draft.starter else {}
+        if name in draft.starter and name not in draft.stubbed:
+            draft.starter[name] = parts.starter.encode()
 
     # Documents are made from the files as they are written, and not from the runner's view.
     write_manifest(root, seen.manifest | {"views": {}})

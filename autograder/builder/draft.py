@@ -47,6 +47,13 @@ class Draft:
         pinner = Pinner(source, config, say)
         _check_syntax(source, assignment, stubs, python := pinner.python.path)
         self.cell_checks = Checks(source, config, self.supplied, python)
+        # A suite's notebook may have a stub. Any other's checks need the master's own cells.
+        self.stubbed = [name for name in config.notebooks if name in assignment]
+        if self.stubbed and (self.cell_checks.tests or not config.imported):
+            raise UserError(
+                f"{source.assignment / self.stubbed[0]}: students get this notebook from its "
+                f"master in {source.solution}, with the marked answers taken out. Remove this copy"
+            )
         code = under("solution", solution) | under("assignment", assignment | self.cell_checks.code)
         self.libraries = Libraries(source, config, code | under("supplied", self.supplied), python)
         self.pins = pinner.pin(self.libraries)
@@ -74,12 +81,20 @@ class Draft:
             "requirements.txt": self.pins,
         }
         files |= {name: "".join(f"{each}\n" for each in lists[name]).encode() for name in lists}
-        scripts = [Path(name) for name in self.config.submit if name.endswith(".py")]
+        stock = self.config.stock
+        scripts = [
+            Path(name) for name in (*self.config.submit, *stock.scripts) if name[-3:] == ".py"
+        ]
+        roots = [root for root in stock.import_path if any(s.is_relative_to(root) for s in scripts)]
+        scripts += [
+            s.relative_to(root) for root in roots for s in scripts if s.is_relative_to(root)
+        ]
         return files, {
             "format": FORMAT,
             "name": self.source.name,
             "python": self.python,
             "modules": sorted({path.parts[0].removesuffix(".py") for path in scripts}),
+            "roots": roots,
             "submit": self.config.submit,
             "folders": self.folders,
             "preload": [],

@@ -32,6 +32,7 @@ from autograder.model.versions import Wanted
 
 REFUSED = "nothing was imported: "
 ABSENT = "If it needs these modules, name their packages after --require:"
+_CHANGED = "The requirements could not be installed with these as they were:"
 _RAISES = 2  # A solution that needs its limits raised more often is taken to hang.
 _MEMORY_FACTOR = 3
 _MOST_NAMES = 12
@@ -81,8 +82,14 @@ class Settling(abc.ABC):
             first, *rest = str(failure.__cause__).split("\n")
             self._note(_OLDER, [first, *rest[-1:]])
             wanted = Wanted.parse(packages.OLDER_PYTHON)
-            has_it = wanted.admits(pythons.choose(wanted, self._say)[0].version)
-            for listed in packages.older_versions(self.config.requirements) if has_it else ():
+            python = pythons.choose(wanted, self._say)[0]
+            if not wanted.admits(python.version):
+                raise
+            usable = packages.with_wheels(self.config.requirements, python)
+            self._note(_CHANGED, [each for each in self.config.requirements if each not in usable])
+            # That Python's environments came with pkg_resources, which old releases import.
+            usable += ["setuptools<81"] if usable != packages.without_versions(usable) else []
+            for listed in packages.older_versions(usable):
                 tried = ", ".join([f"Python {wanted}", *listed])
                 self._say(f"The solution fails, so trying {tried}...")
                 self.config = replace(self.config, python=str(wanted), requirements=listed)
@@ -134,7 +141,8 @@ class Settling(abc.ABC):
         asked = self.config.requirements
         loose = packages.without_versions(asked)
         used = list(filter(self._needs.is_used, loose))
-        for requirements in (asked, loose, used):
+        nearest = pythons.choose(self.config.wanted_python, self._say)[0]
+        for requirements in (packages.with_wheels(asked, nearest), loose, used):
             self._source.lock_file.unlink(missing_ok=True)
             self._change(requirements=requirements)
             try:
@@ -144,8 +152,7 @@ class Settling(abc.ABC):
             except UserError as error:
                 if requirements == used:  # They may have been made for an older Python.
                     raise SolutionFails(str(error)) from error
-        changed = [each for each in asked if each not in requirements]
-        self._note("The requirements could not be installed with these as they were:", changed)
+        self._note(_CHANGED, [each for each in asked if each not in requirements])
         self._absent = self._needs.absent_from(python)
         return python
 

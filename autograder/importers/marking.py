@@ -7,6 +7,8 @@ import itertools
 import warnings
 from collections.abc import Collection, Iterator, Sequence
 
+from autograder.builder import parsing
+
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Block = tuple[Sequence[ast.stmt], list[str]]  # An answer's statements, and the lines of its stub.
 
@@ -17,8 +19,24 @@ def mark(text: str, named: list[str]) -> str:
     A function that no test runs is marked too, since it may be an answer that staff grade.
     """
     warnings.simplefilter("ignore", SyntaxWarning)  # A bad escape is no concern of the import's.
+    return _marked(text, ast.parse(text).body, named)
+
+
+def mark_cells(cells: list[str], named: list[str]) -> list[str]:
+    """The same for a notebook's code. A cell that is not plain Python is an answer as a whole."""
+    marked = []
+    for text in map(str.strip, cells):
+        magic, _, rest = text.partition("\n") if text.startswith("%%") else ("", "", text)
+        if body := [] if magic else parsing.parse_cell(text).body:
+            text = _marked(text, body, named)
+        elif rest:
+            text = f"{magic}\n# BEGIN SOLUTION\n# STARTER:\n{rest}\n# END SOLUTION".lstrip()
+        marked.append(text)
+    return marked
+
+
+def _marked(text: str, body: Sequence[ast.stmt], named: list[str]) -> str:
     lines = text.split("\n")
-    body = ast.parse(text).body
     blocks = [block for block in (*_in_definitions(body), *_top_level(body, named)) if block[0]]
     # Such a file has only classes without methods, say, and those are then the answer.
     blocks = blocks or [([e], ["pass"]) for e in _after_docstring(body) if not _is_import(e)]

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import metadata
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import tomli
 from packaging.requirements import InvalidRequirement, Requirement
 
 from autograder.builder import parsing, remote
 from autograder.builder.course import Files
-from autograder.builder.locks import name_of
+from autograder.builder.locks import have_wheels, name_of
 from autograder.builder.locks.libraries import PACKAGE_OF, code_in
 from autograder.grading import pythons
+from autograder.grading.pythons import Python
 from autograder.importers import originals
 from autograder.importers.master_cells import ForeignMaster, MasterCell
 from autograder.model.text import Say, decode, text_of
@@ -34,6 +34,7 @@ _OPTIONS_WITH_VALUE = {
 # gradepack chooses the versions of these packages, so a suite's requests for them are dropped.
 _PROVIDED = {"python", "pip", "wheel", "gradepack", "gradescope-utils"}
 _PROVIDED |= {"pytest", "iniconfig", "pluggy"}
+_PROVIDED |= {"pytest-pythonpath", "pytest-subtests"}  # These are now part of pytest.
 _FOR_PYTHON = re.compile(r"(lib)?python|pip|software-properties")
 # An import alone installs a package only if it is known to be that module's. Any other name could
 # be a file that the suite lacks, and a stranger's package of that name must not be run.
@@ -46,7 +47,7 @@ _OLD_TOOL = re.compile(
     re.IGNORECASE,
 )
 _CONDA_ITEM = re.compile(r"(?:[\w-]+::)?([\w.-]+) *(?:=(\d[\w.]*?)[.*]*(?:=\S+)?|([<>=!~].*))?")
-# Code like this makes IPython or pandas import a library that the master itself never names.
+# Code like this makes IPython, pandas or pytest import a library that the code never names.
 _IMPLIED = {
     "matplotlib": r"(?m)^\s*%(matplotlib|pylab)\b|\.(plot|hist|boxplot)[.(]|\bscatter_matrix\(",
     "scipy": r"""\.(kde|density)\(|(kind|method) *= *["'](kde|density|spearman|kendall)["']""",
@@ -55,6 +56,9 @@ _IMPLIED = {
     "lxml": r"\bread_(html|xml)\(",
     "jinja2": r"\.style\.(?!use|context|available)|\.to_latex\(",
     "tabulate": r"\.to_markdown\(",
+    "pytest_mock": r"\bmocker\.",
+    "pytest_asyncio": r"\bmark\.asyncio\b|\basyncio_mode\b",
+    "nbconvert": r"\bjupyter.nbconvert\b",
 }
 # Each library's limit for early 2024 and for 2022. The first comes before NumPy 2 and pandas 3,
 # and the second still has np.float and DataFrame.append.
@@ -111,7 +115,7 @@ class Needs:
         """A package whose module is not known could be the one behind any other import."""
         name, known = name_of(requirement), set(map(name_of, self._known))
         could_be = bool(self._unknown) and name not in map(name_of, _KNOWN.values())
-        return could_be or name in known or f"{name}-headless" in known
+        return could_be or bool({name, f"{name}-headless"} & known) or name.startswith("pytest-")
 
     def absent_from(self, python: Path) -> list[str]:
         return sorted(self._imported - {*remote.call(python, parsing.existing, [*self._imported])})
@@ -129,7 +133,8 @@ def of_suite(suite: Files, given: Files, tests: list[str], more: Sequence[str], 
     scripts += [decode(data) for name, data in named.items() if name.endswith(".py")]
     notebooks = [name for name in given if name.endswith(".ipynb")]
     scripts += [cell for name in notebooks for cell in code_in(name, given[name])]
-    needs = Needs(scripts, [*suite, *given], say)
+    settings = [name for name in suite if name.endswith(("run_autograder", ".ini", ".toml"))]
+    needs = Needs([*scripts, *(decode(suite[name]) for name in settings)], [*suite, *given], say)
     return needs.declare([*lines, *more], _in_project(given | suite))
 
 
@@ -141,11 +146,21 @@ def _in_project(files: Files) -> Iterator[str]:
         elif name in ("environment.yml", "environment.yaml"):
             yield from _for_conda(decode(data), name)
         elif name in ("pyproject.toml", "Pipfile"):
-            with contextlib.suppress(tomli.TOMLDecodeError):  # Its own tests do not read it either.
-                tables = tomli.loads(decode(data))
-                yield from tables.get("project", {}).get("dependencies", ())
-                yield from tables.get("tool", {}).get("poetry", {}).get("dependencies", ())
-                yield from (*tables.get("packages", ()), *tables.get("dev-packages", ()))
+            try:
+                yield from _in_tables(tomli.loads(decode(data)))
+            except tomli.TOMLDecodeError as error:
+                yield f"all of {name}, which is not valid TOML: {error}"
+
+
+def _in_tables(table: dict[str, Any], is_of_groups: bool = False) -> Iterator[str]:
+    """The standard's, Poetry's, PDM's, uv's and Pipenv's lists, with those of every group."""
+    for key, value in table.items():
+        if key in ("optional-dependencies", "dependency-groups"):
+            yield from _in_tables(value, is_of_groups=True)
+        elif is_of_groups or key in ("dependencies", "dev-dependencies", "dev-packages"):
+            yield from (each for each in value if isinstance(each, str))
+        elif isinstance(value, dict):
+            yield from value if key == "packages" else _in_tables(value)
 
 
 def of_master(master: ForeignMaster, more: Sequence[str], say: Say) -> Needs:
@@ -217,6 +232,14 @@ def older_versions(listed: list[str]) -> list[list[str]]:
         [f"{text}<{_BELOW[text][period]}" if text in _BELOW else text for text in listed]
         for period in (0, 1)
     ]
+
+
+def with_wheels(listed: list[str], python: Python) -> list[str]:
+    """The list without each version that `python` would have to compile, which can take minutes."""
+    pairs = list(zip(listed, without_versions(listed), strict=True))
+    if have_wheels([text for text, name in pairs if text != name], python):
+        return listed
+    return [text if text == name or have_wheels([text], python) else name for text, name in pairs]
 
 
 def of_the_system(suite: Files) -> list[str]:

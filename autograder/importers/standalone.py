@@ -116,7 +116,7 @@ def _cases(step: Step, view: View) -> Iterator[str]:
 
 
 def _plain(code: str) -> str:
-    """The code with calls in position of IPython's magics."""
+    """The code with calls in place of IPython's magics."""
     try:
         _parse(code)
     except SyntaxError:

@@ -53,10 +53,16 @@ _PROJECT_TOOL = """[ "$1" = run ] || exit 0
 shift; case $1 in *.py) set -- python "$@";; esac
 PYTHONPATH=$PWD exec"""
 _TRACED = "PS4='+step '; set -x; . \"$0\""
+# pytest's settings for finding tests and reporting on them, whose part the log tells.
+_ROUTINE_SETTING = re.compile(
+    r"testpaths|python_?paths?|python_files|norecursedirs|minversion|required_plugins|markers"
+    r"|cache_dir|(log|junit|console|verbosity|strict)\w*"
+)
+_SETTINGS_NOT_KEPT = ("addopts", "filterwarnings", "timeout")  # A limit is `[limits]`' to set.
 # Commands that only put files in place or start Python, whose part the log tells.
 _ROUTINE = re.compile(
     r"(\w+=|\S*python|(cd|cp|mv|rm|ls|mkdir|touch|chmod|cat|echo|printf|set|export|exit|for|test"
-    r"|pwd|dirname|basename|find|true|pytest|pip3?|poetry|uv|pipenv|pdm)\b|['.\[])"
+    r"|pwd|dirname|basename|find|true|pytest|pip3?|poetry|uv|pipenv|pdm|jupyter.nbconvert)\b|['.\[])"
 )
 
 
@@ -85,6 +91,7 @@ class Use(NamedTuple):
     how: str  # "read", "write" from its start, or "" if the file was only looked at or named.
     test: StockTest | None
     stack: set[str]  # The files whose code was running.
+    is_for_tests: bool  # A test was running, or pytest was loading a module, as for a plugin.
     is_by_name: bool  # The code spelled out /autograder, and not for an import.
 
 
@@ -98,6 +105,7 @@ class StockRun:
     origins: dict[str, Origin] = field(default_factory=dict)
     results: dict[str, Any] = field(default_factory=dict)
     other_rows: list[str] = field(default_factory=list)  # These come from no one test.
+    settings: dict[str, str] = field(default_factory=dict)  # Those of pytest that tests rely on.
     problem: str = ""
 
     @cached_property
@@ -225,6 +233,11 @@ def _read_log(home: Path) -> StockRun:
                 run.tests += [] if running else [test]
                 run.steps = [step for step in run.steps if step != command]
                 running.append(test)
+            case ("setting", name, value) if not running:
+                if name in _SETTINGS_NOT_KEPT:
+                    run.steps.append(f"pytest's setting {name}")
+                elif not _ROUTINE_SETTING.fullmatch(name):
+                    run.settings[name] = value
             case ("ended",):
                 del running[-1:]
             case ("loaded", path, assembles) if not running:
@@ -240,7 +253,9 @@ def _read_log(home: Path) -> StockRun:
             case ("used", path, how, is_import, *stack):
                 own = {inside(file) for file in stack if file.startswith(str(home))}
                 is_by_name = path.startswith(f"{home}/{_LINK}") and not is_import
-                run.uses.append(Use(inside(path), how, next(iter(running), None), own, is_by_name))
+                by_pytest = is_import and how == "read" and any("/_pytest/" in f for f in stack)
+                flags = bool(running or by_pytest), is_by_name
+                run.uses.append(Use(inside(path), how, next(iter(running), None), own, *flags))
     return run
 
 
@@ -249,6 +264,9 @@ def _origins(top: Path, files: Files) -> dict[str, Origin]:
     first = {p: Origin(p.startswith("submission/"), p.partition("/")[2]) for p in files}
     origins = dict(first)
     scripts = [each for each in first.values() if each.is_submitted and each.name.endswith(".py")]
+    notebooks = [
+        each for each in first.values() if each.is_submitted and each.name[-6:] == ".ipynb"
+    ]
     for file in files_in(top):
         path = file.relative_to(top).as_posix()
         if path not in first or file.stat().st_mtime != LONG_AGO:
@@ -260,7 +278,17 @@ def _origins(top: Path, files: Files) -> dict[str, Origin]:
             best = [o for o in named or edited if path.endswith(o.name)]
             if found := best or named or (data and same) or edited:
                 origins[path] = found[0]
+            elif file.suffix == ".py" and (made_of := _made_of(file.stem, data, notebooks)):
+                origins[path] = made_of
     return origins
+
+
+def _made_of(module: str, script: bytes, notebooks: list[Origin]) -> Origin | None:
+    """A notebook's script has its name, or else the marks that nbconvert leaves between cells."""
+    named = [each for each in notebooks if Path(each.name).stem == module]
+    return next(
+        iter(named or (notebooks if notebooks[1:] == [] and b"# In[" in script else [])), None
+    )
 
 
 def _read_results(run: StockRun, top: Path) -> None:

@@ -11,6 +11,7 @@ from collections import Counter
 from pathlib import Path, PurePosixPath
 
 from autograder.builder.course import Files
+from autograder.builder.locks.libraries import code_in
 from autograder.builder.starter.completeness import linked
 from autograder.importers import originals
 from autograder.importers.stock_run import StockRun, StockTest, Use
@@ -27,6 +28,7 @@ _KEPT_IF_USED = re.compile(
 _PICTURE = re.compile(r"(?i)\.(png|jpe?g|gif|svg)$")
 _LOADED_BY_PYTEST = ("conftest.py", "__init__.py")
 _ASSEMBLED = Path(__file__).with_name("assembled.txt")
+_NOTEBOOK_SCRIPT = Path(__file__).with_name("notebook_script.txt")
 _FOR_TESTING = re.compile(rb"(?m)^\s*(import|from) +\w*(pytest|unittest|gradescope)")
 _TOOL = re.compile(r"/(?![^/]*test)[^/]*\.py$")
 _IN_TESTS = re.compile(r"\btest(s|ing)?/")
@@ -55,7 +57,7 @@ class SuiteLayout:
         tests = {*run.loaded, *(test.path for test in run.tests)} & run.origins.keys()
         folders = {str(folder) for path in tests for folder in PurePosixPath(path).parents}
         testing = tests | {f"{each}/{name}" for each in folders for name in _LOADED_BY_PYTEST}
-        self._uses = [use for use in run.uses if use.test or use.stack & testing]
+        self._uses = [use for use in run.uses if use.is_for_tests or use.stack & testing]
         inputs = {use.path for use in self._uses if self._place(use.path) not in outputs}
         used = (testing | inputs) & run.origins.keys()
         self._find_submitted(used - testing, used & testing)
@@ -67,6 +69,8 @@ class SuiteLayout:
             )
         self.test_code = "\n".join(decode(needed[name]) for name in needed if name.endswith(".py"))
         self._sort(self._own | needed, needed, set(map(self._place, tests)))
+        self.assignment |= self.scripts
+        self.handed_out |= self.scripts.keys()
         self._name_tests(tests)
         kept = {*self.assignment, *self.solution, "run_autograder"}
         self.left_out = sorted({*own, *given} - kept - {run.origins[p].name for p in used})
@@ -93,11 +97,17 @@ class SuiteLayout:
         scripts = {path for path in uploaded if path.endswith(".py")}
         self._refuse_several_names(scripts)
         given = self._given(scripts)
+        self.scripts: Files = {}  # Each stands for one that the run made of a notebook.
         # A copy in source/ comes first, since the tests know the file by that name.
         for path in sorted(uploaded):
             name, place = origins[path].name, self._place(path)
             is_given = path in given
-            if not name.endswith(".py"):
+            if path in scripts and name.endswith(".ipynb"):
+                notebook = PurePosixPath(name).name
+                homes[name] = str(PurePosixPath(place).with_name(notebook))
+                text = _NOTEBOOK_SCRIPT.read_text().replace("NOTEBOOK", notebook)
+                self.scripts[place] = text.replace("QUOTED", repr(notebook)).encode()
+            elif not name.endswith(".py"):
                 is_given = path.startswith("source/") and self._own.get(place) == self._data[path]
                 is_given |= all(use.stack & uploaded for use in self._uses if use.path == path)
             if not is_given:
@@ -111,7 +121,10 @@ class SuiteLayout:
                 "runner makes a script from a notebook, give that script as the solution"
             )
         self._paths = {p: homes[origins[p].name] for p in uploaded if origins[p].name in homes}
-        self.solution = {self._paths[path]: self._data[path] for path in sorted(self._paths)}
+        self.solution = {
+            self._paths[path]: _without_near_markers(path, self._data[path])
+            for path in sorted(self._paths)
+        }
         self.stubs = {n: s for n, data in self.solution.items() if (s := self._stub(n, data))}
         self.renamed = [f"{name} to {home}" for name, home in homes.items() if name != home]
         moved = [
@@ -146,10 +159,12 @@ class SuiteLayout:
 
     def _stub(self, name: str, solution: bytes) -> bytes | None:
         """The suite's version of a file, if it has one that leaves work undone."""
-        versions = [
-            self._own[each] for each in sorted(self._own, key=len) if _is_version(each, name)
-        ]
-        return next((each for each in versions if _is_stub(decode(each), decode(solution))), None)
+        for each in sorted(self._own, key=len):
+            if _is_version(each, name):
+                data = _without_near_markers(name, self._own[each])
+                if _is_stub(_code_of(name, data), _code_of(name, solution)):
+                    return data
+        return None
 
     def _sort(self, files: Files, needed: Files, tests: set[str]) -> None:
         """Decide which of the other files are kept, and which of them students get."""
@@ -158,7 +173,9 @@ class SuiteLayout:
             name for name in files.keys() - tests if self._may_be_copy(name, files[name])
         }
         plain = {name: files[name] for name in files.keys() - self.copies - tests}
-        answers, stubs = (decode(b"\n".join(each.values())) for each in (self.solution, self.stubs))
+        answers, stubs = (
+            "\n".join(map(_code_of, each, each.values())) for each in (self.solution, self.stubs)
+        )
         homes = {folder for name in self.solution for folder in PurePosixPath(name).parents}
         about = (name for name in files if posixpath.basename(name).lower().startswith("readme"))
         readmes = {n: decode(files[n]) for n in about if PurePosixPath(n).parent in homes}
@@ -174,6 +191,9 @@ class SuiteLayout:
         links = {to for name in self.handed_out & {*readmes} for to in linked(name, files[name])}
         self.handed_out |= set(filter(_PICTURE.search, links & plain.keys()))
         self.handed_out |= {self._place(use.path) for use in read if use.path in self._run.modules}
+        self.handed_out |= (
+            {str(home / "__init__.py") for home in homes} & needed.keys() & plain.keys()
+        )
         self.supplied = sorted({self._place(use.path) for use in shown} - self.handed_out)
         kept = {*needed, *originals.named(plain, [self.test_code]), *self.handed_out}
         kept |= {name for name in plain if not _KEPT_IF_USED.search(name)}
@@ -199,7 +219,8 @@ class SuiteLayout:
     def _name_tests(self, paths: set[str]) -> None:
         """Find the tests' ids. Those that code assembles get a file that offers them to pytest."""
         run, files = self._run, {path: self._place(path) for path in paths}
-        makers = {test.path: test.script for test in run.tests if test.is_assembled}
+        scripts = {test.script for test in run.tests if test.is_assembled}
+        makers = {test.path: test.script for test in run.tests if test.script in scripts}
         makers |= {path: path for path, has_load_tests in run.loaded.items() if has_load_tests}
         for path, maker in filter(lambda pair: pair[1] in run.origins, makers.items()):
             place = PurePosixPath(self._place(maker))
@@ -224,11 +245,25 @@ class SuiteLayout:
         """Whether a file is named as a solution is, or has most of the lines of a submitted one."""
         text = "".join(decode(data).replace('\\"', '"').split())  # Notebooks escape their quotes.
         for own, answer in self.solution.items():
-            lines = _telling(decode(answer))
+            lines = _telling(_code_of(own, answer))
             is_alike = len(lines) > 1 and sum(n in text for n in lines) > _COPIED_SHARE * len(lines)
             if is_alike or _is_version(name, own) or (text and answer.split() == data.split()):
                 return True
         return name.endswith(".py") and "solution" in name.lower()
+
+
+def _code_of(name: str, data: bytes) -> str:
+    return "\n".join(code_in(name, data)) or decode(data)
+
+
+def _without_near_markers(name: str, data: bytes) -> bytes:
+    """A comment such as `# ANSWER ENDS HERE` marks nothing, and a build takes it for a slip."""
+    if not name.endswith(".py") or b"BEGIN SOLUTION" in data:
+        return data
+    comments = re.compile(rb"(?m)^[ \t]*#.*\n?")
+    return comments.sub(
+        lambda line: b"" if markers.seems_marked(decode(line[0])) else line[0], data
+    )
 
 
 def _is_version(name: str, submitted: str) -> bool:

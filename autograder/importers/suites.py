@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import glob
 import re
-import shlex
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,21 +14,21 @@ from autograder.builder import proof, remote, zips
 from autograder.builder.course import Files
 from autograder.builder.draft import write
 from autograder.grading import environment
+from autograder.grading.arranging import CODE
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.grading.trust import why
-from autograder.importers import drafts, marking, originals, packages, stock_run
+from autograder.importers import drafts, marking, originals, packages, stock_run, usual_runs
+from autograder.importers.master_cells import MasterCell, as_file, written_block
 from autograder.importers.suite_layout import SuiteLayout
+from autograder.importers.usual_runs import TEST_FILE
 from autograder.model import markers
 from autograder.model.bundle import Bundle
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, Grade, GradedTest, Row, total
-from autograder.model.text import Say, decode
+from autograder.model.text import Say, text_of
 
-_USUAL = re.compile(r"(.*/)?(test[^/]*|[^/]*_test)\.py")
-_DEFINES_TEST = re.compile(rb"(?m)^\s*(async )?def test")
-_RUNS_TESTS = re.compile(rb"(?m)^(?!\s*class ).*(TestRunner\(|testRunner=)")
 _FOR_CLASSROOM = re.compile(rb'"comparison":|uses: classroom-resources/')
 _EMPTY = "empty.py"  # It stands for the solution until the run shows which files are submitted.
 
@@ -43,33 +42,20 @@ def adopt(
     originals.refuse_other_kinds(source, suite)
     if solution is None:
         raise UserError("a suite needs --solution DIR, a folder with a correct submission")
-    given, code = originals.read(solution), [file for file in suite if file.endswith(".py")]
-    tests = [file for file in code if _USUAL.fullmatch(file) or b"TestCase" in suite[file]]
-    tests = tests or [file for file in code if _DEFINES_TEST.search(suite[file])]
-    if "run_autograder" not in suite:
-        if not tests:
-            raise UserError(f"{source} has no unittest or pytest tests, such as a test_*.py")
-        given = {file: data for file, data in given.items() if not _USUAL.fullmatch(file)}
-        suite["run_autograder"] = _usual_script(suite, code, tests).encode()
+    given, tests = originals.read(solution), usual_runs.test_files(suite)
+    if "run_autograder" in suite:
+        scripts = [suite["run_autograder"]]
+    elif tests:
+        given = {file: data for file, data in given.items() if not TEST_FILE.fullmatch(file)}
+        scripts = [script.encode() for script in usual_runs.scripts(suite, given, tests)]
+    else:
+        raise UserError(f"{source} has no unittest or pytest tests, such as a test_*.py")
+    suite["run_autograder"] = scripts[0]
     needs = packages.of_suite(suite, given, tests, more, say)
     config = Config(title=name, submit=[_EMPTY], system_packages=packages.of_the_system(suite))
     draft = _SuiteDraft(name, config, needs, say)
-    draft.suite, draft.given = suite, given
+    draft.suite, draft.given, draft.scripts = suite, given, scripts
     return draft.adopt(course)
-
-
-def _usual_script(suite: Files, code: list[str], tests: list[str]) -> str:
-    """How a suite that has no `run_autograder` is run."""
-    command = shlex.join(["-m", "pytest", *([*filter(_USUAL.fullmatch, tests)] or tests)])
-    if runners := [f for f in code if _RUNS_TESTS.search(suite[f]) and f not in tests]:
-        package, is_main, _ = (runner := min(runners, key=len)).partition("/__main__.py")
-        command = shlex.join(["-m", package.replace("/", ".")] if is_main else [runner])
-        command += " > ../results/results.json"
-    elif any(b"def load_tests(" in suite[file] for file in tests):
-        command = shlex.join(["-m", "unittest", *tests])
-    elif any(b"python_files" in data for data in suite.values()):
-        command = "-m pytest"
-    return f"cp -R submission/. source\ncd source\npython3 {command}\n"
 
 
 class _SuiteDraft(drafts.Settling):
@@ -77,13 +63,14 @@ class _SuiteDraft(drafts.Settling):
 
     suite: Files
     given: Files  # The whole folder of the solution, which may hold more than is submitted.
+    scripts: list[bytes]  # The suite's `run_autograder`, or else the usual ones to try.
 
     def _prepare(self) -> None:
         write(self._source.solution, {_EMPTY: b""})
         self._python = self._install()
         (self._source.solution / _EMPTY).unlink()
         self._say("Running the suite's own runner on the solution...")
-        run = self._run = stock_run.watch(self.suite, self.given, self._python)
+        run = self._run = self._watch()
         self._note("gradepack does not take these steps of the suite's runner:", run.steps)
         if run.problem:
             raise drafts.SolutionFails(run.problem)
@@ -93,7 +80,7 @@ class _SuiteDraft(drafts.Settling):
         has_reference = not layout.copies.isdisjoint(layout.assignment)
         self._source = replace(self._source, moves_slow_tests=not has_reference)
         self._write_starter()
-        usual = [n for n in layout.assignment if _USUAL.fullmatch(n) and not n.startswith("data/")]
+        usual = [n for n in layout.assignment if TEST_FILE.fullmatch(n) and n[:5] != "data/"]
         shown = run.results.get("visibility")
         self._import(
             weight=None if any("max_score" in test.row for test in run.tests) else 1,
@@ -101,6 +88,8 @@ class _SuiteDraft(drafts.Settling):
             test_files=[] if layout.tests == sorted(usual) else [*map(glob.escape, layout.tests)],
             import_path=layout.import_path,
             submitted_to=layout.submitted_to,
+            scripts=sorted(layout.scripts),
+            pytest=run.settings,
             buffered=run.tests[0].is_buffered and "sys.stdout." in layout.test_code,
         )
         self._leave_out([id for id, test in layout.ids.items() if test.is_skipped])
@@ -108,21 +97,48 @@ class _SuiteDraft(drafts.Settling):
         self._to_worker(dict.fromkeys(layout.on_gradescope, "it uses a path in /autograder"))
         self._table = {"Not copied": layout.left_out, "Renamed": layout.renamed}
 
+    def _watch(self) -> stock_run.StockRun:
+        """The first run that the solution passes, or else the one that got furthest."""
+        runs = []
+        for script in self.scripts:
+            suite = self.suite | {"run_autograder": script}
+            runs.append(stock_run.watch(suite, self.given, self._python))
+            if not runs[-1].problem:
+                return runs[-1]
+        return max(runs, key=lambda run: (len(run.tests), len(run.modules)))
+
     def _write_starter(self) -> None:
-        """The suite's stubs, and for any other script the solution with its answers marked."""
-        layout, files = self._layout, dict(self._layout.solution)
-        scripts = [name for name in files if name.endswith(".py") or name in layout.stubs]
-        named = re.findall(r"\w+", layout.test_code)
-        self._marked: list[str] = []
-        for name in scripts:
-            text = markers.as_plain_words(re.sub(r"\r\n?", "\n", decode(files[name])))
-            if name not in layout.stubs and text.strip() and "BEGIN SOLUTION" not in text:
-                files[name] = remote.call(self._python, marking.mark, text, named).encode()
-                self._marked.append(name)
-        write(self._source.solution, files)
+        """The suite's stubs, and for any other code the solution with its answers marked."""
+        layout, folder = self._layout, self._source.solution
+        write(folder, layout.solution)
         write(self._source.assignment, layout.stubs)
-        starter = [*scripts, *sorted(layout.handed_out)]
-        self._change(submit=list(files), starter=starter, supplied=layout.supplied)
+        code = [name for name in layout.solution if name.endswith(CODE)]
+        self._marked = [
+            name
+            for name, data in layout.solution.items()
+            if name in code and name not in layout.stubs
+            if data.strip() and b"BEGIN SOLUTION" not in data
+        ]
+        named = re.findall(r"\w+", layout.test_code)
+        for name in self._marked:
+            if name.endswith(".ipynb"):
+                data = as_file(self._marked_cells(originals.cells_of(folder / name), named))
+            else:
+                text = markers.as_plain_words(text_of(folder / name))
+                data = remote.call(self._python, marking.mark, text, named).encode()
+            write(folder, {name: data})
+        starter = [*dict.fromkeys([*code, *layout.stubs]), *sorted(layout.handed_out)]
+        self._change(submit=list(layout.solution), starter=starter, supplied=layout.supplied)
+
+    def _marked_cells(self, cells: list[MasterCell], named: list[str]) -> Iterator[MasterCell]:
+        """Prose may hold written answers, so students get only its headings."""
+        code = [cell.text if cell.kind == "code" else "" for cell in cells]
+        marked = remote.call(self._python, marking.mark_cells, code, named)
+        for cell, text in zip(cells, marked, strict=True):
+            if cell.kind != "code":
+                headings = re.findall(r"(?m)^#+ .*", re.sub(r"(?s)```.*?```", "", cell.text))
+                text = written_block(cell.text, "\n".join(headings))
+            yield replace(cell, text=text)
 
     def _attempt(self) -> str:
         self._say("Grading the solution and the starter...")
@@ -180,7 +196,8 @@ class _SuiteDraft(drafts.Settling):
     def _accepts(self, starter: Grade) -> bool:
         """Whether the draft can stay as it is, with what the untouched starter earns."""
         for_code = total(row.score for row in starter.scored if proof.earns(row))
-        if (stubs := self._layout.stubs) and for_code > starter.max_score / 2:
+        is_done = for_code > starter.max_score / 2 or starter.score >= starter.max_score > 0
+        if (stubs := self._layout.stubs) and is_done:
             self._note("These earn most of the points, so they are not taken for stubs:", [*stubs])
             while stubs:
                 (self._source.assignment / stubs.popitem()[0]).unlink()

@@ -137,6 +137,12 @@ def _skip(add: Any, *args: Any) -> None:
 # pytest
 
 
+def pytest_configure(config: Any) -> None:
+    for name, setting in config._inicfg.items():
+        values = setting.value if isinstance(setting.value, list) else [setting.value]
+        _note("setting", name, "\n".join(map(str, values)))
+
+
 def pytest_runtest_protocol(item: Any) -> None:
     function, name = getattr(item, "obj", None), item.nodeid.partition("::")[2]
     title = (function.__doc__ or "").strip().partition("\n")[0]

@@ -59,6 +59,7 @@ class Bundle:
         self.python: str = manifest.get("python", "3.10")  # Format 1 ran on Ubuntu 22.04's.
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
+        self.roots: list[str] = manifest.get("roots", [])  # Subfolders that hold some of those.
         self.preload: list[str] = manifest["preload"]  # Imported before workers fork.
         # Imported before runners fork.
         self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])
@@ -155,6 +156,17 @@ class Bundle:
         imported = self.config.imported
         return [row for row in rows if not (row.passed or (imported and row.fell_short))]
 
+    def file_of(self, module: str) -> str | None:
+        """The file that a module of the submission is in, going by the solution's."""
+        for path in (Path(root, *module.split(".")) for root in (*self.roots, "")):
+            if (self.solution / path).is_dir():
+                return f"{path}/__init__.py"
+            if (
+                self.solution / f"{path}.py"
+            ).is_file() or f"{path}.py" in self.config.stock.scripts:
+                return f"{path}.py"
+        return None
+
     def reference(self, name: str) -> ModuleType:
         """Import a module of the solution, or a supplied one, and leave `sys.modules` alone.
 
@@ -163,7 +175,8 @@ class Bundle:
         if name not in self._references:
             proxies, path, finders = self._take_own_modules(), sys.path, sys.meta_path
             sys.modules.update(self._references)
-            sys.path = [str(self.solution), str(self.supplied), *path]
+            tops = (self.solution, self.supplied)
+            sys.path = [*(str(top / root) for root in (*self.roots, "") for top in tops), *path]
             sys.meta_path = [finder for finder in finders if not hasattr(finder, "proxies")]
             try:
                 importlib.import_module(name)

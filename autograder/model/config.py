@@ -72,9 +72,16 @@ class Imported:
     starter_passes: list[str] = field(default_factory=list)
     submitted_to: str = "."  # The folder that /autograder/submission stands for.
     buffered: bool = False
+    scripts: list[str] = field(default_factory=list)  # Each runs a submitted notebook's code.
+    pytest: dict[str, str] = field(default_factory=dict)  # As in pytest.ini.
 
     def __post_init__(self) -> None:
         check_inside([*self.test_files, *self.import_path, *{self.submitted_to} - {"."}])
+        check_inside(self.scripts)
+
+    @property
+    def pytest_options(self) -> tuple[str, ...]:
+        return tuple(f"-o{name}={value}" for name, value in self.pytest.items())
 
 
 @dataclass(frozen=True)

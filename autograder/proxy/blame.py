@@ -35,8 +35,7 @@ class Blame:
         self.has_unbound = False  # A test file has imported a name that the submission lacks.
 
     def file_of(self, module: str) -> str:
-        path = module.replace(".", "/")
-        return f"{path}/__init__.py" if (self._bundle.solution / path).is_dir() else f"{path}.py"
+        return self._bundle.file_of(module) or f"{module.replace('.', '/')}.py"
 
     def require_module(self, name: str) -> None:
         """Fail the test if the module is one of the required files, and is missing."""

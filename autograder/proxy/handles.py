@@ -343,5 +343,4 @@ def module(
 
 @functools.lru_cache(1000)  # Every lookup of a name in a module asks this.
 def solution_has(bundle: Bundle, module: str) -> bool:
-    path = bundle.solution.joinpath(*module.split("."))
-    return path.is_dir() or path.with_suffix(".py").is_file()
+    return bundle.file_of(module) is not None

@@ -144,7 +144,12 @@ class _Host:
         what, stock = "Importing your code", self._session.bundle.config.stock
         allowance = self._session.budget.grant(what, self._session.import_seconds)
         allowance.library_seconds += PYTEST_SECONDS
-        settings = tuple(stock.import_path), stock.submitted_to, stock.buffered
+        settings = (
+            tuple(stock.import_path),
+            stock.submitted_to,
+            stock.buffered,
+            stock.pytest_options,
+        )
         request, notes = (Request.LOAD_TESTS, file, tuple(self._code)), Notes(self._session)
         verdict = self._ask((*request, *settings), Terms(what, allowance, True, notes.receive))
         return Verdict(notes.refusal or verdict.error, verdict.trace)
@@ -269,8 +274,7 @@ def error_for(
         return Fault(feedback.ended("With your results, the check", "memory", limits))
     for found in filter(None, (pattern.match(raised.message) for pattern in _UNDEFINED)):
         # The name of a module becomes a path, so only one that the assignment lists will do.
-        path = found["module"].replace(".", "/")
-        if {f"{path}.py", f"{path}/__init__.py"} & {*session.bundle.config.submit}:
+        if session.blame.file_of(found["module"]) in session.bundle.config.submit:
             return session.blame.undefined(found["module"], found["name"])
     return Unusable(f"{raised.kind}: {raised.message}")
 

@@ -63,7 +63,7 @@ def _run(
     linux.limit_memory(max(limits.memory_mb, Limits.memory_mb) << 20)
     submission = Submission(Path(job["folder"]), missing=job["missing"])
     library_bytes = 0 if job["preloads"] else preload.memory_for(bundle.preload)
-    settings = Layers(**job["layers"]), job["preloads"], job["site"], library_bytes
+    settings = Layers(**job["layers"]), job["preloads"], job["site"], library_bytes, bundle.roots
     workers = Workers(submission.folder, supervisor, *settings)
     budget = Budget(job["seconds"], job["wall_seconds"], has_libraries=bool(bundle.packages))
     session = Session(bundle, submission, workers, reporter, budget)

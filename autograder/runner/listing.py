@@ -58,6 +58,7 @@ def list_directly(session: Session) -> None:
     collector = _Collector()
     with patches.captured() as printed:
         options = [*frameworks.options(folder, ["cacheprovider", "faulthandler"]), "--collect-only"]
+        options += bundle.config.stock.pytest_options
         status = pytest.main([*options, *files], [collector]) if files else pytest.ExitCode.OK
     is_done = status in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED)
     if not (is_done or collector.uncollected):

@@ -64,7 +64,11 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
         return plugin.run_tests(tests or [])
     os.chdir(folder)
     with patches.captured() as printed:
-        status = pytest.main([*frameworks.options(folder, _UNUSED_PLUGINS), *files], [plugin])
+        options = [
+            *frameworks.options(folder, _UNUSED_PLUGINS),
+            *bundle.config.stock.pytest_options,
+        ]
+        status = pytest.main([*options, *files], [plugin])
     if not plugin.finished:
         stopped = f"pytest stopped with {status!r}: {printed.getvalue()}"
         if plugin.crash or tests is not None:

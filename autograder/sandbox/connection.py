@@ -10,7 +10,7 @@ import signal
 import socket
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -124,6 +124,7 @@ class Workers:
     forks_safely: bool  # Otherwise a fork can crash a loaded library, so each worker loads its own.
     site: str  # The folder from which new interpreters load the adapters.
     library_bytes: int = 0  # The memory that a worker gets for libraries that it loads itself.
+    roots: Sequence[str] = ()  # The subfolders of a submission that are on the import path.
 
     def new_folder(self) -> Folder:
         return Folder(self.submission, self.layers.own_uid)
@@ -179,6 +180,7 @@ class Worker:
         self._hand_over(self._open_streams(), workers.supervisor, wire.dumps(watched))
         # The rest goes to the worker alone, since a datagram to the supervisor has little room.
         paths = {"folder": str(folder.path), "temp": str(folder.temp), "site": workers.site}
+        paths["roots"] = os.pathsep.join(workers.roots)
         confinement = {"max_file_size": limits.file_mb << 20, "layers": vars(workers.layers)}
         self.send(watched | paths | confinement)
 

@@ -185,4 +185,4 @@ def _become_worker(streams: list[int]) -> NoReturn:
         channel.send(Note.UNCONFINED, str(error))
         os._exit(1)
     sys.modules["autograder"].__path__ = []  # On no machine can student code import more of us.
-    server.main(settings["home"], settings["folder"], settings["temp"], settings["site"])
+    server.main(*(settings[name] for name in ("home", "folder", "temp", "site", "roots")))

@@ -72,7 +72,7 @@ class Request(Message):
     STATE = (object,)
     MEMBERS = (object,)
     # `in_worker` tests
-    LOAD_TESTS = str, tuple, tuple, str, bool
+    LOAD_TESTS = str, tuple, tuple, str, bool, tuple
     RUN_TEST = str, str | None, int, int  # If the two numbers differ, this runs a decoy.
     # Notebooks
     KNOW_DATA = str, tuple

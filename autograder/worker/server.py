@@ -48,9 +48,10 @@ OPERATIONS: dict[Request, Callable[..., Any]] = {
 }
 
 
-def main(home: str, folder: str, temp: str, site: str) -> NoReturn:
+def main(home: str, folder: str, temp: str, site: str, roots: str) -> NoReturn:
     """Serve from a process that is already confined."""
     modules.enter(folder)
+    sys.path[:0] = [os.path.join(folder, root) for root in roots.split(os.pathsep) if root]
     for name in ("HOME", "TMPDIR", "MPLCONFIGDIR", "JOBLIB_TEMP_FOLDER"):
         os.environ[name] = temp
     os.environ.update(PYTHONPATH=site, PYTHONDONTWRITEBYTECODE="1")  # For new Pythons.

@@ -388,6 +388,15 @@ def test_tests_that_code_assembles_are_graded(course, tmp_path, more):
     assert [test["score"] for test in results["tests"]] == [1, 1, 0]
 
 
+def test_a_script_that_assembles_some_tests_offers_its_others_once(course, tmp_path):
+    plain = "import calc, unittest\nclass A(unittest.TestCase):\n    def test_a(self):\n"
+    plain += "        assert calc.limit() and not __import__('os').system('true')"
+    script = ASSEMBLING_SCRIPT.replace('Case("test_small")', '__import__("plain").A("test_a")')
+    suite = write(tmp_path / "suite", {"test_cases.py": CASE, "plain.py": plain, "run.py": script})
+    right = write(tmp_path / "right", {"calc.py": "def limit():\n    return 3\n"})
+    assert "Tests            3," in course.run("import", suite, "a", "--solution", right)
+
+
 def test_a_classroom_repository_with_an_exercise_in_each_folder(course, tmp_path):
     test = "from main import f\n\ndef test_f():\n    assert f() == {!r}\n"
     code = "def f():\n    return {!r}\n"

@@ -39,3 +39,12 @@ def test_a_constant_is_given_only_if_the_tests_do_not_name_it():
     text = "RATE = 7\nages = [31]\ndef f():\n    return RATE * ages"
     starter = markers.split(marking.mark(text, ["ages"]), "a.py").starter
     assert ("RATE = 7" in starter, "ages = None" in starter, "31" in starter) == (True, True, False)
+
+
+@settings(max_examples=30)
+@given(st.lists(st.sampled_from([*PIECES, "%%sql\nsecret", "x = !secret", "# secret", "secret("])))
+def test_marking_a_notebook_takes_the_answers_out_of_every_kind_of_cell(cells):
+    for cell, marked in zip(cells, marking.mark_cells(cells, []), strict=True):
+        parts = markers.split(marked, "a cell")
+        assert "secret" not in parts.starter
+        assert "".join(parts.solution.split()) == "".join(cell.split())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from autograder.grading import pythons
 from autograder.importers import originals, packages, stock_run
 from autograder.importers.suite_layout import SuiteLayout
 from autograder.model.errors import UserError
@@ -200,6 +201,9 @@ def test_what_the_solution_names_is_handed_out_from_any_folder(tmp_path):
     [
         ("pyproject.toml", '[project]\ndependencies = ["rare-tool", "black"]'),
         ("pyproject.toml", '[tool.poetry.dependencies]\npython = "3"\nrare-tool = "^1"'),
+        ("pyproject.toml", '[project.optional-dependencies]\ntest = ["rare-tool", "black"]'),
+        ("pyproject.toml", '[dependency-groups]\ndev = ["rare-tool", {include-group = "a"}]'),
+        ("pyproject.toml", '[tool.poetry.group.dev.dependencies]\nrare-tool = "^1"'),
         ("Pipfile", '[packages]\nrare-tool = "*"\n[dev-packages]\nblack = "*"'),
         ("environment.yml", "dependencies:\n- black\n- pip:\n  - rare-tool"),
         (".github/workflows/classroom.yml", "steps:\n- run: pip install black rare-tool"),
@@ -211,6 +215,20 @@ def test_a_repository_can_list_a_package_beside_its_tools(tmp_path, name, text):
     suite = originals.read(write(tmp_path / "suite", files))
     assert originals.read(make_zip(tmp_path / "suite.zip", files)) == suite
     assert packages.of_suite(suite, {}, ["test_a.py"], [], print).requirements == ["rare-tool"]
+
+
+def test_a_plugin_is_required_if_tests_use_it_and_a_broken_list_is_named():
+    suite = {"run_autograder": b"", "pyproject.toml": b"[project"}
+    suite["test_a.py"] = b"def test_a(mocker): mocker.patch('a')"
+    needs = packages.of_suite(suite, {}, ["test_a.py"], [], print)
+    assert needs.requirements == ["pytest-mock"]
+    assert needs.left_out[0].startswith("all of pyproject.toml, which is not valid TOML")
+
+
+def test_only_a_version_that_would_be_compiled_is_dropped():
+    python = pythons.Python(sys.version_info[:3], PYTHON)
+    listed = ["six==1.16.0", "numpy==1.19.5", "tqdm"]
+    assert packages.with_wheels(listed, python) == ["six==1.16.0", "numpy", "tqdm"]
 
 
 def test_requirements_come_from_files_setup_imports_and_the_flag():

@@ -132,6 +132,15 @@ def test_a_check_that_would_pass_anything_is_refused(course):
     ).build()
 
 
+def test_a_second_copy_of_the_notebook_is_refused_and_not_passed_over(course):
+    add_master(course, MASTER[:3])
+    master = next((course.root / "solution/a").glob("*.ipynb"))
+    (copy := course.root / "assignment/a" / master.name).write_bytes(notebook_bytes(["x = 1"]))
+    assert "Remove this copy" in course.run("build", ok=False)
+    copy.unlink()
+    course.build()
+
+
 def test_seeds_and_several_notebooks(course, tmp_path):
     draw = ["import random", answer("x = random.random()", "x = 0"), "# CHECK: draw\nx"]
     own = [answer("def f():\n    return 5"), "# CHECK: own\nassert f() == 5"]

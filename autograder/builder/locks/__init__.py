@@ -214,6 +214,15 @@ def _resolve_once(requirements: Sequence[str], python: Python, earlier: Pins) ->
     return parse_pins((cached(asked, fill) / "pins.txt").read_text())
 
 
+def have_wheels(requirements: Sequence[str], python: Python) -> bool:
+    try:
+        if requirements:
+            _compile(requirements, python, {}, {}, ["--no-deps", "--only-binary=:all:"])
+    except uv.UvError:
+        return False
+    return True
+
+
 def _torch_at_hand(requirements: Sequence[str], python: Python) -> Pins:
     """The wanted builds of PyTorch among the user's own wheels.
 

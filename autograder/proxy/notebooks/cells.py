@@ -106,6 +106,8 @@ def given(bundle: Bundle, file: str) -> list[Given]:
     """The starter's cells. If the notebook is not handed out, the solution's stand in for them."""
     solution = bundle.solution / file
     starter = bundle.starter / file if (bundle.starter / file).exists() else solution
+    if bundle.config.imported and not bundle.cell_checks:
+        solution = starter  # A suite asks no questions, and its stub may have other cells.
     pairs = zip(_stored_cells(starter), _stored_cells(solution), strict=True)
     return [
         Given(number, kind, id, source, solved=solved[2], is_check=mark == "check")
@@ -123,8 +125,8 @@ def is_started(bundle: Bundle, file: str, sources: Iterable[str]) -> bool:
 
 def _stored_cells(path: Path) -> list[tuple[str, str, str, str]]:
     return [
-        (cell["cell_type"], cell["id"], "".join(cell["source"]), cell["metadata"].get(MARK, ""))
-        for cell in json.loads(path.read_bytes())["cells"]
+        (c["cell_type"], c.get("id", ""), "".join(c["source"]), c["metadata"].get(MARK, ""))
+        for c in json.loads(path.read_bytes())["cells"]
     ]
 
 

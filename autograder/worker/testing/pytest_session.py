@@ -86,7 +86,12 @@ _plugin = _WorkerPlugin()
 
 
 def load(
-    file: str, code_files: Collection[str], path: Collection[str], submitted_to: str, buffered: bool
+    file: str,
+    code_files: Collection[str],
+    path: Collection[str],
+    submitted_to: str,
+    buffered: bool,
+    settings: Collection[str],
 ) -> bytes:
     """Start pytest, and have it import a test file. `code_files` are all of the tests' own."""
     folder, _plugin.is_buffered = Path.cwd(), buffered
@@ -95,7 +100,7 @@ def load(
             _prepare(folder, code_files)
             frameworks.put_on_path(folder, path)
             frameworks.redirect_submitted_files(folder / submitted_to)
-            options = frameworks.options(folder, frameworks.UNUSED_PLUGINS)
+            options = [*frameworks.options(folder, frameworks.UNUSED_PLUGINS), *settings]
             options += [f"--basetemp={tempfile.gettempdir()}/pytest", str(folder / file)]
             session = frameworks.start_session(options, _plugin)
         session.config.hook.pytest_collection(session=session)

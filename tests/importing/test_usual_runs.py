@@ -1,0 +1,111 @@
+"""Suites as repositories keep them: with no runner, with settings for pytest, or for a notebook."""
+
+import json
+import zipfile
+
+import pytest
+
+from autograder.importers import suites
+from autograder.model import config
+from autograder.model.errors import UserError
+
+from support import grade, linux_only, write
+
+pytestmark = [pytest.mark.slow, linux_only]
+RIGHT = "def add(a, b):\n    return a + b\n"
+STUB = "def add(a, b):\n    pass\n"
+TEST = "import calc\ndef test_a():\n    assert calc.add(1, 2) == 3\n"
+TASKS = "import unittest, absent\nunittest.TextTestRunner().run(None)"
+READS = TEST.replace("3", "int(open('n.txt').read())")
+IN_PACKAGE = TEST.replace("import calc", "import shop as calc")
+PACKAGE = {"src/shop/__init__.py": "from .calc import add", "src/shop/calc.py": STUB}
+NAMING = "[pytest]\npython_files = check_*.py\npython_functions = it_*\n"
+MARKED = "def add(a, b):\n    # ANSWER STARTS HERE\n    {}\n    # ANSWER ENDS HERE\n"
+
+
+def adopt(course, tmp_path, suite, solution):
+    folders = write(tmp_path / "suite", suite), write(tmp_path / "sol", solution)
+    said = suites.adopt(course.root, "a", *folders, print)
+    return said, config.load(course.root / "assignment/a/assignment.toml")
+
+
+@pytest.mark.parametrize(
+    ("suite", "file"),
+    [
+        ({"tests/test_a.py": TEST}, "src/calc.py"),
+        ({"tests/test_a.py": IN_PACKAGE} | PACKAGE, "src/shop/calc.py"),
+        ({"hw/test_a.py": TEST, "hw/calc.py": STUB}, "calc.py"),
+        ({"hw/test_a.py": READS, "hw/n.txt": "3", "README.md": "Add."}, "hw/calc.py"),
+        ({"test_a.py": TEST, "tasks.py": TASKS}, "calc.py"),
+        ({"check_a.py": TEST.replace("test_a", "it_adds"), "pytest.ini": NAMING}, "calc.py"),
+    ],
+)
+def test_a_suite_with_no_runner_is_run_as_its_course_would(course, tmp_path, suite, file):
+    said, settings = adopt(course, tmp_path, suite, {file: RIGHT})
+    assert "The solution earns 1 of 1, and the starter 0" in said
+    assert bool(settings.in_worker) == (READS in suite.values())
+    wrong = write(tmp_path / "wrong", {settings.submit[0]: "def sub(a, b): return 3"})
+    results = grade("a", wrong, cwd=course.root)
+    assert results["score"] == 0
+    assert "calc.py" in results["output"]
+
+
+def test_a_solution_that_fails_every_way_is_refused_for_its_wrong_answer(course, tmp_path):
+    with pytest.raises(UserError, match="assert None == 3"):
+        adopt(course, tmp_path, {"tests/test_a.py": TEST}, {"src/calc.py": STUB})
+
+
+def test_options_for_a_plugin_that_the_suite_does_not_list_are_named(course, tmp_path):
+    suite = {"test_a.py": TEST, "pytest.ini": "[pytest]\naddopts = --cov\n"}
+    assert "  pytest's setting addopts\n" in adopt(course, tmp_path, suite, {"calc.py": RIGHT})[0]
+
+
+def test_pytests_settings_reach_a_worker(course, tmp_path):
+    tests = "import calc, os\ndef it_adds():\n    assert calc.add(os.system('true'), 3) == 3"
+    suite = {"check_a.py": tests, "pytest.ini": NAMING}
+    said, settings = adopt(course, tmp_path, suite, {"calc.py": RIGHT})
+    assert settings.stock.pytest == {"python_functions": "it_*"}
+    assert "Points: 0 isolated, 1 in_worker" in said
+
+
+def test_comments_that_look_like_markers_do_not_stop_an_import(course, tmp_path):
+    suite = {"test_a.py": TEST, "calc.py": MARKED.format("pass")}
+    adopt(course, tmp_path, suite, {"calc.py": MARKED.format("return a + b")})
+    assert (course.root / "assignment/a/calc.py").read_text() == STUB
+
+
+def notebook(*cells):
+    """A cell that begins with a hash is prose."""
+    kinds = ["markdown" if text.startswith("#") else "code" for text in cells]
+    listed = [
+        {"cell_type": kind, "source": text, "metadata": {}}
+        for kind, text in zip(kinds, cells, strict=True)
+    ]
+    return json.dumps({"cells": listed, "metadata": {}, "nbformat": 4, "nbformat_minor": 4})
+
+
+@pytest.mark.parametrize("stub", [{}, {"hw.ipynb": notebook("# Part 1", STUB)}])
+def test_a_notebook_that_the_suite_makes_a_script_of_is_submitted(course, tmp_path, stub):
+    convert = """
+        import json
+        cells = json.load(open("../submission/hw.ipynb"))["cells"]
+        open("hw.py", "w").write("\\n".join(c["source"] for c in cells if c["cell_type"] == "code"))
+    """
+    tests = "from hw import *\ndef test_a():\n    assert add(1, 2) == 3\n"
+    tests += "def test_b():\n    assert answer == 42\n"
+    script = "cd source; python3 convert.py; pytest"
+    suite = {"run_autograder": script, "convert.py": convert, "test_a.py": tests}
+    solution = notebook("# Part 1\nIt is the secret.", RIGHT, "answer = add(40, 2)")
+    said, settings = adopt(course, tmp_path, suite | stub, {"hw.ipynb": solution})
+    assert (settings.submit, settings.in_worker) == (["hw.ipynb"], [])
+    assert "The solution earns 2 of 2, and the starter 0" in said
+    with zipfile.ZipFile(course.build().with_name("a-starter.zip")) as archive:
+        starter = archive.read("hw.ipynb").decode()
+    assert [text in starter for text in ("# Part 1", "def add(a, b)")] == [True, True]
+    assert [text for text in ("secret", "a + b", "40, 2") if text in starter] == []
+
+    work = notebook("%matplotlib inline\n!ls", "answer = 1 / 0", RIGHT)
+    results = grade("a", write(tmp_path / "work", {"Copy of hw.ipynb": work}), cwd=course.root)
+    assert [test["score"] for test in results["tests"]] == [1, 0]
+    assert "ZeroDivisionError" in results["output"]
+    assert "cell 2" in results["output"]
