@@ -25,7 +25,8 @@ _KEPT_IF_USED = re.compile(
     r"(?i)\.(py.?|py\..*|ipynb|sh|zip|tar.*|tgz|md|pdf|html|tex|docx|ini|cfg|toml|patch|diff)$"
     r"|solution|readme|run_autograder|requirements|(make|docker|pip)file|^github/"
 )
-_PICTURE = re.compile(r"(?i)\.(png|jpe?g|gif|svg)$")
+_PAGE_OR_PICTURE = re.compile(r"(?i)\.(md|pdf|html|png|jpe?g|gif|svg)$")
+_LIKE_A_KEY = re.compile(r"(?i)solution|answer|expected|rubric|\bkey")
 _LOADED_BY_PYTEST = ("conftest.py", "__init__.py")
 _ASSEMBLED = Path(__file__).with_name("assembled.txt")
 _NOTEBOOK_SCRIPT = Path(__file__).with_name("notebook_script.txt")
@@ -177,19 +178,15 @@ class SuiteLayout:
             "\n".join(map(_code_of, each, each.values())) for each in (self.solution, self.stubs)
         )
         homes = {folder for name in self.solution for folder in PurePosixPath(name).parents}
-        about = (name for name in files if posixpath.basename(name).lower().startswith("readme"))
-        readmes = {n: decode(files[n]) for n in about if PurePosixPath(n).parent in homes}
-        secrets = _telling(answers) - _telling(stubs)
-        self.telltales = [n for n, text in readmes.items() if len(secrets & _telling(text)) > 1]
-        self.telltales += [n for n, text in readmes.items() if markers.seems_marked(text)]
         read = [u for u in self._uses if u.stack & {*self._paths} and self._place(u.path) in plain]
         # Any student code can read a supplied file, so a hidden test's input stays with that test.
         shown = [use for use in read if not use.test or self._run.is_visible(use.test)]
         # What the students' code names is handed out. What a test passes to it is only supplied.
-        self.handed_out = {*self._named(plain, shown, [answers, stubs]), *readmes}
-        self.handed_out -= {*self.telltales}
-        links = {to for name in self.handed_out & {*readmes} for to in linked(name, files[name])}
-        self.handed_out |= set(filter(_PICTURE.search, links & plain.keys()))
+        self.handed_out = self._named(plain, shown, [answers, stubs])
+        spare = plain.keys() - needed.keys() | {self._place(use.path) for use in shown}
+        self._add_instructions(
+            files, homes, _telling(answers) - _telling(stubs), spare & plain.keys()
+        )
         self.handed_out |= {self._place(use.path) for use in read if use.path in self._run.modules}
         self.handed_out |= (
             {str(home / "__init__.py") for home in homes} & needed.keys() & plain.keys()
@@ -203,6 +200,27 @@ class SuiteLayout:
         folders = {self._place(f) for test in self._run.tests for f in {*test.import_path} - apart}
         code = [name for name in (*self.assignment, *self.solution) if name.endswith(".py")]
         self.import_path = sorted(f for f in folders if any(n.startswith(f"{f}/") for n in code))
+
+    def _add_instructions(
+        self, files: Files, homes: set[PurePosixPath], secrets: set[str], spare: set[str]
+    ) -> None:
+        """Hand out each README, and the pages and pictures that it leads to, unless one quotes the
+        solution. A suite with stubs was a handout, so any `spare` file that those name goes too."""
+        paths = [path for path in map(PurePosixPath, files) if path.parent in homes]
+        waiting = [str(path) for path in paths if path.name.lower().startswith("readme")]
+        offered = {n: b"" for n in spare if self.stubs or _PAGE_OR_PICTURE.search(n)}
+        offered = {n: b"" for n in offered if not (_LIKE_A_KEY.search(n) or n == "run_autograder")}
+        self.telltales: list[str] = []
+        for name in waiting:  # The list grows on the way.
+            text = decode(files[name])
+            if len(secrets & _telling(text)) > 1 or markers.seems_marked(text):
+                self.telltales.append(name)
+                continue
+            self.handed_out.add(name)
+            if name.lower().endswith(".md") or "readme" in name.lower():
+                found = {*linked(name, files[name]), *originals.named(offered, [text])}
+                waiting += sorted(found & offered.keys() - {*waiting})
+        self.handed_out -= {*self.telltales}
 
     def _named(self, plain: Files, read: list[Use], code: list[str]) -> set[str]:
         """Code names a file by its path, by its name on the import path, or by its name alone if a
@@ -243,7 +261,7 @@ class SuiteLayout:
 
     def _may_be_copy(self, name: str, data: bytes) -> bool:
         """Whether a file is named as a solution is, or has most of the lines of a submitted one."""
-        text = "".join(decode(data).replace('\\"', '"').split())  # Notebooks escape their quotes.
+        text = re.sub(r"""\\"|'""", '"', "".join(decode(data).split()))  # Notebooks escape quotes.
         for own, answer in self.solution.items():
             lines = _telling(_code_of(own, answer))
             is_alike = len(lines) > 1 and sum(n in text for n in lines) > _COPIED_SHARE * len(lines)
@@ -277,10 +295,12 @@ def _is_stub(text: str, solution: str) -> bool:
     answers = _telling(solution) - _telling(text)
     commented = _telling("\n".join(line.lstrip("#-/ \t") for line in text.splitlines()))
     has_gaps = len(_PLACEHOLDER.findall(text)) > len(_PLACEHOLDER.findall(solution))
-    is_undone = has_gaps or (answers and _telling(text) < _telling(solution))
+    # A solution may keep the stub's TODOs.
+    is_shorter = "TODO" in text and len(_telling(text)) < len(_telling(solution))
+    is_undone = has_gaps or is_shorter or _telling(text) < _telling(solution)
     return bool(is_undone) and answers.isdisjoint(commented) and not markers.seems_marked(text)
 
 
 def _telling(text: str) -> set[str]:
-    lines = {"".join(line.split()) for line in text.splitlines()}
+    lines = {"".join(line.split()).replace("'", '"') for line in text.splitlines()}
     return {n for n in lines if len(n) >= _TELLING_LENGTH and not n.startswith(_NOT_TELLING)}

@@ -13,12 +13,20 @@ from typing import Any
 from autograder.builder import proof, remote, zips
 from autograder.builder.course import Files
 from autograder.builder.draft import write
-from autograder.grading import environment
+from autograder.grading import environment, pythons
 from autograder.grading.arranging import CODE
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
 from autograder.grading.trust import why
-from autograder.importers import drafts, marking, originals, packages, stock_run, usual_runs
+from autograder.importers import (
+    drafts,
+    inline_tests,
+    marking,
+    originals,
+    packages,
+    stock_run,
+    usual_runs,
+)
 from autograder.importers.master_cells import MasterCell, as_file, written_block
 from autograder.importers.suite_layout import SuiteLayout
 from autograder.importers.usual_runs import TEST_FILE
@@ -27,9 +35,12 @@ from autograder.model.bundle import Bundle
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import ISOLATED, Grade, GradedTest, Row, total
-from autograder.model.text import Say, text_of
+from autograder.model.text import Say, decode, text_of
+from autograder.model.versions import DEFAULT, Wanted
 
-_FOR_CLASSROOM = re.compile(rb'"comparison":|uses: classroom-resources/')
+_OF_SCORING = re.compile(
+    rb"""(?i)\b(points|weight|max.score|comparison)["']? *[:=]|classroom-res"""
+)
 _EMPTY = "empty.py"  # It stands for the solution until the run shows which files are submitted.
 
 
@@ -42,11 +53,13 @@ def adopt(
     originals.refuse_other_kinds(source, suite)
     if solution is None:
         raise UserError("a suite needs --solution DIR, a folder with a correct submission")
-    given, tests = originals.read(solution), usual_runs.test_files(suite)
+    given, tests, copied = originals.read(solution), usual_runs.test_files(suite), {}
     if "run_autograder" in suite:
         scripts = [suite["run_autograder"]]
     elif tests:
         given = {file: data for file, data in given.items() if not TEST_FILE.fullmatch(file)}
+        copied = _copy_inline_tests(suite, given, tests, say)
+        tests = [copied.get(file, file) for file in tests]
         scripts = [script.encode() for script in usual_runs.scripts(suite, given, tests)]
     else:
         raise UserError(f"{source} has no unittest or pytest tests, such as a test_*.py")
@@ -55,7 +68,21 @@ def adopt(
     config = Config(title=name, submit=[_EMPTY], system_packages=packages.of_the_system(suite))
     draft = _SuiteDraft(name, config, needs, say)
     draft.suite, draft.given, draft.scripts = suite, given, scripts
+    draft.notes += [f"The tests in {old} are graded from a copy, {copied[old]}." for old in copied]
     return draft.adopt(course)
+
+
+def _copy_inline_tests(suite: Files, given: Files, tests: list[str], say: Say) -> dict[str, str]:
+    """Add a file for the tests of each one that the solution has changed, and give its name."""
+    copied = {}
+    for file in tests:
+        stub, solved = decode(suite[file]), decode(given.get(file, suite[file]))
+        if solved.split() != stub.split():
+            python = pythons.choose(Wanted.parse(DEFAULT), say)[0].path
+            text = remote.call(python, inline_tests.extract, file, stub, solved)
+            copied[file] = re.sub(r"[^/]+$", r"test_\g<0>", file)
+            suite[copied[file]] = text.encode()
+    return copied
 
 
 class _SuiteDraft(drafts.Settling):
@@ -229,9 +256,15 @@ class _SuiteDraft(drafts.Settling):
         if abs((score := self._run.results.get("score", solution.score)) - solution.score) > 1e-4:
             lost.append(f"the solution earns {solution.score:g}, not {score:g}")
         self._note("Unlike under its own runner:", lost)
+        if self.config.stock.weight:
+            self._table["Points"] = ["1 for each test, as its run gave none"]
+        settings = [
+            name for name in self.suite if name.endswith((".json", ".yml", ".yaml", ".toml"))
+        ]
+        scoring = [name for name in settings if _OF_SCORING.search(self.suite[name])]
         self._note(
-            "GitHub Classroom's points and comparisons of output are not kept. They are in:",
-            [f".{name}" for name, data in self.suite.items() if _FOR_CLASSROOM.search(data)],
+            "Points and comparisons of output that a service or a script reads are not kept. See:",
+            [re.sub(f"^(?={originals.GITHUB})", ".", name) for name in scoring],
         )
         self._note("The untouched starter earns points in:", self._passes)
         self._note(

@@ -36,6 +36,7 @@ def scripts(suite: Files, given: Files, tests: list[str]) -> list[str]:
         path.parent for path in (*code, *map(PurePosixPath, suite)) if path.stem == "__init__"
     }
     roots = sorted({folder for path in code for folder in path.parents} - packages)
+    roots += sorted({PurePosixPath(file).parent for file in tests} - {*roots})  # As for unittest.
     path = (
         ":".join(f"/autograder/source/{root}" for root in roots)
         if any(r.name for r in roots)

@@ -409,7 +409,7 @@ def test_a_classroom_repository_with_an_exercise_in_each_folder(course, tmp_path
     said = course.run("import", write(tmp_path / "suite", suite), "hw", "--solution", solution)
     assert "The solution earns 2 of 2" in said
     assert "  cd source/a\n  cd source/b\n" in said
-    assert "not kept. They are in:\n  .github/classroom/autograding.json" in said
+    assert "not kept. See:\n  .github/classroom/autograding.json" in said
     write(solution, {"b/main.py": code.format("a")})
     assert [test["score"] for test in grade("hw", solution, cwd=course.root)["tests"]] == [1, 0]
 

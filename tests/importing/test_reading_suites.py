@@ -86,6 +86,26 @@ def test_a_readme_is_handed_out_with_its_pictures(tmp_path):
     assert files.handed_out == {"README.md", "img/plan.png", "units.py"}
 
 
+@pytest.mark.parametrize(("stub", "more"), [({}, set()), ({"calc.py": STUB}, {"demo.csv"})])
+def test_the_pages_that_a_readme_leads_to_are_handed_out(tmp_path, stub, more):
+    readme = "See [part 1](/docs/1.md), hints.md and solution.md. Try demo.csv. We use out.txt."
+    pages = {"README.md": readme, "docs/1.md": "![](a.png)", "docs/a.png": "1"}
+    kept = {"solution.md": "42", "out.txt": "4", "demo.csv": "1", "staff.md": "Mark it so."}
+    suite = {"test_calc.py": f"{PLAIN_TEST}    open('out.txt').read()", "units.py": UNITS}
+    suite |= pages | kept | stub | {"hints.md": SOLUTION}
+    files = arranged(tmp_path, suite, {"calc.py": SOLUTION})
+    assert files.handed_out == {*pages, "units.py", *more}
+
+
+@pytest.mark.parametrize(
+    "stub", ["# TODO\ndef double(number):\n    return number + 1\n", "NAME = 'doubling'\n"]
+)
+def test_a_stub_is_known_though_the_solution_keeps_its_todo_or_changes_its_quotes(tmp_path, stub):
+    solution = '# TODO\nNAME = "doubling"\ndef double(number):\n    return number * 2\n'
+    suite = {"test_calc.py": PLAIN_TEST, "calc.py": stub}
+    assert list(arranged(tmp_path, suite, {"calc.py": solution}).stubs) == ["calc.py"]
+
+
 def test_an_old_copy_of_what_the_solution_writes_is_left_out(tmp_path):
     calc = """
         def run():

@@ -19,6 +19,7 @@ TASKS = "import unittest, absent\nunittest.TextTestRunner().run(None)"
 READS = TEST.replace("3", "int(open('n.txt').read())")
 IN_PACKAGE = TEST.replace("import calc", "import shop as calc")
 PACKAGE = {"src/shop/__init__.py": "from .calc import add", "src/shop/calc.py": STUB}
+HELPERS = {"tests/near.py": "", "tests/__init__.py": ""}
 NAMING = "[pytest]\npython_files = check_*.py\npython_functions = it_*\n"
 MARKED = "def add(a, b):\n    # ANSWER STARTS HERE\n    {}\n    # ANSWER ENDS HERE\n"
 
@@ -36,6 +37,7 @@ def adopt(course, tmp_path, suite, solution):
         ({"tests/test_a.py": IN_PACKAGE} | PACKAGE, "src/shop/calc.py"),
         ({"hw/test_a.py": TEST, "hw/calc.py": STUB}, "calc.py"),
         ({"hw/test_a.py": READS, "hw/n.txt": "3", "README.md": "Add."}, "hw/calc.py"),
+        ({"tests/test_a.py": f"import near\n{TEST}"} | HELPERS, "calc.py"),
         ({"test_a.py": TEST, "tasks.py": TASKS}, "calc.py"),
         ({"check_a.py": TEST.replace("test_a", "it_adds"), "pytest.ini": NAMING}, "calc.py"),
     ],
@@ -72,6 +74,35 @@ def test_comments_that_look_like_markers_do_not_stop_an_import(course, tmp_path)
     suite = {"test_a.py": TEST, "calc.py": MARKED.format("pass")}
     adopt(course, tmp_path, suite, {"calc.py": MARKED.format("return a + b")})
     assert (course.root / "assignment/a/calc.py").read_text() == STUB
+
+
+def test_tests_in_the_file_of_answers_are_graded_from_a_copy(course, tmp_path):
+    tests = """import unittest
+RIGHT = [3]
+
+class Checks(unittest.TestCase):
+    def test_a(self):
+        self.assertEqual(add(1, 2), RIGHT[0])
+
+if __name__ == "__main__":
+    unittest.main()
+"""
+    said, settings = adopt(course, tmp_path, {"1_a.py": STUB + tests}, {"1_a.py": RIGHT + tests})
+    assert "The tests in 1_a.py are graded from a copy, test_1_a.py" in said
+    assert (settings.submit, settings.in_worker) == (["1_a.py"], [])
+    assert (course.root / "assignment/a/1_a.py").read_text() == STUB + tests
+    edited = (STUB + tests.replace(old, "None") for old in ("RIGHT[0]", "3"))
+    for code, score in ((RIGHT + tests, 1), *((each, 0) for each in edited)):
+        work = write(tmp_path / "work", {"1_a.py": code})
+        assert grade("a", work, cwd=course.root)["score"] == score
+
+
+@pytest.mark.parametrize("name", ["rubric.json", "other.json"])
+def test_points_that_the_run_does_not_show_are_named(course, tmp_path, name):
+    text = '{"test_a": {"weight": 5}}' if name == "rubric.json" else "{}"
+    said = adopt(course, tmp_path, {"test_a.py": TEST, name: text}, {"calc.py": RIGHT})[0]
+    assert "1 for each test, as its run gave none" in said
+    assert (f"are not kept. See:\n  {name}" in said) == (name == "rubric.json")
 
 
 def notebook(*cells):

@@ -75,7 +75,8 @@ def broken_links(config: Config, starter: Files, supplied: Files) -> Iterator[st
 def linked(name: str, data: bytes) -> Iterator[str]:
     """The files that a page links to or shows."""
     for address in map(urlsplit, dict.fromkeys(_addresses(name, data))):
-        path = posixpath.normpath(Path(name).parent / unquote(address.path))
+        # As on GitHub, an address that begins with a slash starts from the top folder.
+        path = posixpath.normpath(Path(name).parent / unquote(address.path)).lstrip("/")
         if address.path and Path(path).suffix and not (address.scheme or address.netloc):
             yield path
 
