@@ -36,7 +36,7 @@ _IN_TESTS = re.compile(r"\btest(s|ing)?/")
 _STUB_NAME = re.compile(r"[_-]?(template|starter|stub|skeleton)[_-]?")
 _PLACEHOLDER = re.compile(
     r"""(?m)TODO|NotImplemented|(?i:your code)|^\s*(pass|\.\.\.|return)\s*(#.*)?$"""
-    r"""|(return|=) *(None|False|0|-1|\.\.\.|\[\]|\{\}|""|'')\s*(#.*)?$"""
+    r"""|(return|=) *(None|False|0|-1|_+|\.\.\.|\[\]|\{\}|""|'')\s*(#.*)?$"""
 )
 # Lines that are shorter than this, such as `else:`, are in every program.
 _TELLING_LENGTH = 8
