@@ -18,6 +18,7 @@ from autograder.builder.course import Files
 from autograder.importers.standalone import AS_NEEDED, Case, Program, Step, Style, compose
 from autograder.model import markers
 from autograder.model.results import total
+from autograder.model.text import unused
 
 _WRITTEN = "<!-- BEGIN SOLUTION -->"
 # A preview is the part of a test that students can run. It has no points, and its name ends so.
@@ -212,19 +213,10 @@ def _with_final_names_and_points(notebook: Notebook) -> Iterator[MasterCell | Te
         if isinstance(part, Test):
             exact += part.points
             points, given = total([round(exact, 6), -given]), round(exact, 6)
-            name = _unused(re.sub(r"[^\w.-]+", "_", part.name), "_{}", names)
-            title = _unused(part.title, " ({})", titles)
+            name = unused(re.sub(r"[^\w.-]+", "_", part.name), names)
+            title = unused(part.title, titles, " ({})")
             part = replace(part, name=name, title=title, points=points)
         yield part
-
-
-def _unused(wanted: str, suffix: str, taken: set[str]) -> str:
-    name, number = wanted, 1
-    while name in taken:
-        number += 1
-        name = wanted + suffix.format(number)
-    taken.add(name)
-    return name
 
 
 def as_file(cells: Iterable[MasterCell | Test]) -> bytes:
@@ -234,7 +226,7 @@ def as_file(cells: Iterable[MasterCell | Test]) -> bytes:
     for number, cell in enumerate(each for each in cells if isinstance(each, MasterCell)):
         # An id that is made up depends on the position alone, so it tells nothing about an answer.
         is_valid = re.fullmatch(r"[A-Za-z0-9_-]{1,56}", cell.id)
-        id = _unused(cell.id if is_valid else f"imported-{number}", "-{}", ids)
+        id = unused(cell.id if is_valid else f"imported-{number}", ids, "-{}")
         text = _LIKE_A_HEADER.sub(r"\1,", cell.text) if cell.kind == "code" else cell.text
         text = markers.as_plain_words(text)
         own: dict[str, Any] = {"cell_type": cell.kind, "id": id, "metadata": {}}

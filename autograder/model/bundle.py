@@ -161,10 +161,9 @@ class Bundle:
         for path in (Path(root, *module.split(".")) for root in (*self.roots, "")):
             if (self.solution / path).is_dir():
                 return f"{path}/__init__.py"
-            if (
-                self.solution / f"{path}.py"
-            ).is_file() or f"{path}.py" in self.config.stock.scripts:
-                return f"{path}.py"
+            script = f"{path}.py"
+            if (self.solution / script).is_file() or script in self.config.stock.scripts:
+                return script
         return None
 
     def reference(self, name: str) -> ModuleType:

@@ -52,3 +52,13 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
     near = difflib.get_close_matches(name, list(known), 1)
     return f" Did you mean {near[0]}?" if near else ""
+
+
+def unused(wanted: str, taken: set[str], suffix: str = "_{}") -> str:
+    """Take the wanted name, or else the first that a number makes of it."""
+    name, number = wanted, 1
+    while name in taken:
+        number += 1
+        name = wanted + suffix.format(number)
+    taken.add(name)
+    return name

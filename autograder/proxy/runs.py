@@ -168,8 +168,6 @@ class Program:
         else:
             run.fault = Fault(f"{run.command} could not be started.")
 
-    run_alone = execute
-
     def _note(self, run: Run, note: Any) -> None:
         """Take one of the worker's reports."""
         match note:

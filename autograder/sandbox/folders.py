@@ -165,7 +165,6 @@ def _copy(source: Path, target: Path) -> None:
             os.link(item, target / item.name)
         else:
             shutil.copyfile(item, target / item.name)
-            if item.name.endswith(
-                (".py", ".sh")
-            ):  # An upload has no modes, and no worker can set one.
+            # An upload has no modes, and no worker can set one.
+            if item.name.endswith((".py", ".sh")):
                 os.chmod(target / item.name, 0o755)

@@ -14,6 +14,7 @@ from autograder.wire.standard import WireError
 # A `Note.PICTURE` is a JPEG or a PNG of at most this size.
 MAX_PICTURE_BYTES = 2_000_000
 SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
+ANY_NAME = "*"  # What `from package import *` sets, among the names that a statement sets.
 
 
 class Message(enum.Enum):

@@ -27,17 +27,18 @@ on_compile: list[Callable[[CodeType], None]] = []  # Each is given the code of e
 _preloaded = 0  # The number of modules that were loaded before student code ran.
 
 
-def enter(folder: str) -> None:
-    """Work in the submission's folder, whose files come before any library of the same name."""
+def enter(folder: str, roots: list[str]) -> None:
+    """Work in the submission's folder. Its modules, and those in the subfolders `roots`, come
+    before any library of the same name."""
     global _folder, _preloaded
     _folder = folder + os.sep
-    sys.path.insert(0, folder)
+    sys.path[:0] = tops = [*(os.path.join(folder, root) for root in roots), folder]
     sys.dont_write_bytecode = True
     with contextlib.suppress(OSError):  # Student code in an earlier worker may have removed it.
         os.chdir(folder)
-        for name in os.listdir():
-            if name.endswith(".py") or os.path.exists(f"{name}/__init__.py"):
-                sys.modules.pop(name.removesuffix(".py"), None)
+        for item in (item for top in filter(os.path.isdir, tops) for item in os.scandir(top)):
+            if item.name.endswith(".py") or os.path.exists(f"{item.path}/__init__.py"):
+                sys.modules.pop(item.name.removesuffix(".py"), None)
     _preloaded = len(sys.modules)
     SourceFileLoader.source_to_code = _source_to_code  # type: ignore[method-assign,assignment]
 

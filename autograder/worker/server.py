@@ -50,8 +50,7 @@ OPERATIONS: dict[Request, Callable[..., Any]] = {
 
 def main(home: str, folder: str, temp: str, site: str, roots: str) -> NoReturn:
     """Serve from a process that is already confined."""
-    modules.enter(folder)
-    sys.path[:0] = [os.path.join(folder, root) for root in roots.split(os.pathsep) if root]
+    modules.enter(folder, roots.split(os.pathsep) if roots else [])
     for name in ("HOME", "TMPDIR", "MPLCONFIGDIR", "JOBLIB_TEMP_FOLDER"):
         os.environ[name] = temp
     os.environ.update(PYTHONPATH=site, PYTHONDONTWRITEBYTECODE="1")  # For new Pythons.

@@ -52,6 +52,15 @@ def test_a_suite_with_no_runner_is_run_as_its_course_would(course, tmp_path, sui
     assert "calc.py" in results["output"]
 
 
+@pytest.mark.parametrize("file", ["resource.py", "src/resource.py"])
+def test_a_module_comes_before_a_library_that_workers_have_loaded(course, tmp_path, file):
+    uses = {"src/calc.py": f"import resource\n{RIGHT.replace('a + b', 'resource.add(a, b)')}"}
+    suite = {"tests/test_a.py": TEST}
+    said, settings = adopt(course, tmp_path, suite, uses | {file: RIGHT})
+    assert "The solution earns 1 of 1, and the starter 0" in said
+    assert not settings.in_worker
+
+
 def test_a_solution_that_fails_every_way_is_refused_for_its_wrong_answer(course, tmp_path):
     with pytest.raises(UserError, match="assert None == 3"):
         adopt(course, tmp_path, {"tests/test_a.py": TEST}, {"src/calc.py": STUB})

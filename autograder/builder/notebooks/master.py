@@ -6,7 +6,6 @@ import contextlib
 import hashlib
 import importlib
 import inspect
-import itertools
 import json
 import re
 import textwrap
@@ -26,7 +25,7 @@ from autograder.model.cell_checks import MARK, NOT_RUN, CellCheck
 from autograder.model.config import Config
 from autograder.model.errors import UserError
 from autograder.model.results import GradedTest
-from autograder.model.text import text_of
+from autograder.model.text import text_of, unused
 from autograder.proxy.notebooks.recorded import LAST_VALUE
 from autograder.values import self_check
 
@@ -114,7 +113,7 @@ class Master:
         # Cells keep their ids from one build to the next, which helps to find them again.
         id = cell.get("id") or _digest(header.title if header else parts.starter)
         id = id if re.fullmatch(r"[A-Za-z0-9_-]{1,58}", id) else _digest(id)
-        id = _unique(id, {each.id for each in self._cells})
+        id = unused(id, {each.id for each in self._cells})
         if not header:
             own = _Cell(cell.cell_type, id, parts, cell.get("attachments", {}), number=number)
             self._cells.append(replace(own, tags=cell.get("metadata", {}).get("tags") or ()))
@@ -146,7 +145,7 @@ class Master:
             raise UserError(f"{where}: another check is named {header.name} too")
         plain = "_".join(re.findall(r"\w+", header.title.lower()))[:60] or "check"
         return GradedTest(
-            id=f"{self.name}::{header.name or _unique(plain, taken)}",
+            id=f"{self.name}::{header.name or unused(plain, taken)}",
             name=header.title,
             weight=None if header.leaderboard else header.points,
             tags=[tag.strip() for tag in header.tags.split(",") if tag.strip()],
@@ -232,11 +231,6 @@ def _same(text: str) -> markers.Split:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
-
-
-def _unique(name: str, taken: set[str]) -> str:
-    numbered = (f"{name}_{number}" for number in itertools.count(2))
-    return next(each for each in itertools.chain([name], numbered) if each not in taken)
 
 
 @contextlib.contextmanager

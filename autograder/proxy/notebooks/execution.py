@@ -24,10 +24,9 @@ from autograder.proxy.session import Session
 from autograder.proxy.workspace import Workspace
 from autograder.sandbox.connection import FILES_PER_DISK, Worker
 from autograder.sandbox.rewind import Copy, Version, Versions
-from autograder.wire.messages import Note, Request
+from autograder.wire.messages import ANY_NAME, Note, Request
 
 MAX_NOTES = 6
-_ANY_NAME = "*"
 _MAX_LEFT_OUT, _MAX_HABITS = 200, 6
 MAX_SNAPSHOTS = 400  # Each takes two of a worker's 1,024 descriptors, and one of its 512 threads.
 _SNAPSHOT_MB = 3  # About the least memory that one takes.
@@ -62,7 +61,7 @@ class Causes:
         ]
         if is_missing:
             faults += [self._never_run(c) for c in cells if name in c.sets and self._is_misfiled(c)]
-            faults += [fault for c in cells for fault, names in c.left_out if _ANY_NAME in names]
+            faults += [fault for c in cells for fault, names in c.left_out if ANY_NAME in names]
         return next(iter(faults), None)
 
     def undefined(self, name: str) -> Fault:

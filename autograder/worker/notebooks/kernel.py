@@ -31,7 +31,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from autograder.values import rules
-from autograder.wire.messages import Note, Request
+from autograder.wire.messages import ANY_NAME, Note, Request
 from autograder.worker import channel, figures, modules, server, tracebacks
 from autograder.worker.adapters import chance
 from autograder.worker.notebooks import cell_code, habits
@@ -39,7 +39,6 @@ from autograder.worker.notebooks import cell_code, habits
 # A statement that raises one of these needed a package, a file or a magic that only the student's
 # machine has. It is left out, and its cell goes on.
 _NOT_ON_THIS_MACHINE = (ImportError, OSError, UsageError)
-ANY_NAME = "*"  # `from package import *` could have set any name.
 _FRAMES_OF_A_SERVER = 8
 _TIMED_CELL = re.compile(r"\A(\s*)%%time[ \t]*$", re.MULTILINE)  # It makes a cell one statement.
 _FIGURE_TYPES = re.compile(r"image/|application/vnd\.(?!jupyter)")  # Jupyter's own are widgets.
