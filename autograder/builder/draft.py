@@ -45,7 +45,9 @@ class Draft:
         self.supplied |= _select(source, config.supplied, assignment)
 
         pinner = Pinner(source, config, say)
-        _check_syntax(source, assignment, stubs, python := pinner.python.path)
+        # A stub that is written by hand may have blanks for students to fill, as in `x = `.
+        tests = {name: assignment[name] for name in assignment if name not in config.submit}
+        _check_syntax(source, tests, stubs, python := pinner.python.path)
         self.cell_checks = Checks(source, config, self.supplied, python)
         # A suite's notebook may have a stub. Any other's checks need the master's own cells.
         self.stubbed = [name for name in config.notebooks if name in assignment]

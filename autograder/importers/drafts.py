@@ -89,13 +89,16 @@ class Settling(abc.ABC):
             self._note(_CHANGED, [each for each in self.config.requirements if each not in usable])
             # That Python's environments came with pkg_resources, which old releases import.
             usable += ["setuptools<81"] if usable != packages.without_versions(usable) else []
+            obstacle: UserError = failure
             for listed in packages.older_versions(usable):
                 tried = ", ".join([f"Python {wanted}", *listed])
                 self._say(f"The solution fails, so trying {tried}...")
                 self.config = replace(self.config, python=str(wanted), requirements=listed)
-                with contextlib.suppress(UserError):
+                try:
                     return self._try_copy(course.resolve())
-            raise
+                except UserError as error:  # Once the solution passes, its failure is no obstacle.
+                    obstacle = obstacle if isinstance(error, SolutionFails) else error
+            raise obstacle from obstacle.__cause__
 
     def _try_copy(self, course: Path) -> str:
         return copy.deepcopy(self, {id(self._say): self._say})._adopt(course)

@@ -19,6 +19,7 @@ from autograder.grading import pythons
 from autograder.grading.pythons import Python
 from autograder.importers import originals
 from autograder.importers.master_cells import ForeignMaster, MasterCell
+from autograder.model.errors import UserError
 from autograder.model.text import Say, decode, text_of
 from autograder.model.versions import DEFAULT, Wanted
 
@@ -199,7 +200,10 @@ def in_file(path: Path) -> list[str]:
 
 
 def _for_conda(text: str, where: object) -> list[str]:
-    items = originals.mapping(text, where).get("dependencies") or []
+    try:
+        items = originals.mapping(text, where).get("dependencies") or []
+    except UserError as error:  # Like any line that is no requirement, it is named and left out.
+        return [f"all of {' '.join(str(error).split())}"]
     by_pip = [str(line) for item in items if isinstance(item, dict) for line in item.get("pip", [])]
     return [*(_for_pip(item) for item in items if isinstance(item, str)), *by_pip]
 

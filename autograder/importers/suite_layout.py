@@ -26,6 +26,7 @@ _KEPT_IF_USED = re.compile(
     r"|solution|readme|run_autograder|requirements|(make|docker|pip)file|^github/"
 )
 _PAGE_OR_PICTURE = re.compile(r"(?i)\.(md|pdf|html|png|jpe?g|gif|svg)$")
+_FIRST_PAGE = re.compile(r"(?i)readme|instructions\.(md|txt)$")
 _LIKE_A_KEY = re.compile(r"(?i)solution|answer|expected|rubric|\bkey")
 _LOADED_BY_PYTEST = ("conftest.py", "__init__.py")
 _ASSEMBLED = Path(__file__).with_name("assembled.txt")
@@ -207,7 +208,7 @@ class SuiteLayout:
         """Hand out each README, and the pages and pictures that it leads to, unless one quotes the
         solution. A suite with stubs was a handout, so any `spare` file that those name goes too."""
         paths = [path for path in map(PurePosixPath, files) if path.parent in homes]
-        waiting = [str(path) for path in paths if path.name.lower().startswith("readme")]
+        waiting = [str(path) for path in paths if _FIRST_PAGE.match(path.name)]
         offered = {n: b"" for n in spare if self.stubs or _PAGE_OR_PICTURE.search(n)}
         offered = {n: b"" for n in offered if not (_LIKE_A_KEY.search(n) or n == "run_autograder")}
         self.telltales: list[str] = []
@@ -221,6 +222,8 @@ class SuiteLayout:
                 found = {*linked(name, files[name]), *originals.named(offered, [text])}
                 waiting += sorted(found & offered.keys() - {*waiting})
         self.handed_out -= {*self.telltales}
+        pages = {str(path) for path in paths if path.suffix.lower() in (".md", ".pdf", ".docx")}
+        self.other_pages = sorted(pages - self.handed_out - {*self.telltales})
 
     def _named(self, plain: Files, read: list[Use], code: list[str]) -> set[str]:
         """Code names a file by its path, by its name on the import path, or by its name alone if a

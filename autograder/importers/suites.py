@@ -41,6 +41,11 @@ from autograder.model.versions import DEFAULT, Wanted
 _OF_SCORING = re.compile(
     rb"""(?i)\b(points|weight|max.score|comparison)["']? *[:=]|classroom-res"""
 )
+_OTHER_TESTS = "If the suite has another assignment's tests too, import a copy without those."
+_UNREAD_PAGES = (
+    "No README leads to these, and they could hold answers, so they are not handed out. If one is "
+    "for students, copy it beside assignment.toml and list it under `starter`:"
+)
 _EMPTY = "empty.py"  # It stands for the solution until the run shows which files are submitted.
 
 
@@ -63,11 +68,13 @@ def adopt(
         scripts = [script.encode() for script in usual_runs.scripts(suite, given, tests)]
     else:
         raise UserError(f"{source} has no unittest or pytest tests, such as a test_*.py")
+    may_have_other_tests = "run_autograder" not in suite and len(tests) > 1
     suite["run_autograder"] = scripts[0]
     needs = packages.of_suite(suite, given, tests, more, say)
     config = Config(title=name, submit=[_EMPTY], system_packages=packages.of_the_system(suite))
     draft = _SuiteDraft(name, config, needs, say)
     draft.suite, draft.given, draft.scripts = suite, given, scripts
+    draft.may_have_other_tests = may_have_other_tests
     draft.notes += [f"The tests in {old} are graded from a copy, {copied[old]}." for old in copied]
     return draft.adopt(course)
 
@@ -91,6 +98,7 @@ class _SuiteDraft(drafts.Settling):
     suite: Files
     given: Files  # The whole folder of the solution, which may hold more than is submitted.
     scripts: list[bytes]  # The suite's `run_autograder`, or else the usual ones to try.
+    may_have_other_tests: bool  # No runner says which of its files are this assignment's.
 
     def _prepare(self) -> None:
         write(self._source.solution, {_EMPTY: b""})
@@ -100,6 +108,7 @@ class _SuiteDraft(drafts.Settling):
         run = self._run = self._watch()
         self._note("gradepack does not take these steps of the suite's runner:", run.steps)
         if run.problem:
+            self.notes += [_OTHER_TESTS] * self.may_have_other_tests
             raise drafts.SolutionFails(run.problem)
         layout = self._layout = SuiteLayout(self.suite, self.given, run)
         write(self._source.assignment, layout.assignment)
@@ -271,6 +280,7 @@ class _SuiteDraft(drafts.Settling):
             "Read the starter. With no stub, all the code is marked as answers in:", self._marked
         )
         self._note("These quote the solution, so they are not handed out:", self._layout.telltales)
+        self._note(_UNREAD_PAGES, self._layout.other_pages)
 
     def _import(self, **settings: Any) -> None:
         self._change(imported=replace(self.config.stock, **settings))

@@ -47,7 +47,13 @@ def scripts(suite: Files, given: Files, tests: list[str]) -> list[str]:
     for folder in (".", _common([*tests, *map(str, code)]), _common(tests)):
         files = [posixpath.relpath(f"/{file}", f"/{folder}") for file in chosen]
         adapted.append(_script(shlex.join(["-m", "pytest", *options, *files]), home, folder, path))
-    return list(dict.fromkeys(plain + adapted))
+    # Exercises in folders of their own may have modules of one name, so each file runs alone.
+    apart = ""
+    for file in map(PurePosixPath, chosen if len(chosen) > 1 else ()):
+        top = next((each for each in file.parents if each not in packages), PurePosixPath())
+        command = shlex.join(["-m", "pytest", *options, str(file.relative_to(top))])
+        apart += f"({_script(command, home, str(top))})\n"
+    return list(dict.fromkeys(filter(None, [*plain, *adapted, apart])))
 
 
 def _script(command: str, home: str = ".", folder: str = ".", path: str = "") -> str:

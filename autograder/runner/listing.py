@@ -67,16 +67,18 @@ def list_directly(session: Session) -> None:
 
 
 class _Collector(frameworks.BasePlugin):
-    _last_folder: Path | None = None
+    _last_top: Path | None = None  # pytest put this folder on the import path for the last file.
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         """Two folders can each have a main.py, as each file of tests has a worker of its own."""
-        if not isinstance(collector, pytest.Module) or collector.path.parent == self._last_folder:
+        if not isinstance(collector, pytest.Module):
             return
-        for path in self._last_folder.glob("*.py") if self._last_folder else ():
-            if getattr(sys.modules.get(path.stem), "__file__", None) == str(path):
-                del sys.modules[path.stem]
-        self._last_folder = collector.path.parent
+        top = next(each for each in collector.path.parents if not (each / "__init__.py").exists())
+        last, self._last_top = self._last_top, top
+        for name in list(sys.modules) if last and last != top else ():
+            path = Path(last or top, *name.split("."))
+            if getattr(sys.modules[name], "__file__", "") in (f"{path}.py", f"{path}/__init__.py"):
+                del sys.modules[name]
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self.items = {item.nodeid: item for item in session.items}

@@ -1,6 +1,7 @@
 """Suites as repositories keep them: with no runner, with settings for pytest, or for a notebook."""
 
 import json
+import shutil
 import zipfile
 
 import pytest
@@ -64,6 +65,37 @@ def test_a_module_comes_before_a_library_that_workers_have_loaded(course, tmp_pa
 def test_a_solution_that_fails_every_way_is_refused_for_its_wrong_answer(course, tmp_path):
     with pytest.raises(UserError, match="assert None == 3"):
         adopt(course, tmp_path, {"tests/test_a.py": TEST}, {"src/calc.py": STUB})
+
+
+def test_a_suite_that_may_hold_other_weeks_tests_is_told_to_drop_them(course, tmp_path):
+    suite = {"test_a.py": TEST, "test_next_week.py": TEST.replace("calc", "later")}
+    with pytest.raises(UserError, match=r"(?s)test_next_week.*import a copy without those"):
+        adopt(course, tmp_path, suite, {"calc.py": RIGHT})
+    (tmp_path / "suite/test_next_week.py").unlink()
+    assert "earns 1 of 1" in adopt(course, tmp_path, {}, {})[0]
+
+
+def test_exercises_whose_packages_share_their_names_are_each_graded(course, tmp_path):
+    test = TEST.replace("import calc", "from src import calc")
+    one = {"src/__init__.py": "", "src/calc.py": STUB, "tests/__init__.py": ""}
+    suite = {f"{top}/{name}": one[name] for top in "ab" for name in one}
+    suite |= {"a/tests/test_it.py": test, "b/tests/test_it.py": test.replace("3", "-1")}
+    solution = {"a/src/calc.py": RIGHT, "b/src/calc.py": RIGHT.replace("+", "-")}
+    assert "earns 2 of 2, and the starter 0" in adopt(course, tmp_path, suite, solution)[0]
+    wrong = write(tmp_path / "wrong", dict.fromkeys(solution, RIGHT))
+    assert [test["score"] for test in grade("a", wrong, cwd=course.root)["tests"]] == [1, 0]
+
+
+def test_a_handout_keeps_its_blanks_and_names_the_pages_that_it_leaves_out(course, tmp_path):
+    stub = "def add(a, b):\n    total =  # Your code, which a test checks.\n    return total\n"
+    pages = {"Instructions.md": "Add.", "week1.pdf": "%PDF-1.4"}
+    suite = {"test_a.py": TEST, "calc.py": stub, "environment.yml": "a: ["} | pages
+    said, settings = adopt(course, tmp_path, suite, {"calc.py": RIGHT})
+    assert "earns 1 of 1, and the starter 0" in said
+    assert (course.root / "assignment/a/calc.py").read_text() == stub
+    assert settings.starter == ["calc.py", "Instructions.md"]
+    assert "list it under `starter`:\n  week1.pdf" in said
+    assert "all of environment.yml: not valid YAML" in said
 
 
 def test_options_for_a_plugin_that_the_suite_does_not_list_are_named(course, tmp_path):
@@ -149,3 +181,13 @@ def test_a_notebook_that_the_suite_makes_a_script_of_is_submitted(course, tmp_pa
     assert [test["score"] for test in results["tests"]] == [1, 0]
     assert "ZeroDivisionError" in results["output"]
     assert "cell 2" in results["output"]
+
+
+@pytest.mark.skipif(not shutil.which("python3.11"), reason="Python 3.11 is not installed")
+def test_once_an_older_python_passes_the_solution_a_refusal_names_the_next_cause(course, tmp_path):
+    old = "import asyncore\ndef test_a():\n    pass\n"
+    with pytest.raises(UserError, match=r"^nothing was imported: the tests use none of the sol"):
+        adopt(course, tmp_path, {"test_a.py": old}, {"calc.py": RIGHT})
+    said, settings = adopt(course, tmp_path, {"test_a.py": f"import asyncore\n{TEST}"}, {})
+    assert "earns 1 of 1" in said
+    assert settings.python == "3.11"
