@@ -178,7 +178,7 @@ def test_a_notebook_that_the_suite_makes_a_script_of_is_submitted(course, tmp_pa
 
     work = notebook("%matplotlib inline\n!ls", "answer = 1 / 0", RIGHT)
     results = grade("a", write(tmp_path / "work", {"Copy of hw.ipynb": work}), cwd=course.root)
-    assert [test["score"] for test in results["tests"]] == [1, 0]
+    assert [results.row(name)["score"] for name in ("test_a", "test_b")] == [1, 0]
     assert "ZeroDivisionError" in results["output"]
     assert "cell 2" in results["output"]
 

@@ -106,9 +106,10 @@ def given(bundle: Bundle, file: str) -> list[Given]:
     """The starter's cells. If the notebook is not handed out, the solution's stand in for them."""
     solution = bundle.solution / file
     starter = bundle.starter / file if (bundle.starter / file).exists() else solution
-    if bundle.config.imported and not bundle.cell_checks:
-        solution = starter  # A suite asks no questions, and its stub may have other cells.
-    pairs = zip(_stored_cells(starter), _stored_cells(solution), strict=True)
+    own, masters = _stored_cells(starter), _stored_cells(solution)
+    # An imported suite's stub is not made from the master, so it may have other cells.
+    is_paired = [cell[:2] for cell in own] == [cell[:2] for cell in masters]
+    pairs = zip(own, masters if is_paired else own, strict=True)
     return [
         Given(number, kind, id, source, solved=solved[2], is_check=mark == "check")
         for number, ((kind, id, source, mark), solved) in enumerate(pairs, 1)
