@@ -88,8 +88,8 @@ def test_a_readme_is_handed_out_with_its_pictures(tmp_path):
 
 @pytest.mark.parametrize(("stub", "more"), [({}, set()), ({"calc.py": STUB}, {"demo.csv"})])
 def test_the_pages_that_a_readme_leads_to_are_handed_out(tmp_path, stub, more):
-    readme = "See [part 1](/docs/1.md), hints.md and solution.md. Try demo.csv. We use out.txt."
-    pages = {"README.md": readme, "docs/1.md": "![](a.png)", "docs/a.png": "1"}
+    readme = "See [part 1](/parts/1.md), hints.md and solution.md. Try demo.csv. We use out.txt."
+    pages = {"README.md": readme, "parts/1.md": "![](a.png)", "parts/a.png": "1"}
     kept = {"solution.md": "42", "out.txt": "4", "demo.csv": "1", "staff.md": "Mark it so."}
     suite = {"test_calc.py": f"{PLAIN_TEST}    open('out.txt').read()", "units.py": UNITS}
     suite |= pages | kept | stub | {"hints.md": SOLUTION}
