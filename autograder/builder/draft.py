@@ -84,9 +84,8 @@ class Draft:
         }
         files |= {name: "".join(f"{each}\n" for each in lists[name]).encode() for name in lists}
         stock = self.config.stock
-        scripts = [
-            Path(name) for name in (*self.config.submit, *stock.scripts) if name[-3:] == ".py"
-        ]
+        names = (*self.config.submit, *stock.scripts)
+        scripts = [Path(name) for name in names if name.endswith(".py")]
         roots = [root for root in stock.import_path if any(s.is_relative_to(root) for s in scripts)]
         scripts += [
             s.relative_to(root) for root in roots for s in scripts if s.is_relative_to(root)

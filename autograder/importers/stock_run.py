@@ -263,10 +263,9 @@ def _origins(top: Path, files: Files) -> dict[str, Origin]:
     """Which of the original files each one is, wherever the run has copied or moved it."""
     first = {p: Origin(p.startswith("submission/"), p.partition("/")[2]) for p in files}
     origins = dict(first)
-    scripts = [each for each in first.values() if each.is_submitted and each.name.endswith(".py")]
-    notebooks = [
-        each for each in first.values() if each.is_submitted and each.name[-6:] == ".ipynb"
-    ]
+    submitted = [each for each in first.values() if each.is_submitted]
+    scripts = [each for each in submitted if each.name.endswith(".py")]
+    notebooks = [each for each in submitted if each.name.endswith(".ipynb")]
     for file in files_in(top):
         path = file.relative_to(top).as_posix()
         if path not in first or file.stat().st_mtime != LONG_AGO:
@@ -285,10 +284,9 @@ def _origins(top: Path, files: Files) -> dict[str, Origin]:
 
 def _made_of(module: str, script: bytes, notebooks: list[Origin]) -> Origin | None:
     """A notebook's script has its name, or else the marks that nbconvert leaves between cells."""
-    named = [each for each in notebooks if Path(each.name).stem == module]
-    return next(
-        iter(named or (notebooks if notebooks[1:] == [] and b"# In[" in script else [])), None
-    )
+    if len(notebooks) == 1 and b"# In[" in script:
+        return notebooks[0]
+    return next((each for each in notebooks if Path(each.name).stem == module), None)
 
 
 def _read_results(run: StockRun, top: Path) -> None:

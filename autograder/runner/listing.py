@@ -75,8 +75,10 @@ class _Collector(frameworks.BasePlugin):
             return
         top = next(each for each in collector.path.parents if not (each / "__init__.py").exists())
         last, self._last_top = self._last_top, top
-        for name in list(sys.modules) if last and last != top else ():
-            path = Path(last or top, *name.split("."))
+        if not last or last == top:
+            return
+        for name in list(sys.modules):
+            path = Path(last, *name.split("."))
             if getattr(sys.modules[name], "__file__", "") in (f"{path}.py", f"{path}/__init__.py"):
                 del sys.modules[name]
 

@@ -180,9 +180,8 @@ class Worker:
         self._hand_over(self._open_streams(), workers.supervisor, wire.dumps(watched))
         # The rest goes to the worker alone, since a datagram to the supervisor has little room.
         paths = {"folder": str(folder.path), "temp": str(folder.temp), "site": workers.site}
-        paths["roots"] = os.pathsep.join(workers.roots)
         confinement = {"max_file_size": limits.file_mb << 20, "layers": vars(workers.layers)}
-        self.send(watched | paths | confinement)
+        self.send(watched | paths | confinement | {"roots": list(workers.roots)})
 
     def _open_streams(self) -> list[int]:
         """Returns their other ends."""

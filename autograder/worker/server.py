@@ -48,9 +48,9 @@ OPERATIONS: dict[Request, Callable[..., Any]] = {
 }
 
 
-def main(home: str, folder: str, temp: str, site: str, roots: str) -> NoReturn:
+def main(home: str, folder: str, temp: str, site: str, roots: list[str]) -> NoReturn:
     """Serve from a process that is already confined."""
-    modules.enter(folder, roots.split(os.pathsep) if roots else [])
+    modules.enter(folder, roots)
     for name in ("HOME", "TMPDIR", "MPLCONFIGDIR", "JOBLIB_TEMP_FOLDER"):
         os.environ[name] = temp
     os.environ.update(PYTHONPATH=site, PYTHONDONTWRITEBYTECODE="1")  # For new Pythons.
