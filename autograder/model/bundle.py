@@ -22,6 +22,7 @@ from __future__ import annotations
 
 import importlib
 import json
+import os
 import sys
 from functools import cached_property
 from pathlib import Path
@@ -157,12 +158,15 @@ class Bundle:
         return [row for row in rows if not (row.passed or (imported and row.fell_short))]
 
     def file_of(self, module: str) -> str | None:
-        """The file that a module of the submission is in, going by the solution's."""
+        """The file that a module of the submission is in, going by the solution's.
+
+        Student code may have chosen the name, and `os.path`, unlike `Path`, raises for none.
+        """
         for path in (Path(root, *module.split(".")) for root in (*self.roots, "")):
-            if (self.solution / path).is_dir():
+            if os.path.isdir(self.solution / path):
                 return f"{path}/__init__.py"
             script = f"{path}.py"
-            if (self.solution / script).is_file() or script in self.config.stock.scripts:
+            if os.path.isfile(self.solution / script) or script in self.config.stock.scripts:
                 return script
         return None
 

@@ -204,6 +204,12 @@ def test_a_file_that_cannot_be_imported_is_explained_once(ordinary, tmp_path, fi
     assert "".join(test["output"] for test in results["tests"]).count(says) == 1
 
 
+def test_a_module_name_that_is_too_long_for_a_path_does_not_stop_the_runner(course):
+    tests = "@weight(1)\ndef test_add():\n    assert student.add(1, 2) == 3\n"
+    course.add("def add(a, b):\n    return a + b\n", tests, 'in_worker = ["test_a.py"]')
+    assert "AttributeError: module 'aaa" in course.grade("__name__ = 'a' * 300").text
+
+
 @pytest.mark.parametrize(
     "forgery",
     [
