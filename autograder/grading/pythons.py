@@ -9,6 +9,7 @@ import stat
 import sys
 from dataclasses import dataclass
 from datetime import date
+from functools import cache
 from pathlib import Path
 
 from autograder.grading import store, uv
@@ -92,7 +93,11 @@ def download(version: Version, say: Say) -> bool:
 
 def installed() -> list[Python]:
     """Every final release of ordinary CPython on this machine that the harness can run on."""
-    search_path = os.pathsep.join(_search_folders())
+    return _found_in(os.pathsep.join(_search_folders()))  # A download adds a folder.
+
+
+@cache
+def _found_in(search_path: str) -> list[Python]:
     try:
         listing = uv.run(
             *("python", "list", "--only-installed", "--output-format=json"),

@@ -17,7 +17,7 @@ from typing import Any
 
 import tomli_w
 
-from autograder.builder import proof, routing, scaffold, zips
+from autograder.builder import graders, proof, routing, scaffold, zips
 from autograder.builder.course import Source
 from autograder.builder.draft import Draft, write
 from autograder.grading import environment, pythons
@@ -105,7 +105,7 @@ class Settling(abc.ABC):
 
     def _adopt(self, course: Path) -> str:
         """The draft's folder is the working one, so messages name its files as the course will."""
-        with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
+        with tempfile.TemporaryDirectory() as scratch, graders.kept() as stack:
             stack.callback(os.chdir, Path.cwd())
             os.chdir(scratch)
             write(Path("assignment", self._name), {"assignment.toml": b""})

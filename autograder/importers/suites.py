@@ -10,13 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autograder.builder import proof, remote, zips
+from autograder.builder import graders, proof, remote, zips
 from autograder.builder.course import Files
 from autograder.builder.draft import write
 from autograder.grading import environment, pythons
 from autograder.grading.arranging import CODE
-from autograder.grading.grader import Grader
-from autograder.grading.parents import Parents
 from autograder.grading.trust import why
 from autograder.importers import (
     drafts,
@@ -187,14 +185,13 @@ class _SuiteDraft(drafts.Settling):
         self.tests = bundle.tests
         if self._leave_out_others(self.tests) or self._keep_scoring():
             return ""
-        with Parents(bundle, environment.provide(bundle, self._say)) as parents:
-            grader = Grader(parents, trusted=True)
-            solution = grader.grade(bundle.solution)
-            failed = bundle.solutions_failures(solution.rows)
-            if self._raise_limits(solution.rows) or (failed and self._repair(failed)):
-                return ""
-            if not (failed or self._accepts(grader.grade(folder / "starter"))):
-                return ""
+        grader = graders.of(bundle, environment.provide(bundle, self._say))
+        solution = grader.grade(bundle.solution)
+        failed = bundle.solutions_failures(solution.rows)
+        if self._raise_limits(solution.rows) or (failed and self._repair(failed)):
+            return ""
+        if not (failed or self._accepts(grader.grade(folder / "starter"))):
+            return ""
         self._check_copies(bundle)
         summary = self._prove()[1]
         self._note_differences(solution)
