@@ -23,6 +23,7 @@ from libcst.metadata import MetadataWrapper, PositionProvider
 from mutmut.mutation.mutators import mutation_operators
 
 from autograder.audit.trials import Mutant, Original
+from autograder.builder import course
 from autograder.builder.course import Source
 from autograder.builder.notebooks.master import reading
 from autograder.model import markers
@@ -81,9 +82,7 @@ def find(source: Source, bundle: Bundle) -> tuple[list[Mutant], list[str]]:
 
 def sources_in(path: Path) -> list[str]:
     """The text of a script, or that of each cell of a notebook."""
-    if path.suffix != ".ipynb":
-        return [text_of(path)]
-    return ["".join(cell["source"]) for cell in json.loads(text_of(path))["cells"]]
+    return [text for _, text, _ in course.cells(path.name, path.read_bytes())]
 
 
 def _originals(source: Source, bundle: Bundle) -> Iterator[Original]:

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import sys
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from autograder.grading import store
 from autograder.model.bundle import PACKAGE, SCRIPTS, script
 from autograder.model.errors import UserError
 from autograder.model.storage import files_in, fingerprint, key
+from autograder.model.text import decode
 
 LOCK = "requirements.lock"
 EXAMPLES = "examples"
 Files = dict[str, bytes]  # Each file's contents, by its path inside a folder.
+_PROSE = (".md", ".markdown", ".txt", ".rst", ".tex", ".html", ".pdf")
 
 
 def under(folder: str, files: Files) -> Files:
@@ -24,6 +28,26 @@ def under(folder: str, files: Files) -> Files:
 
 def read(folder: Path) -> Files:
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files_in(folder)}
+
+
+def cells(name: str, data: bytes) -> list[tuple[str, str, dict[str, Any]]]:
+    """The type, the text and the metadata of each cell. Any other file is one cell."""
+    if not (data and name.endswith(".ipynb")):
+        return [("markdown" if name.lower().endswith(_PROSE) else "code", decode(data), {})]
+    try:
+        raw = json.loads(decode(data))["cells"]
+        return [(c["cell_type"], "".join(c["source"]), c.get("metadata", {})) for c in raw]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        raise UserError(f"{name}: not a valid notebook. Save it again with Jupyter") from None
+
+
+def code_in(name: str, data: bytes) -> list[str]:
+    """A script's text, or a notebook's code cells."""
+    try:
+        parts = cells(name, data) if name.endswith((".py", ".ipynb")) else []
+    except UserError:  # The solution's notebook has been checked. Any other is only data.
+        return []
+    return [text for kind, text, _ in parts if kind == "code"]
 
 
 def names(course: Path) -> list[str]:

@@ -12,9 +12,9 @@ import tomli
 from packaging.requirements import InvalidRequirement, Requirement
 
 from autograder.builder import parsing, remote
-from autograder.builder.course import Files
+from autograder.builder.course import Files, code_in
 from autograder.builder.locks import have_wheels, name_of
-from autograder.builder.locks.libraries import PACKAGE_OF, code_in
+from autograder.builder.locks.libraries import PACKAGE_OF
 from autograder.grading import pythons
 from autograder.grading.pythons import Python
 from autograder.importers import originals

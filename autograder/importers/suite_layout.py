@@ -10,8 +10,7 @@ import re
 from collections import Counter
 from pathlib import Path, PurePosixPath
 
-from autograder.builder.course import Files
-from autograder.builder.locks.libraries import code_in
+from autograder.builder.course import Files, code_in
 from autograder.builder.starter.completeness import linked
 from autograder.importers import originals
 from autograder.importers.stock_run import StockRun, StockTest, Use

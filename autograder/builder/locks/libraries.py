@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import json
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -13,12 +12,11 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from autograder.builder import parsing, remote
-from autograder.builder.course import Files, Source
+from autograder.builder.course import Files, Source, code_in
 from autograder.builder.parsing import top
 from autograder.grading.environment import HARNESS
 from autograder.model.config import Config
 from autograder.model.errors import UserError
-from autograder.model.text import decode
 from autograder.sandbox import preload
 
 # Importing one of these modules is enough to have its package installed.
@@ -208,17 +206,6 @@ def _parse(text: str, source: Source) -> Requirement:
             "zip records only versions. Name a release, or put the code under `supplied`"
         )
     return requirement
-
-
-def code_in(name: str, data: bytes) -> list[str]:
-    """A script's text, or a notebook's code cells."""
-    if name.endswith(".py"):
-        return [decode(data)]
-    try:
-        cells = json.loads(data)["cells"] if name.endswith(".ipynb") else []
-        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    except (ValueError, KeyError, TypeError):
-        return []  # The solution's notebook has been checked. Any other is only data.
 
 
 # Preloading

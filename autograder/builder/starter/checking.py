@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from autograder.builder.assembly import digests
-from autograder.builder.course import Files, Source, read
+from autograder.builder.course import Files, Source, cells, read
 from autograder.builder.draft import write
-from autograder.builder.starter import leaks
 from autograder.model import storage
 from autograder.model.bundle import Bundle
 from autograder.model.cell_checks import NOT_RUN
@@ -102,7 +101,7 @@ def _code(name: str, files: Files) -> Iterator[str]:
     """The text of a file or of a notebook's code cells, or all of those in a folder."""
     for file in files:
         if file == name or (name.endswith("/") and file.startswith(name)):
-            for kind, text, _ in leaks.cells(file, files[file]):
+            for kind, text, _ in cells(file, files[file]):
                 yield text if kind == "code" or not file.endswith(".ipynb") else ""
 
 

@@ -9,8 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from autograder.builder.course import Files, Source
-from autograder.builder.starter import leaks
+from autograder.builder.course import Files, Source, cells
 from autograder.model.config import Config
 from autograder.model.text import decode
 
@@ -84,7 +83,7 @@ def linked(name: str, data: bytes) -> Iterator[str]:
 def _addresses(name: str, data: bytes) -> Iterator[str]:
     """Where the links and images of a page, or of a notebook's prose, lead."""
     is_page = name.lower().endswith((".md", ".markdown", ".html", ".ipynb"))
-    for kind, text, _ in leaks.cells(name, data) if is_page else []:
+    for kind, text, _ in cells(name, data) if is_page else []:
         if kind == "markdown":
             from markdown_it import MarkdownIt  # Slow to import.
             from mdit_py_plugins.dollarmath import dollarmath_plugin

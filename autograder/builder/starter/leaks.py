@@ -5,15 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import io
-import json
 import re
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from autograder.builder import parsing, remote
-from autograder.builder.course import Files, Source
+from autograder.builder.course import Files, Source, cells
 from autograder.model import markers
 from autograder.model.config import Config, load
 from autograder.model.errors import UserError
@@ -24,7 +22,6 @@ MAX_MEMBER_BYTES = 5_000_000
 _OURS = re.compile(r"BEGIN (SOLUTION|GRADER ONLY)")
 # Shorter text than this, without its white space, turns up by chance.
 BLOCK_SIZE, LINE_SIZE = 16, 36
-_PROSE = (".md", ".markdown", ".txt", ".rst", ".tex", ".html", ".pdf")
 _PYTHON_TOKEN = re.compile(
     r"(?P<comment>#.*)"
     r"|(?P<alone>^[ \t]*[rRuU]?)?(?P<quotes>\"\"\"|'''|\"|')"
@@ -98,17 +95,6 @@ def check_as_it_is(path: Path, data: bytes) -> None:
                 f"{where} has solution markers, but files in the assignment's folder are handed "
                 "out as they are. Move it to the solution's folder"
             )
-
-
-def cells(name: str, data: bytes) -> list[tuple[str, str, dict[str, Any]]]:
-    """The type, the text and the metadata of each cell. Any other file is one cell."""
-    if not (data and name.endswith(".ipynb")):
-        return [("markdown" if name.lower().endswith(_PROSE) else "code", decode(data), {})]
-    try:
-        raw = json.loads(decode(data))["cells"]
-        return [(c["cell_type"], "".join(c["source"]), c.get("metadata", {})) for c in raw]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise UserError(f"{name}: not a valid notebook. Save it again with Jupyter") from None
 
 
 def _texts_in(data: bytes) -> Iterator[str]:
