@@ -96,6 +96,11 @@ WORKS = {
         from joblib import Parallel, delayed
         arrays = [numpy.ones(300_000)] * 2  # These are large enough to be passed as files.
         assert Parallel(-1)(delayed(numpy.sum)(a) for a in arrays) == [300_000] * 2""",
+    "threadpoolctl_as_scikit_learn_uses_it": """
+        from threadpoolctl import threadpool_info
+        for method in ("fork", "spawn"):
+            with multiprocessing.get_context(method).Pool(1) as pool:
+                assert type(pool.apply(threadpool_info)) is list""",
     "stopping_a_program": """
         for stop, status in (("kill", -9), ("terminate", -15)):
             child = subprocess.Popen(["sleep", "600"])
@@ -155,7 +160,7 @@ def autograder(tmp_path_factory):
     """
     solution = "import numpy\ndef __getattr__(name):\n    return int"
     course = Course(tmp_path_factory.mktemp("ordinary") / "course")
-    return course.add(solution, tests, 'requirements = ["joblib", "psutil"]').build()
+    return course.add(solution, tests, 'requirements = ["joblib", "psutil", "threadpoolctl"]').build()
 
 
 @pytest.fixture
