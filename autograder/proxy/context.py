@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import importlib
 import os
 import sys
 import tempfile
@@ -63,11 +65,22 @@ class Finder:
         self.context = context
         self.proxies: set[str] = set()  # Imported since the test began.
 
+    def install(self) -> None:
+        sys.meta_path.insert(0, self)
+        importlib.reload = functools.partial(self._reload, importlib.reload)
+
     def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> Any:
         bundle = self.context.session.bundle
-        if name.partition(".")[0] in bundle.modules and handles.solution_has(bundle, name):
-            return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
-        return None
+        if not (name.partition(".")[0] in bundle.modules and handles.solution_has(bundle, name)):
+            return None
+        # A package of the students' may also hold the course's own modules, such as its tests.
+        spec, tops = ModuleSpec(name, self), (bundle.assignment, bundle.supplied)  # type: ignore[arg-type]
+        spec.submodule_search_locations = [
+            os.path.join(top, root, *name.split("."))
+            for top in tops
+            for root in (*bundle.roots, "")
+        ]
+        return spec
 
     def create_module(self, spec: ModuleSpec) -> handles.Module:
         return self.context.module(spec.name)
@@ -79,6 +92,13 @@ class Finder:
         self.proxies.add(name)
         if not self.context.session.running.collecting:
             self.context.workspace.run_import(name, again).unwrap()
+
+    def _reload(self, original: Callable[[Any], Any], module: Any) -> Any:
+        """A test may reload what its file imported at the top, which has since been forgotten."""
+        if isinstance(module, handles.Module):
+            sys.modules[module.__name__] = module
+            self.proxies.add(module.__name__)
+        return original(module)
 
     def forget(self) -> None:
         """Drop the proxies from `sys.modules`, so that the next test's `import` comes here."""

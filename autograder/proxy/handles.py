@@ -267,9 +267,12 @@ class Module(ModuleType):
         return _attribute(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if not (name.startswith("__") or isinstance(value, Module)):
+        is_ours = type(value) is ModuleType and value.__name__ == f"{self.__name__}.{name}"
+        if name.startswith("__") or is_ours:
+            super().__setattr__(name, value)
+        elif not isinstance(value, Module):
             ask(self, Request.SET, self, name, value)
-        elif name.startswith("__") or _is_submodule(self, name):
+        elif _is_submodule(self, name):
             super().__setattr__(name, value)
 
     def __getattribute__(self, name: str) -> Any:

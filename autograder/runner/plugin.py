@@ -60,7 +60,7 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     is_build = bundle.is_recording
     plugin = _BuildPlugin(context, tests, guard) if is_build else Plugin(context, tests)
     if not files:
-        sys.meta_path.insert(0, plugin.finder)  # A check cell can import a submitted module too.
+        plugin.finder.install()  # A check cell can import a submitted module too.
         return plugin.run_tests(tests or [])
     os.chdir(folder)
     with patches.captured() as printed:
@@ -89,7 +89,7 @@ class Plugin(frameworks.BasePlugin):
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_load_initial_conftests(self) -> None:
-        sys.meta_path.insert(0, self.finder)
+        self.finder.install()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Hook:

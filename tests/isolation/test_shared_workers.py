@@ -165,3 +165,16 @@ def test_a_new_worker_gets_the_large_values_that_its_set_up_shared(course):
     """
     results = course.add(code, tests).grade(code)
     assert [test["score"] for test in results["tests"]] == [1, 0, 1]
+
+
+def test_reloading_what_the_file_imported_runs_it_once_more_in_each_test(course):
+    tests = """
+    from importlib import reload
+    @weight(1)
+    @pytest.mark.parametrize("turn", range(2))
+    def test_prints(turn, capsys):
+        assert reload(student) is student
+        assert capsys.readouterr().out == "hello\\n"
+    """
+    course.add("print('hello')", tests)
+    assert [course.grade(f"print({word!r})")["score"] for word in ("hello", "bye")] == [2, 0]

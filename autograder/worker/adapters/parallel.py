@@ -38,7 +38,7 @@ def install() -> None:
     imports.after_import("multiprocessing.synchronize", _name_semaphores_by_process)
     imports.after_import("joblib", _keep_joblib_from_measuring_the_machine)
     # scikit-learn uses it. Landlock opens /proc/self only to a worker's first process.
-    imports.after_import("threadpoolctl", lambda module: vars(module).update(_HAS_PROCFS=False))
+    imports.after_import("threadpoolctl", lambda module: setattr(module, "_HAS_PROCFS", False))
     imports.after_import("torch.multiprocessing", _send_tensors_as_copies)
 
 
