@@ -159,11 +159,11 @@ def named_beside(folder: Path, texts: list[str]) -> Files:
 
 
 def _is_named(name: str, text: str) -> bool:
-    top, slash, _ = name.partition("/")
-    module = re.escape(top.removesuffix(".py"))
+    module = re.escape(name.partition("/")[0].removesuffix(".py"))
     if name.endswith(".py") and re.search(rf"\b(from|import) +([\w.]+ *, *)*{module}\b", text):
         return True
     # A path may be put together from its folder, as in os.path.join("data", name).
-    if slash and re.search(rf"""["'](\./)?{re.escape(top)}/?(["'*{{%])""", text):
+    folders = "|".join(re.escape(str(each)) for each in PurePosixPath(name).parents if each.name)
+    if folders and re.search(rf"""["'](\./)?({folders})/?["'*{{%]""", text):
         return True
     return name in text and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", text))

@@ -130,7 +130,9 @@ def of_suite(suite: Files, given: Files, tests: list[str], more: Sequence[str], 
             lines += _lines_of(PurePosixPath(name), lambda path: decode(suite.get(str(path), b"")))
     loaded = [name for name in suite if PurePosixPath(name).name == "conftest.py"]
     scripts = [decode(suite[name]) for name in (*tests, *loaded)]
-    named = originals.named(suite | given, [*scripts, decode(suite["run_autograder"])])
+    # Any folder may be on the import path, so a module can go by its own name alone.
+    modules = {PurePosixPath(name).name: data for name, data in given.items()}
+    named = originals.named(suite | modules | given, [*scripts, decode(suite["run_autograder"])])
     scripts += [decode(data) for name, data in named.items() if name.endswith(".py")]
     notebooks = [name for name in given if name.endswith(".ipynb")]
     scripts += [cell for name in notebooks for cell in code_in(name, given[name])]
@@ -275,4 +277,6 @@ def _requirement(line: str) -> str:
         requirement = Requirement(re.split("#| --hash", line)[0].strip(" \\"))
     except InvalidRequirement:
         return ""
+    if requirement.name == "sklearn":  # Installing it only gives an error that names this one.
+        return PACKAGE_OF["sklearn"]
     return "" if requirement.url else str(requirement)

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 
 from autograder.builder.course import Files, code_in
 from autograder.builder.starter.completeness import linked
+from autograder.grading.arranging import CODE
 from autograder.importers import originals
 from autograder.importers.stock_run import StockRun, StockTest, Use
 from autograder.model import markers
@@ -35,9 +36,10 @@ _TOOL = re.compile(r"/(?![^/]*test)[^/]*\.py$")
 _IN_TESTS = re.compile(r"\btest(s|ing)?/")
 _STUB_NAME = re.compile(r"[_-]?(template|starter|stub|skeleton)[_-]?")
 _PLACEHOLDER = re.compile(
-    r"""(?m)TODO|NotImplemented|(?i:your code)|^\s*(pass|\.\.\.|return)\s*(#.*)?$"""
+    r"""(?m)TODO|FIXME|NotImplemented|(?i:your code)|^\s*(pass|\.\.\.|return)\s*(#.*)?$"""
     r"""|(return|=) *(None|False|0|-1|_+|\.\.\.|\[\]|\{\}|""|'')\s*(#.*)?$"""
 )
+_DOCSTRING = re.compile(r"""(?ms)^[ \t]*("{3}|'{3}).*?\1""")
 # Lines that are shorter than this, such as `else:`, are in every program.
 _TELLING_LENGTH = 8
 _COPIED_SHARE = 0.6
@@ -74,6 +76,13 @@ class SuiteLayout:
         self.handed_out |= self.scripts.keys()
         self._name_tests(tests)
         kept = {*self.assignment, *self.solution, "run_autograder"}
+        answers = {run.origins[path].name for path in self._paths}
+        self.not_submitted = sorted(
+            name
+            for name in given.keys() - answers - self.handed_out
+            if name.endswith(CODE) and not name.endswith(_LOADED_BY_PYTEST)
+        )
+        kept.update(self.not_submitted)
         self.left_out = sorted({*own, *given} - kept - {run.origins[p].name for p in used})
 
     def _outputs(self) -> set[str]:
@@ -146,6 +155,9 @@ class SuiteLayout:
     def _given(self, scripts: set[str]) -> set[str]:
         """A module in both folders is taken for a copy of the solution, and so is not handed out,
         unless it belongs to the tests or the suite has a stub for another file."""
+        uploaded = {name for is_submitted, name in self._run.origins.values() if is_submitted}
+        if sum(name.endswith(CODE) for name in uploaded) == 1:
+            return set()  # The only file of code has to be the answer.
         both = {path for path in scripts if self._own.get(self._place(path)) == self._data[path]}
         if any(self._stub(self._place(path), self._data[path]) for path in scripts):
             return both
@@ -294,13 +306,18 @@ def _is_version(name: str, submitted: str) -> bool:
 
 def _is_stub(text: str, solution: str) -> bool:
     """One that was made by turning the solution's lines into comments is of no use."""
-    answers = _telling(solution) - _telling(text)
+    ours, theirs = (_telling(_DOCSTRING.sub("", each)) for each in (solution, text))
+    answers = ours - theirs
     commented = _telling("\n".join(line.lstrip("#-/ \t") for line in text.splitlines()))
+    commented -= _telling(text)
     has_gaps = len(_PLACEHOLDER.findall(text)) > len(_PLACEHOLDER.findall(solution))
-    # A solution may keep the stub's TODOs.
-    is_shorter = "TODO" in text and len(_telling(text)) < len(_telling(solution))
-    is_undone = has_gaps or is_shorter or _telling(text) < _telling(solution)
-    return bool(is_undone) and answers.isdisjoint(commented) and not markers.seems_marked(text)
+    # Another's attempt has about as many lines of its own. A solution may keep the stub's TODOs.
+    is_shorter = len(theirs - ours) * (1 if "TODO" in text else 3) < len(answers)
+    return (
+        (has_gaps or is_shorter)
+        and answers.isdisjoint(commented)
+        and not markers.seems_marked(text)
+    )
 
 
 def _telling(text: str) -> set[str]:

@@ -44,6 +44,10 @@ _UNREAD_PAGES = (
     "No README leads to these, and they could hold answers, so they are not handed out. If one is "
     "for students, copy it beside assignment.toml and list it under `starter`:"
 )
+_NOT_SUBMITTED = (
+    "Students do not submit these files of the solution. Either no test uses them, or the suite "
+    "has the same text, and so they are taken for the course's own code:"
+)
 _EMPTY = "empty.py"  # It stands for the solution until the run shows which files are submitted.
 
 
@@ -138,6 +142,8 @@ class _SuiteDraft(drafts.Settling):
             suite = self.suite | {"run_autograder": script}
             runs.append(stock_run.watch(suite, self.given, self._python))
             if not runs[-1].problem:
+                for test in runs[-1].tests if len(runs) > 1 else ():  # pytest could not run these.
+                    test.is_assembled |= test.script == test.path
                 return runs[-1]
         return max(runs, key=lambda run: (len(run.tests), len(run.modules)))
 
@@ -276,6 +282,7 @@ class _SuiteDraft(drafts.Settling):
         self._note(
             "Read the starter. With no stub, all the code is marked as answers in:", self._marked
         )
+        self._note(_NOT_SUBMITTED, self._layout.not_submitted)
         self._note("These quote the solution, so they are not handed out:", self._layout.telltales)
         self._note(_UNREAD_PAGES, self._layout.other_pages)
 

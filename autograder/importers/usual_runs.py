@@ -53,7 +53,11 @@ def scripts(suite: Files, given: Files, tests: list[str]) -> list[str]:
         top = next((each for each in file.parents if each not in packages), PurePosixPath())
         command = shlex.join(["-m", "pytest", *options, str(file.relative_to(top))])
         apart += f"({_script(command, home, str(top))})\n"
-    return list(dict.fromkeys(filter(None, [*plain, *adapted, apart])))
+    # A file may set its tests up only when it is run as a program.
+    programs = [file for file in chosen if _DEFINES_TEST.search(suite[file])]
+    last = "".join(f"({_script(shlex.quote(file), home)})\n" for file in programs)
+    last *= all(b"__main__" in suite[file] for file in programs)
+    return list(dict.fromkeys(filter(None, [*plain, *adapted, apart, last])))
 
 
 def _script(command: str, home: str = ".", folder: str = ".", path: str = "") -> str:
@@ -63,7 +67,8 @@ def _script(command: str, home: str = ".", folder: str = ".", path: str = "") ->
 
 
 def _own_runner(suite: Files, tests: list[str]) -> str:
-    others = [file for file in suite if file.endswith(".py") and file not in tests]
+    code = [file for file in suite if file.endswith(".py")]
+    others = [file for file in code if file not in tests or not _DEFINES_TEST.search(suite[file])]
     if runners := [file for file in others if _RUNS_TESTS.search(suite[file])]:
         package, is_main, _ = (runner := min(runners, key=len)).partition("/__main__.py")
         command = shlex.join(["-m", package.replace("/", ".")] if is_main else [runner])

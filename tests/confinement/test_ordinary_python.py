@@ -160,7 +160,9 @@ def autograder(tmp_path_factory):
     """
     solution = "import numpy\ndef __getattr__(name):\n    return int"
     course = Course(tmp_path_factory.mktemp("ordinary") / "course")
-    return course.add(solution, tests, 'requirements = ["joblib", "psutil", "threadpoolctl"]').build()
+    return course.add(
+        solution, tests, 'requirements = ["joblib", "psutil", "threadpoolctl"]'
+    ).build()
 
 
 @pytest.fixture

@@ -106,6 +106,38 @@ def test_a_stub_is_known_though_the_solution_keeps_its_todo_or_changes_its_quote
     assert list(arranged(tmp_path, suite, {"calc.py": solution}).stubs) == ["calc.py"]
 
 
+@pytest.mark.parametrize(
+    ("version", "is_stub"),
+    [
+        ('"""Write `double`.\n\nIt returns twice its number.\nTests call it by name."""', True),
+        ("def double(number):\n    return 'FIXME'\n", True),
+        ("def double(number):\n    result = number * 3\n    return result\n", False),
+    ],
+)
+def test_instructions_alone_are_a_stub_and_an_attempt_is_not(tmp_path, version, is_stub):
+    suite = {"test_calc.py": PLAIN_TEST, "units.py": UNITS, "calc.py": version}
+    assert bool(arranged(tmp_path, suite, {"calc.py": SOLUTION}).stubs) == is_stub
+
+
+def test_the_solutions_only_file_is_submitted_though_it_imports_unittest(tmp_path):
+    solution = {"calc.py": "import unittest\ndef double(number): return 2 * number"}
+    assert arranged(tmp_path, solution | {"test_calc.py": PLAIN_TEST}, solution).solution
+
+
+def test_code_of_the_solution_that_is_not_submitted_is_named(tmp_path):
+    same = {"units.py": UNITS, "part2.py": "DONE = True"}
+    suite = same | {"calc.py": STUB, "test_calc.py": f"{PLAIN_TEST}    assert open('part2.py')"}
+    files = arranged(tmp_path, suite, same | {"calc.py": SOLUTION, "part3.py": ""})
+    assert (files.handed_out, files.not_submitted) == ({"units.py"}, ["part2.py", "part3.py"])
+
+
+def test_a_subfolder_that_the_solution_names_is_handed_out(tmp_path):
+    data = {"data/prices/a.csv": "1", "data/answers/a.csv": "2"}
+    solution = {"calc.py": f"{SOLUTION}    FOLDER = 'data/prices'"}
+    files = arranged(tmp_path, data | {"test_calc.py": PLAIN_TEST, "units.py": UNITS}, solution)
+    assert files.handed_out == {"units.py", "data/prices/a.csv"}
+
+
 def test_an_old_copy_of_what_the_solution_writes_is_left_out(tmp_path):
     calc = """
         def run():
@@ -268,6 +300,13 @@ def test_requirements_come_from_files_setup_imports_and_the_flag():
     assert needs.requirements == ["sympy>=1.9", "networkx", "late", "scipy==1.15.0", "x", "PyYAML"]
     assert needs.left_out == ["git+https://example.invalid/a.git"]
     assert packages.of_the_system(suite) == ["graphviz"]
+
+
+def test_what_a_module_in_a_subfolder_imports_is_required_and_sklearn_is_renamed():
+    suite = {"run_autograder": b"", "requirements.txt": b"sklearn", "test_a.py": b"import calc"}
+    given = {"src/calc.py": b"import scipy", "src/unused.py": b"import torch"}
+    needs = packages.of_suite(suite, given, ["test_a.py"], [], print)
+    assert needs.requirements == ["scikit-learn", "scipy"]
 
 
 def test_what_a_submitted_notebook_imports_is_required():

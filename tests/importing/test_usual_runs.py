@@ -22,6 +22,12 @@ IN_PACKAGE = TEST.replace("import calc", "import shop as calc")
 PACKAGE = {"src/shop/__init__.py": "from .calc import add", "src/shop/calc.py": STUB}
 HELPERS = {"tests/near.py": "", "tests/__init__.py": ""}
 NAMING = "[pytest]\npython_files = check_*.py\npython_functions = it_*\n"
+CASE = """import unittest
+class Case(unittest.TestCase):
+    def test_a(self): self.assertEqual(calc.add(1, 2), 3)
+"""
+FINDS = "import unittest as u\nu.TextTestRunner().run(u.TestLoader().discover('.', 'impl_*.py'))"
+IN_ITS_PACKAGE = TEST.replace("import calc", "from lab import calc\nfrom lab.given import ONE")
 MARKED = "def add(a, b):\n    # ANSWER STARTS HERE\n    {}\n    # ANSWER ENDS HERE\n"
 
 
@@ -41,6 +47,15 @@ def adopt(course, tmp_path, suite, solution):
         ({"tests/test_a.py": f"import near\n{TEST}"} | HELPERS, "calc.py"),
         ({"test_a.py": TEST, "tasks.py": TASKS}, "calc.py"),
         ({"check_a.py": TEST.replace("test_a", "it_adds"), "pytest.ini": NAMING}, "calc.py"),
+        (
+            {"test_a.py": f"{CASE}if __name__ == '__main__': import calc; unittest.main()"},
+            "calc.py",
+        ),
+        (
+            {"lab/tests/test_a.py": IN_ITS_PACKAGE, "lab/given.py": "ONE = 1"}
+            | {"lab/__init__.py": "", "lab/tests/__init__.py": ""},
+            "lab/calc.py",
+        ),
     ],
 )
 def test_a_suite_with_no_runner_is_run_as_its_course_would(course, tmp_path, suite, file):
@@ -60,6 +75,12 @@ def test_a_module_comes_before_a_library_that_workers_have_loaded(course, tmp_pa
     said, settings = adopt(course, tmp_path, suite, uses | {file: RIGHT})
     assert "The solution earns 1 of 1, and the starter 0" in said
     assert not settings.in_worker
+
+
+def test_a_runner_that_is_named_like_a_test_says_which_tests_there_are(course, tmp_path):
+    suite = {"test_runner.py": FINDS, "impl_a.py": f"import calc\n{CASE}", "test_other.py": TEST}
+    settings = adopt(course, tmp_path, suite, {"calc.py": RIGHT})[1]
+    assert settings.stock.test_files == ["impl_a.py"]
 
 
 def test_a_solution_that_fails_every_way_is_refused_for_its_wrong_answer(course, tmp_path):
