@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 from uv import find_uv_bin
 
+import warm
 from browser import browser  # noqa: F401  This is a fixture.
 from modes import mode, top  # noqa: F401  These are fixtures.
 from package_support import offline, publish, wheels  # noqa: F401  These are fixtures.
@@ -56,6 +57,7 @@ def private_cache(shared):
     os.environ.setdefault("GRADEPACK_ENVIRONMENTS", environments)
     os.environ["XDG_CACHE_HOME"] = str(shared / "cache")
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    warm.remember_variables()
 
 
 @pytest.fixture

@@ -17,6 +17,8 @@ import pytest
 from autograder.grading.environment import provide
 from autograder.model.bundle import Bundle
 
+import warm
+
 PROJECT = Path(__file__).parents[1]
 REAL_DATA = PROJECT.parent / "shared/data/hw03"
 needs_real_data = pytest.mark.skipif(not REAL_DATA.is_dir(), reason="../shared/data/hw03 is absent")
@@ -37,9 +39,12 @@ def environment(**more):
 
 def gradepack(*args, cwd=PROJECT, ok=True):
     """Its output; or, with ok=False, its error."""
-    done = subprocess.run(
-        command(*args), cwd=cwd, env=environment(), capture_output=True, text=True
-    )
+    if args and warm.can_run(args):
+        done = warm.run([*map(str, args)], cwd)
+    else:
+        done = subprocess.run(
+            command(*args), cwd=cwd, env=environment(), capture_output=True, text=True
+        )
     assert (done.returncode == 0) == ok, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
     return done.stdout if ok else done.stderr

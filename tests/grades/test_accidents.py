@@ -16,13 +16,10 @@ COST = "    residuals = predict(X, w) - y\n"
 def hasty(tmp_path_factory):
     """HW03 with short time limits."""
     course = Course(tmp_path_factory.mktemp("hasty") / "course").copy("hw03")
-    edit(course.root / "assignment/hw03/assignment.toml", "seconds = 145", "seconds = 8")
-    edit(
-        course.root / "assignment/hw03/assignment.toml",
-        "[public]",
-        "[limits]\nseconds = 3\n[public]",
-    )
-    return course.build("hw03")
+    settings = course.root / "assignment/hw03/assignment.toml"
+    edit(settings, "seconds = 145", "seconds = 4")
+    edit(settings, "[public]", "[limits]\nseconds = 2\n[public]")
+    return course.root
 
 
 def before(work, anchor, code):
@@ -36,11 +33,11 @@ def passed(results, *titles):
 
 
 def test_an_endless_loop_names_its_line_once_and_the_rest_is_graded(hasty, work):
-    results = grade(hasty, before(work, "    w = np.zeros", "while True:\n    pass"))
+    results = grade("hw03", before(work, "    w = np.zeros", "while True:\n    pass"), cwd=hasty)
     line = (work / "LinearRegression.py").read_text().split("\n").index("    while True:") + 1
     message = results.row("SGD should approach")["output"]
     assert "fit_SGD(" in message
-    assert "time limit of 3 s" in message
+    assert "time limit of 2 s" in message
     assert any(f"line {n}, in fit_SGD_with_history" in message for n in (line, line + 1))
     assert results.text.count("did not finish") == 1
     assert passed(results, "cost is half", "fit finds", "[sea_ice]", "normalize returns")

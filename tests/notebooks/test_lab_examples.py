@@ -5,13 +5,14 @@ from pathlib import Path
 import pytest
 
 from autograder.builder import examples
+from autograder.builder.course import Source
 from autograder.builder.examples import Edit, Example
+from autograder.builder.zips import staged_bundle
 from autograder.grading.environment import provide
 from autograder.grading.grader import Grader
 from autograder.grading.parents import Parents
-from autograder.model.bundle import open_zip
 
-from support import Course
+from support import PROJECT
 
 EXAMPLES = {name.rpartition(" ")[2]: e for name, e in examples.load(Path(__file__).parent).items()}
 TEST_ERROR = "np.mean((model.predict(phi_test) - y_test) ** 2)"
@@ -70,9 +71,8 @@ SLIPS = [
 
 
 @pytest.fixture(scope="module")
-def grader(tmp_path_factory):
-    course = Course(tmp_path_factory.mktemp("lab") / "course").copy("regression_lab")
-    bundle = open_zip(course.build("regression_lab"))
+def grader():
+    bundle = staged_bundle(Source(PROJECT, "regression_lab"), print)
     with Parents(bundle, provide(bundle, print)) as parents:
         yield Grader(parents, trusted=True)
 
