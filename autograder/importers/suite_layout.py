@@ -233,7 +233,7 @@ class SuiteLayout:
                 found = {*linked(name, files[name]), *originals.named(offered, [text])}
                 waiting += sorted(found & offered.keys() - {*waiting})
         self.handed_out -= {*self.telltales}
-        pages = {str(path) for path in paths if path.suffix.lower() in (".md", ".pdf", ".docx")}
+        pages = {name for name in files if name.lower().endswith((".md", ".pdf", ".docx"))}
         self.other_pages = sorted(pages - self.handed_out - {*self.telltales})
 
     def _named(self, plain: Files, read: list[Use], code: list[str]) -> set[str]:

@@ -109,13 +109,13 @@ def test_exercises_whose_packages_share_their_names_are_each_graded(course, tmp_
 
 def test_a_handout_keeps_its_blanks_and_names_the_pages_that_it_leaves_out(course, tmp_path):
     stub = "def add(a, b):\n    total =  # Your code, which a test checks.\n    return total\n"
-    pages = {"Instructions.md": "Add.", "week1.pdf": "%PDF-1.4"}
+    pages = {"Instructions.md": "Add.", "sheets/week1.pdf": "%PDF-1.4"}
     suite = {"test_a.py": TEST, "calc.py": stub, "environment.yml": "a: ["} | pages
     said, settings = adopt(course, tmp_path, suite, {"calc.py": RIGHT})
     assert "earns 1 of 1, and the starter 0" in said
     assert (course.root / "assignment/a/calc.py").read_text() == stub
     assert settings.starter == ["calc.py", "Instructions.md"]
-    assert "list it under `starter`:\n  week1.pdf" in said
+    assert "list it under `starter`:\n  sheets/week1.pdf" in said
     assert "all of environment.yml: not valid YAML" in said
 
 
