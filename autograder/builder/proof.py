@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from autograder.builder import csv_files, examples, graders, remote, routing, uncollected
-from autograder.builder.course import Files, Source, read
+from autograder.builder.course import Files, Source, code_in, read
 from autograder.builder.draft import write
 from autograder.builder.starter import checking, completeness
 from autograder.model import storage
@@ -62,7 +62,7 @@ def verify(
     version = "proved", bundle.root.name, bundle.fingerprint, python.resolve()
     proved, known = storage.cached(version, lambda _: None), examples.load(source.solution)
     new = {name: each for name, each in known.items() if not (proved / storage.key(each)).exists()}
-    runs = 1 if (proved / "steady").exists() else _runs_of_solution(bundle)
+    runs = 1 if (proved / "steady").exists() else runs_of_solution(source)
     with tempfile.TemporaryDirectory() as scratch:
         made = examples.submissions(new, bundle, starter_zip, Path(scratch))
         uploads = [*[handed_in] * runs, starter_zip, *(each.folder for each in made[3:])]
@@ -273,10 +273,11 @@ def check_leaderboards(assignment: Path, tests: Sequence[GradedTest]) -> None:
             )
 
 
-def _runs_of_solution(bundle: Bundle) -> int:
+def runs_of_solution(source: Source) -> int:
     """How often to grade the solution, to see whether its verdicts stay the same."""
-    paths = [*storage.files_in(bundle.as_written), *storage.files_in(bundle.solution)]
-    code = (decode(path.read_bytes()) for path in paths if path.suffix in (".py", ".ipynb"))
+    paths = [*storage.files_in(source.assignment), *storage.files_in(source.solution)]
+    paths = [path for path in paths if path.suffix in (".py", ".ipynb")]
+    code = (text for path in paths for text in code_in(path.name, path.read_bytes()))
     return RUNS_IF_IT_MAY_VARY if any(map(_MAY_VARY.search, code)) else USUAL_RUNS
 
 

@@ -41,6 +41,13 @@ def test_an_assignment_has_to_be_worth_points():
 SOLUTION = "def f(x):\n    # BEGIN SOLUTION\n    return 1\n    # END SOLUTION\n"
 
 
+@pytest.mark.parametrize(("code", "runs"), [("import math", 2), ("import time", 6)])
+def test_only_the_authors_code_decides_how_often_the_solution_runs(course, code, runs):
+    course.run("new", "a", "--data-science")
+    edit(course.root / "solution/a/exercises.ipynb", "import pandas", f"{code}, pandas")
+    assert proof.runs_of_solution(Source(course.root, "a")) == runs
+
+
 def test_a_verdict_that_changes_between_runs_is_refused(course, tmp_path):
     """The test fails in the build's last run of the solution, and in no other."""
     tests = f"""
