@@ -17,6 +17,7 @@ _BOOT = (
 _SETTINGS = {
     "LANG": "C.UTF-8",
     "TZ": "UTC",
+    "USER": "student",  # A worker's uid has no name, and libraries ask for one.
     "PYTHONUTF8": "1",
     "PYTHONHASHSEED": "0",
     "PYTHONNOUSERSITE": "1",

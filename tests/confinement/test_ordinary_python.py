@@ -111,6 +111,7 @@ WORKS = {
         signal.signal(signal.SIGUSR1, lambda *_: seen.append(1))
         os.kill(os.getpid(), signal.SIGUSR1), signal.raise_signal(signal.SIGUSR1)
         assert len(seen) == 2""",
+    "the_users_name": "assert __import__('getpass').getuser()",
     "asyncio": """
         import asyncio
         assert asyncio.run(asyncio.sleep(0.01, 5)) == 5""",
