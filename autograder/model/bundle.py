@@ -20,7 +20,7 @@ harness runs it.
 
 from __future__ import annotations
 
-import importlib
+import importlib.util
 import json
 import os
 import sys
@@ -178,9 +178,9 @@ class Bundle:
         if name not in self._references:
             proxies, path, finders = self._take_own_modules(), sys.path, sys.meta_path
             sys.modules.update(self._references)
-            tops = (self.solution, self.supplied)
-            sys.path = [*(str(top / root) for root in (*self.roots, "") for top in tops), *path]
-            sys.meta_path = [finder for finder in finders if not hasattr(finder, "proxies")]
+            tops = [top / r for r in (*self.roots, "") for top in (self.solution, self.supplied)]
+            sys.path = [*map(str, tops), *path]
+            sys.meta_path = [_Packages(tops), *(f for f in finders if not hasattr(f, "proxies"))]
             try:
                 importlib.import_module(name)
             finally:
@@ -207,6 +207,21 @@ class Bundle:
             if (self.root / origin / name).exists():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(self.root / origin / name, folder / name)
+
+
+class _Packages:
+    """Finds a package whose modules lie under several folders, which students get as one."""
+
+    def __init__(self, tops: list[Path]) -> None:
+        self._tops = tops
+
+    def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
+        folders = [os.path.join(top, *name.split(".")) for top in self._tops]
+        for file in filter(os.path.isfile, (f"{each}/__init__.py" for each in folders)):
+            return importlib.util.spec_from_file_location(
+                name, file, submodule_search_locations=folders
+            )
+        return None
 
 
 def script(name: str) -> Path:
