@@ -27,6 +27,7 @@ _Path = TypeVar("_Path", Path, PurePosixPath)
 _MOST_INCLUDES = 5  # Two files could include each other.
 _PIP = re.compile(r"\bpip[\d.]*\s+install\s+(.*)")
 _APT = re.compile(r"\bapt(?:-get)?\s+(?:-\S+\s+)*install\s+(.*)")
+_PROGRAM = re.compile(r"""(?:\([\s\[]*["']|-m["', ]+)([\w-]+)""")  # As in run(["pylint"]).
 _WORD = re.compile(r""""[^"]*"|'[^']*'|\S+""")
 _OPTIONS_WITH_VALUE = {
     *("-r", "-c", "-e", "-f", "-i", "-t", "-o", "--requirement", "--constraint", "--editable"),
@@ -93,13 +94,14 @@ class Needs:
         known = {module: names[0] for module, names in at_hand.items()} | _KNOWN
         self._known = [known[each] for each in sorted({*self._imported, *implied} & known.keys())]
         self._unknown = set(map(name_of, self._imported - known.keys()))
+        self._programs = set(_PROGRAM.findall("\n".join(code)))
         self.requirements: list[str] = []
         self.left_out: list[str] = []
 
     def declare(self, lines: Sequence[str], course_wide: Iterable[str] = ()) -> Needs:
         """A later line about one package replaces an earlier one."""
         found: dict[str, str] = {}
-        for line in filter(str.strip, (*course_wide, *lines)):
+        for line in filter(str.strip, (*dict.fromkeys(course_wide), *lines)):
             text = _requirement(line)
             if text and (line in lines or self.is_used(text) or name_of(text) in _PROVIDED):
                 found[name_of(text)] = text
@@ -116,7 +118,8 @@ class Needs:
         """A package whose module is not known could be the one behind any other import."""
         name, known = name_of(requirement), set(map(name_of, self._known))
         could_be = bool(self._unknown) and name not in map(name_of, _KNOWN.values())
-        return could_be or bool({name, f"{name}-headless"} & known) or name.startswith("pytest-")
+        is_named = bool({name, f"{name}-headless"} & known) or name in self._programs
+        return could_be or is_named or name.startswith("pytest-")
 
     def absent_from(self, python: Path) -> list[str]:
         return sorted(self._imported - {*remote.call(python, parsing.existing, [*self._imported])})
@@ -130,9 +133,9 @@ def of_suite(suite: Files, given: Files, tests: list[str], more: Sequence[str], 
             lines += _lines_of(PurePosixPath(name), lambda path: decode(suite.get(str(path), b"")))
     loaded = [name for name in suite if PurePosixPath(name).name == "conftest.py"]
     scripts = [decode(suite[name]) for name in (*tests, *loaded)]
-    # Any folder may be on the import path, so a module can go by its own name alone.
-    modules = {PurePosixPath(name).name: data for name, data in given.items()}
-    named = originals.named(suite | modules | given, [*scripts, decode(suite["run_autograder"])])
+    # Tests may import an answer from any folder, or by a name that they put together.
+    scripts += [decode(given[n]) for n in given if n.endswith(".py") and given[n] != suite.get(n)]
+    named = originals.named(suite | given, [*scripts, decode(suite["run_autograder"])])
     scripts += [decode(data) for name, data in named.items() if name.endswith(".py")]
     notebooks = [name for name in given if name.endswith(".ipynb")]
     scripts += [cell for name in notebooks for cell in code_in(name, given[name])]

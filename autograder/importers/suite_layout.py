@@ -15,6 +15,7 @@ from autograder.builder.starter.completeness import linked
 from autograder.grading.arranging import CODE
 from autograder.importers import originals
 from autograder.importers.stock_run import StockRun, StockTest, Use
+from autograder.importers.usual_runs import DEFINES_TEST
 from autograder.model import markers
 from autograder.model.errors import UserError
 from autograder.model.text import decode
@@ -75,6 +76,10 @@ class SuiteLayout:
         self.assignment |= self.scripts
         self.handed_out |= self.scripts.keys()
         self._name_tests(tests)
+        unused = suite.keys() - {run.origins[path].name for path in used}
+        self.other_tests = sorted(
+            n for n in unused if n.endswith(".py") and DEFINES_TEST.search(suite[n])
+        )
         kept = {*self.assignment, *self.solution, "run_autograder"}
         answers = {run.origins[path].name for path in self._paths}
         self.not_submitted = sorted(

@@ -189,7 +189,7 @@ class _SuiteDraft(drafts.Settling):
         folder = zips.staged(self._source, self._say)
         bundle = Bundle(folder / "autograder")
         self.tests = bundle.tests
-        if self._leave_out_others(self.tests) or self._keep_scoring():
+        if self._leave_out_others(self.tests) or self._keep_scoring() or self._find_lost_files():
             return ""
         grader = graders.of(bundle, environment.provide(bundle, self._say))
         solution = grader.grade(bundle.solution)
@@ -208,6 +208,14 @@ class _SuiteDraft(drafts.Settling):
         where = self._source.assignment
         reasons = {r.test.file: f"{r.test.id} fails isolated: {why(r, where)}" for r in failures}
         return self._leave_out_others([row.test for row in failures]) or self._to_worker(reasons)
+
+    def _find_lost_files(self) -> bool:
+        """A file may skip itself when an import fails, as one can through proxies."""
+        found = {_name_in_file(test.id) for test in self.tests}
+        ran = [id for id, test in self._layout.ids.items() if not test.is_skipped]
+        files = {id.partition("::")[0] for id in ran if _name_in_file(id) not in found}
+        files = files.intersection(self._layout.tests) - {test.file for test in self.tests}
+        return self._to_worker(dict.fromkeys(sorted(files), "isolated, it has no tests"))
 
     def _leave_out_others(self, tests: Sequence[GradedTest]) -> bool:
         ran = set(map(_name_in_file, self._layout.ids))
@@ -282,6 +290,7 @@ class _SuiteDraft(drafts.Settling):
         self._note(
             "Read the starter. With no stub, all the code is marked as answers in:", self._marked
         )
+        self._note("Its run had none of the tests in these files:", self._layout.other_tests)
         self._note(_NOT_SUBMITTED, self._layout.not_submitted)
         self._note("These quote the solution, so they are not handed out:", self._layout.telltales)
         self._note(_UNREAD_PAGES, self._layout.other_pages)

@@ -11,7 +11,8 @@ from pathlib import PurePosixPath
 from autograder.builder.course import Files
 
 TEST_FILE = re.compile(r"(.*/)?(test[^/]*|[^/]*_test)\.py")
-_DEFINES_TEST = re.compile(rb"(?m)^\s*(async )?def test")
+_FOR_PYTEST = re.compile(r"(.*/)?(test_[^/]*|[^/]*_test)\.py")
+DEFINES_TEST = re.compile(rb"(?m)^\s*(async )?def test")
 _RUNS_TESTS = re.compile(rb"(?m)^(?!\s*class ).*(TestRunner\(|testRunner=)")
 
 
@@ -19,7 +20,7 @@ def test_files(suite: Files) -> list[str]:
     """The files that may hold tests. Only the run shows which of them do."""
     code = [file for file in suite if file.endswith(".py")]
     tests = [file for file in code if TEST_FILE.fullmatch(file) or b"TestCase" in suite[file]]
-    tests = tests or [file for file in code if _DEFINES_TEST.search(suite[file])]
+    tests = tests or [file for file in code if DEFINES_TEST.search(suite[file])]
     return tests or (code if _sets(suite, b"python_files") else [])
 
 
@@ -54,10 +55,13 @@ def scripts(suite: Files, given: Files, tests: list[str]) -> list[str]:
         command = shlex.join(["-m", "pytest", *options, str(file.relative_to(top))])
         apart += f"({_script(command, home, str(top))})\n"
     # A file may set its tests up only when it is run as a program.
-    programs = [file for file in chosen if _DEFINES_TEST.search(suite[file])]
+    programs = [file for file in chosen if DEFINES_TEST.search(suite[file])]
     last = "".join(f"({_script(shlex.quote(file), home)})\n" for file in programs)
     last *= all(b"__main__" in suite[file] for file in programs)
-    return list(dict.fromkeys(filter(None, [*plain, *adapted, apart, last])))
+    # A file such as testing.py may be a helper or a scrap, which pytest by itself passes over.
+    usual = list(filter(_FOR_PYTEST.fullmatch, chosen))
+    fewer = scripts(suite, given, usual) if usual and usual != chosen else []
+    return list(dict.fromkeys(filter(None, [*plain, *adapted, apart, last, *fewer])))
 
 
 def _script(command: str, home: str = ".", folder: str = ".", path: str = "") -> str:
@@ -68,7 +72,7 @@ def _script(command: str, home: str = ".", folder: str = ".", path: str = "") ->
 
 def _own_runner(suite: Files, tests: list[str]) -> str:
     code = [file for file in suite if file.endswith(".py")]
-    others = [file for file in code if file not in tests or not _DEFINES_TEST.search(suite[file])]
+    others = [file for file in code if file not in tests or not DEFINES_TEST.search(suite[file])]
     if runners := [file for file in others if _RUNS_TESTS.search(suite[file])]:
         package, is_main, _ = (runner := min(runners, key=len)).partition("/__main__.py")
         command = shlex.join(["-m", package.replace("/", ".")] if is_main else [runner])

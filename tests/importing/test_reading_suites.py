@@ -303,10 +303,18 @@ def test_requirements_come_from_files_setup_imports_and_the_flag():
 
 
 def test_what_a_module_in_a_subfolder_imports_is_required_and_sklearn_is_renamed():
-    suite = {"run_autograder": b"", "requirements.txt": b"sklearn", "test_a.py": b"import calc"}
+    suite = {"run_autograder": b"", "requirements.txt": b"sklearn", "test_a.py": b"load('calc')"}
+    suite["src/unused.py"] = b"import torch"
     given = {"src/calc.py": b"import scipy", "src/unused.py": b"import torch"}
     needs = packages.of_suite(suite, given, ["test_a.py"], [], print)
     assert needs.requirements == ["scikit-learn", "scipy"]
+
+
+def test_a_tool_that_a_test_runs_is_required_and_another_is_named_once():
+    suite = {"run_autograder": b"", "test_a.py": b"run(['pylint', 'a.py'])"}
+    suite["github/workflows/a.yml"] = b"- run: pip install pylint black\n" * 2
+    needs = packages.of_suite(suite, {}, ["test_a.py"], [], print)
+    assert (needs.requirements, needs.left_out) == (["pylint"], ["black (nothing imports it)"])
 
 
 def test_what_a_submitted_notebook_imports_is_required():

@@ -83,6 +83,34 @@ def test_a_runner_that_is_named_like_a_test_says_which_tests_there_are(course, t
     assert settings.stock.test_files == ["impl_a.py"]
 
 
+def test_a_failing_file_that_pytest_would_pass_over_is_left_out_and_named(course, tmp_path):
+    suite = {"test_a.py": TEST, "testing.py": "def test_scrap(): 1 / 0"}
+    said = adopt(course, tmp_path, suite, {"calc.py": RIGHT})[0]
+    assert "earns 1 of 1" in said
+    assert "none of the tests in these files:\n  testing.py\n" in said
+
+
+@pytest.mark.parametrize(
+    ("more", "moved"), [("", []), ("; assert type(add) is type(lambda: 0)", ["test_b.py"])]
+)
+def test_a_file_that_skips_itself_if_its_import_fails_keeps_its_tests(
+    course, tmp_path, more, moved
+):
+    tests = f"""
+        import unittest
+        try:
+            from lab.calc import *{more}
+        except BaseException:
+            raise unittest.SkipTest
+        def test_b(): assert add(1, 2) == 3
+    """
+    suite = {"lab/__init__.py": "", "test_b.py": tests}
+    suite["test_a.py"] = TEST.replace("import calc", "from lab import calc")
+    said, settings = adopt(course, tmp_path, suite, {"lab/calc.py": RIGHT})
+    assert "earns 2 of 2" in said
+    assert settings.in_worker == moved
+
+
 def test_a_solution_that_fails_every_way_is_refused_for_its_wrong_answer(course, tmp_path):
     with pytest.raises(UserError, match="assert None == 3"):
         adopt(course, tmp_path, {"tests/test_a.py": TEST}, {"src/calc.py": STUB})
