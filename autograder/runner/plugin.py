@@ -68,9 +68,12 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
             *frameworks.options(folder, _UNUSED_PLUGINS),
             *bundle.config.stock.pytest_options,
         ]
-        status = pytest.main([*options, *files], [plugin])
+        try:
+            status = repr(pytest.main([*options, *files], [plugin]))
+        except NeedsWorker as reason:  # A conftest.py has set off a tripwire.
+            status = f"this: {reason}"
     if not plugin.finished:
-        stopped = f"pytest stopped with {status!r}: {printed.getvalue()}"
+        stopped = f"pytest stopped with {status}\n{printed.getvalue()}"
         if plugin.crash or tests is not None:
             raise plugin.crash or StaffError(stopped)
         context.session.reporter.send(Event.UNLOADABLE, ["*", f"conftest.py\n{stopped}"])

@@ -156,3 +156,13 @@ def test_a_verdict_that_rests_on_chance_is_no_difference(course):
     tosses = course.add(coin, probe).grade(coin)["tests"][0]["output"]
     course.add(coin, f"{tests}\n    TOSSES = {tosses}")
     assert "is built" in course.run("build")
+
+
+def test_a_tripwire_in_a_conftest_sends_every_test_to_a_worker(course):
+    course.add(SOLUTION, "@weight(1)\ndef test_a(): assert student.one() == 1")
+    conftest = "import student\nclass Thing: size = 1\nstudent.size(Thing())"
+    write(course.root, {"assignment/a/conftest.py": conftest})
+    source = Source(course.root, "a")
+    assert list(routing.survey(source, print).reasons) == ["*"]
+    write(course.root, {"assignment/a/conftest.py": "import student"})
+    assert not routing.survey(source, print).reasons
