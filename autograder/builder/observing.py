@@ -25,6 +25,7 @@ from autograder.model.text import Say, decode, suggest
 from autograder.proxy.notebooks.recorded import EXHIBIT
 from autograder.proxy.runs import MADE
 from autograder.runner.file_rights import OPENED
+from autograder.runner.own_files import OWN_FILE
 
 
 class Observed:
@@ -152,6 +153,7 @@ class Observed:
         manifest["rules"] = sorted((e.title, e.body) for e in grade.exhibits if e.kind == "rule")
         # A visible test's entry for a file sorts last, so it is the one that counts.
         manifest["opened"] = sorted((e.title, e.body) for e in grade.exhibits if e.kind == OPENED)
+        manifest["own_files"] = sorted({e.title for e in grade.exhibits if e.kind == OWN_FILE})
         self.add(self._draft.cell_checks.stored(self.recorded))
         self.tests = [replace(row.test, operators=row.operators) for row in grade.rows]
         self.failed = Bundle(self._root).solutions_failures(grade.rows)

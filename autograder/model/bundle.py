@@ -87,6 +87,7 @@ class Bundle:
         self.rules: dict[str, str] = dict(manifest.get("rules", []))
         # The files here that isolated tests open, and whether a visible test is among those.
         self.opened: dict[str, str] = dict(manifest.get("opened", []))
+        self.own_files: list[str] = manifest.get("own_files", [])  # Opened by a relative path.
         self.folders: list[str] = manifest.get("folders", [])  # Students submit these whole.
         self._submit: list[str] | None = manifest.get("submit")  # It lists a folder's files.
         self._tests = manifest["checks"]

@@ -38,8 +38,11 @@ class FileRights:
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event not in _EVENTS or not self._is_for_a_test(sys._getframe(1)):
-            return
+        if event in _EVENTS and self.is_for_a_test(sys._getframe(1)):
+            self.require(event, args)
+
+    def require(self, event: str, args: tuple[Any, ...]) -> None:
+        """Raise PermissionError unless a test may do what this audit event tells of."""
         for name in args[:2] if event == "os.rename" else args[:1]:
             if isinstance(name, int):  # The runner's pipes and sockets lead to the grader.
                 allowed = event != "open" or stat.S_ISREG(os.fstat(name).st_mode)
@@ -71,7 +74,7 @@ class FileRights:
             return session.bundle.opened[name] == BY_VISIBLE_TEST or not is_visible
         return path.startswith(self._own) and not name.endswith(_TEXT_OF_TESTS)
 
-    def _is_for_a_test(self, frame: FrameType | None) -> bool:
+    def is_for_a_test(self, frame: FrameType | None) -> bool:
         """A library acts for whoever called it."""
         while frame and not frame.f_code.co_filename.startswith(self._tests):
             if frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_FOR_A_TEST:

@@ -26,6 +26,7 @@ from autograder.runner import listing, notebook_checks, patches, scoring, thread
 from autograder.runner.file_rights import FileRights
 from autograder.runner.hidden_inputs import HiddenInputs
 from autograder.runner.hosting import InWorker
+from autograder.runner.own_files import OwnFiles
 from autograder.runner.retries import FollowThrough, Places
 from autograder.runner.schedule import Postponed, Schedule, Sharing
 from autograder.sandbox.scratch import remove
@@ -56,7 +57,7 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     else:
         files = sorted({str(folder / t.file) for t in tests if not (t.in_worker or t.is_cell)})
     guard = tripwires.Guard(context)
-    FileRights(context.session)
+    OwnFiles(context, FileRights(context.session))
     is_build = bundle.is_recording
     plugin = _BuildPlugin(context, tests, guard) if is_build else Plugin(context, tests)
     if not files:

@@ -61,7 +61,7 @@ def adopt(course, tmp_path, suite, solution):
 def test_a_suite_with_no_runner_is_run_as_its_course_would(course, tmp_path, suite, file):
     said, settings = adopt(course, tmp_path, suite, {file: RIGHT})
     assert "The solution earns 1 of 1, and the starter 0" in said
-    assert bool(settings.in_worker) == (READS in suite.values())
+    assert not settings.in_worker
     wrong = write(tmp_path / "wrong", {settings.submit[0]: "def sub(a, b): return 3"})
     results = grade("a", wrong, cwd=course.root)
     assert results["score"] == 0
