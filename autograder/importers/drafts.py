@@ -174,14 +174,15 @@ class Settling(abc.ABC):
         }
         lines = [f"Wrote assignment/{self._name} and solution/{self._name}."]
         lines += [f"  {k:17}{some(v)}" for k, v in (rows | self._table).items() if v]
-        moved = self.config.in_worker
-        for reason in dict.fromkeys(map(self._reasons.get, moved)):
-            tests = [test for test in moved if self._reasons[test] == reason]
-            self._note(f"Listed under in_worker: {reason}", tests)
+        moved: dict[str, list[str]] = {}  # By the reason, without the line at which it arose.
+        for test in self.config.in_worker:
+            moved.setdefault(self._reasons[test].partition(" At ")[0], []).append(test)
+        for tests in moved.values():
+            self._note(f"Listed under in_worker: {self._reasons[tests[0]]}", tests)
         return "\n".join([*lines, *self.notes, *["Every test is isolated."] * (not moved), summary])
 
     def _note(self, heading: str, items: Sequence[str]) -> None:
-        if items and (note := "\n  ".join([heading, *items])) not in self.notes:
+        if items and (note := "\n  ".join([heading, *dict.fromkeys(items)])) not in self.notes:
             self.notes.append(note)
 
     def _change(self, **settings: Any) -> None:

@@ -22,6 +22,7 @@ from typing import Any, NamedTuple
 from autograder.builder.course import Files, under
 from autograder.builder.draft import write
 from autograder.importers import watcher
+from autograder.importers.usual_runs import TEST_FILE
 from autograder.model.errors import UserError
 from autograder.model.results import total
 from autograder.model.storage import files_in
@@ -35,8 +36,13 @@ from autograder.worker.adapters.state import HOME_VARIABLE
 SECONDS = 600  # Gradescope's default.
 _MAX_BYTES = 4 << 30  # For each process's memory, and for each file.
 _LINK = "by-name"
+_LOADER = "/_pytest/assertion/rewrite.py"
 _PROBLEM_SIZE = 1500
 _FAILS = "the solution fails {} under the suite's own runner. Correct one of the two.\n{}"
+_NO_TESTS = (
+    "its own runner ran no unittest or pytest test. If it checks the solution in another way, put "
+    "each check in a function named test_..., in a file named test_*.py, and import that. It said:"
+)
 # A first submission that is on time, for a runner that reads it.
 _DATES = dict.fromkeys(
     ("created_at", "release_date", "due_date"), "2020-01-01T00:00:00.000000-08:00"
@@ -62,7 +68,8 @@ _SETTINGS_NOT_KEPT = ("addopts", "filterwarnings", "timeout")  # A limit is `[li
 # Commands that only put files in place or start Python, whose part the log tells.
 _ROUTINE = re.compile(
     r"(\w+=|\S*python|(cd|cp|mv|rm|ls|mkdir|touch|chmod|cat|echo|printf|set|export|exit|for|test"
-    r"|pwd|dirname|basename|find|true|pytest|pip3?|poetry|uv|pipenv|pdm|jupyter.nbconvert)\b|['.\[])"
+    r"|pwd|dirname|basename|find|read|true|pytest|pip3?|poetry|uv|pipenv|pdm|jupyter.nbconvert)\b"
+    r"|['.\[])"
 )
 
 
@@ -135,7 +142,7 @@ def watch(suite: Files, solution: Files, python: Path) -> StockRun:
     run.steps += sorted({f"cd {test.folder}" for test in run.tests if test.folder != run.folder})
     run.steps += ["stopping at a failure"] * any(test.can_stop_run for test in run.tests)
     if all(test.is_skipped for test in run.tests) and not run.problem:
-        run.problem = f"its own runner ran no unittest or pytest test:\n{_STEP.sub('', printed)}"
+        run.problem = f"{_NO_TESTS}\n{_STEP.sub('', printed)}"
     run.problem = trim(re.sub("Traceback.*\n", "", run.problem).strip(), _PROBLEM_SIZE)
     return run
 
@@ -147,7 +154,8 @@ def _as_on_gradescope(text: str, home: Path) -> str:
 def _pointed_at(home: Path, path: str, data: bytes) -> bytes:
     places = {"/autograder": _LINK, "/usr(/local)?/bin(?=/(python|pip))": "bin"}
     if path.endswith(("run_autograder", ".sh")):
-        data, places = data.replace(b"\r\n", b"\n"), {"/tmp": "tmp"} | places
+        data = data.replace(b"\r\n", b"\n")
+        places = {"/tmp": "tmp", r"[\w./~${}-]+/bin(?=/(python|pip|pytest))": "bin"} | places
     for old, new in () if b"\0" in data else places.items():
         data = re.sub(rf"(?<![\w./)}}]){old}(?![\w.-])".encode(), os.fsencode(home / new), data)
     return data
@@ -253,7 +261,10 @@ def _read_log(home: Path) -> StockRun:
             case ("used", path, how, is_import, *stack):
                 own = {inside(file) for file in stack if file.startswith(str(home))}
                 is_by_name = path.startswith(f"{home}/{_LINK}") and not is_import
-                by_pytest = is_import and how == "read" and any("/_pytest/" in f for f in stack)
+                # pytest's settings may have it load every module, before a test file imports one.
+                is_loaded = not TEST_FILE.fullmatch(path) and any(_LOADER in f for f in stack)
+                is_loaded |= is_import and any("/_pytest/" in file for file in stack)
+                by_pytest = is_loaded and how == "read"
                 flags = bool(running or by_pytest), is_by_name
                 run.uses.append(Use(inside(path), how, next(iter(running), None), own, *flags))
     return run

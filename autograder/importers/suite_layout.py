@@ -43,6 +43,7 @@ _PLACEHOLDER = re.compile(
 _DOCSTRING = re.compile(r"""(?ms)^[ \t]*("{3}|'{3}).*?\1""")
 # Lines that are shorter than this, such as `else:`, are in every program.
 _TELLING_LENGTH = 8
+_LONG_ANSWER = 8  # An answer with this many longer lines is not given away by one.
 _COPIED_SHARE = 0.6
 _NOT_TELLING = ("#", "--", "//", "import", "from", "def", "class", "@", "if__name__")
 
@@ -62,6 +63,7 @@ class SuiteLayout:
         folders = {str(folder) for path in tests for folder in PurePosixPath(path).parents}
         testing = tests | {f"{each}/{name}" for each in folders for name in _LOADED_BY_PYTEST}
         self._uses = [use for use in run.uses if use.is_for_tests or use.stack & testing]
+        self._uses += self._looked_for()
         inputs = {use.path for use in self._uses if self._place(use.path) not in outputs}
         used = (testing | inputs) & run.origins.keys()
         self._find_submitted(used - testing, used & testing)
@@ -99,6 +101,19 @@ class SuiteLayout:
             if use.how == "read" or (use.how and use.stack & code and not use.path.endswith(".py")):
                 first.setdefault(self._place(use.path), use.how)
         return {place for place, how in first.items() if how == "write"}
+
+    def _looked_for(self) -> list[Use]:
+        """A test that lists a folder uses each submitted file in it that its own file names."""
+        listings = {
+            (use.path, use.test.path): use for use in self._uses if use.test and not use.how
+        }
+        return [
+            use._replace(path=path)
+            for path, origin in self._run.origins.items()
+            for (folder, test), use in listings.items()
+            if origin.is_submitted and posixpath.dirname(path) == folder
+            if posixpath.basename(path).encode() in self._data.get(test, b"")
+        ]
 
     def _place(self, path: str) -> str:
         """Grading begins at the top of the folder, so that stands for the tests' working folder."""
@@ -318,11 +333,10 @@ def _is_stub(text: str, solution: str) -> bool:
     has_gaps = len(_PLACEHOLDER.findall(text)) > len(_PLACEHOLDER.findall(solution))
     # Another's attempt has about as many lines of its own. A solution may keep the stub's TODOs.
     is_shorter = len(theirs - ours) * (1 if "TODO" in text else 3) < len(answers)
-    return (
-        (has_gaps or is_shorter)
-        and answers.isdisjoint(commented)
-        and not markers.seems_marked(text)
-    )
+    is_shorter |= not ours and len(text) < len(solution)  # It has only imports, say.
+    # One line of a long answer may be there by chance, as a `# print(result)` to try things with.
+    is_commented = len(answers & commented) > (1 if len(answers) >= _LONG_ANSWER else 0)
+    return (has_gaps or is_shorter) and not (is_commented or markers.seems_marked(text))
 
 
 def _telling(text: str) -> set[str]:

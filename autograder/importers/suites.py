@@ -112,6 +112,7 @@ class _SuiteDraft(drafts.Settling):
         if run.problem:
             self.notes += [_OTHER_TESTS] * self.may_have_other_tests
             raise drafts.SolutionFails(run.problem)
+        self._absent = []  # The solution has passed without them.
         layout = self._layout = SuiteLayout(self.suite, self.given, run)
         write(self._source.assignment, layout.assignment)
         # No worker may hold a reference solution, so tests that use one stay isolated, if slow.

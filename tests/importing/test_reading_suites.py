@@ -119,6 +119,39 @@ def test_instructions_alone_are_a_stub_and_an_attempt_is_not(tmp_path, version, 
     assert bool(arranged(tmp_path, suite, {"calc.py": SOLUTION}).stubs) == is_stub
 
 
+@pytest.mark.parametrize(
+    ("length", "quoted", "is_stub"), [(9, 1, True), (9, 2, False), (3, 1, False)]
+)
+def test_a_stub_may_have_one_line_of_a_long_answer_in_a_comment(tmp_path, length, quoted, is_stub):
+    lines = [f"    step_{n} = number + {n}\n" for n in range(length)]
+    head = "def double(number):\n"
+    stub = f"{head}    pass\n" + "".join(f"#{line}" for line in lines[:quoted])
+    solution = {"calc.py": f"{head}{''.join(lines)}    return 2 * number\n"}
+    files = arranged(tmp_path, {"test_calc.py": PLAIN_TEST, "calc.py": stub}, solution)
+    assert bool(files.stubs) == is_stub
+
+
+def test_a_file_of_imports_has_a_stub_that_imports_less(tmp_path):
+    suite = {"test_calc.py": PLAIN_TEST, "calc.py": "from math import pi\n"}
+    solution = {"calc.py": "from math import pi\nfrom own import double\n"}
+    solution["own.py"] = "def double(number):\n    return 2 * number\n"
+    assert list(arranged(tmp_path, suite, solution).stubs) == ["calc.py"]
+
+
+def test_a_file_that_a_test_looks_for_in_a_listing_is_submitted(tmp_path):
+    suite = {"test_a.py": "import os, calc\ndef test_a(): assert 'plot.png' in os.listdir('.')"}
+    solution = {"calc.py": STUB, "plot.png": "A picture", "notes.txt": "No test names these."}
+    assert list(arranged(tmp_path, suite, solution).solution) == ["calc.py", "plot.png"]
+
+
+@pytest.mark.parametrize("folder", ["~/miniconda3", "$HOME/.venv", "/opt/conda", "/usr", "venv"])
+def test_a_python_in_any_folder_is_the_environments(tmp_path, folder):
+    script = f"cp submission/* source; cd source; {folder}/bin/python3 -m pytest"
+    suite = {"run_autograder": script, "test_calc.py": PLAIN_TEST}
+    run = watched(tmp_path, suite, {"calc.py": SOLUTION, "units.py": UNITS})[2]
+    assert (run.problem, len(run.tests), run.steps) == ("", 1, [])
+
+
 def test_the_solutions_only_file_is_submitted_though_it_imports_unittest(tmp_path):
     solution = {"calc.py": "import unittest\ndef double(number): return 2 * number"}
     assert arranged(tmp_path, solution | {"test_calc.py": PLAIN_TEST}, solution).solution

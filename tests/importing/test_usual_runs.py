@@ -46,6 +46,7 @@ def adopt(course, tmp_path, suite, solution):
         ({"hw/test_a.py": READS, "hw/n.txt": "3", "README.md": "Add."}, "hw/calc.py"),
         ({"tests/test_a.py": f"import near\n{TEST}"} | HELPERS, "calc.py"),
         ({"test_a.py": TEST, "tasks.py": TASKS}, "calc.py"),
+        ({"test_a.py": TEST, "pytest.ini": "[pytest]\npython_files = *.py"}, "calc.py"),
         ({"check_a.py": TEST.replace("test_a", "it_adds"), "pytest.ini": NAMING}, "calc.py"),
         (
             {"test_a.py": f"{CASE}if __name__ == '__main__': import calc; unittest.main()"},
@@ -109,6 +110,20 @@ def test_a_file_that_skips_itself_if_its_import_fails_keeps_its_tests(
     said, settings = adopt(course, tmp_path, suite, {"lab/calc.py": RIGHT})
     assert "earns 2 of 2" in said
     assert settings.in_worker == moved
+
+
+def test_checks_outside_any_test_are_refused_with_the_step_to_take(course, tmp_path):
+    suite = {"test_a.py": "import calc\nassert calc.add(1, 2) == 3"}
+    with pytest.raises(UserError, match="put each check in a function named test_"):
+        adopt(course, tmp_path, suite, {"calc.py": RIGHT})
+
+
+def test_tests_that_need_a_worker_for_one_reason_are_listed_together(course, tmp_path):
+    tests = "".join(f"def test_{n}(): assert calc.add(Own(), 1) == 3\n" for n in "ab")
+    own = "import calc\nclass Own:\n    def __add__(self, _): return 3\n"
+    said = adopt(course, tmp_path, {"test_a.py": own + tests}, {"calc.py": RIGHT})[0]
+    assert said.count("Listed under in_worker") == 1
+    assert "\n  test_a.py::test_a\n  test_a.py::test_b\n" in said
 
 
 def test_a_solution_that_fails_every_way_is_refused_for_its_wrong_answer(course, tmp_path):
