@@ -27,6 +27,8 @@ from autograder.wire.messages import Reference, Request
 
 # Through these, numpy and torch would take raw memory or the whole operation from an object.
 _LIBRARY_HOOKS = ("__array_", "__torch_", "__dlpack", "__cuda_", "__arrow_", "__tracebackhide__")
+# Python and its libraries look these up on a handle, and need the handle's own.
+_OWN = ("__class__", "__deepcopy__", "__mro_entries__", "__reduce", "__signature__")
 _LONGEST_LABEL = 60
 
 
@@ -162,9 +164,18 @@ class Handle:
             raise exceptions.NeedsWorker("`type(x)` cannot be called. Use the class by its name.")
         object.__setattr__(self, "_gradepack", target)
 
+    def __getattribute__(self, name: str) -> Any:
+        """A special name means the object's attribute, although a handle has its own `__init__`.
+
+        An instance's operators are the exception, since `operators.py` rules on those.
+        """
+        if name.startswith("__") and not name.startswith(_OWN + _LIBRARY_HOOKS):
+            kind = type(self)
+            if kind._kind.is_class or not callable(vars(kind).get(name)):
+                raise AttributeError(name)  # Python then tries `__getattr__`.
+        return object.__getattribute__(self, name)
+
     __getattr__ = _attribute
-    __doc__ = property(lambda self: _attribute(self, "__doc__"))
-    __dict__ = property(lambda self: _attribute(self, "__dict__"))
 
     def __copy__(self) -> Any:
         return apply(self, "copy.copy", self)
@@ -205,8 +216,6 @@ class Handle:
 
 class Callable(Handle):
     """A student's function or class."""
-
-    __doc__ = Handle.__dict__["__doc__"]
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self._gradepack.host.call(self, args, kwargs).unwrap()
@@ -278,7 +287,7 @@ class Module(ModuleType):
     def __getattribute__(self, name: str) -> Any:
         if name == "__dict__":
             return _Namespace(self)
-        if name == "__doc__":
+        if name in ("__doc__", "__annotations__"):
             return ask(self, Request.GET, self, name)
         return super().__getattribute__(name)
 

@@ -161,8 +161,6 @@ def _handle_class(kind: Kind, holds: type | None) -> type[Handle]:
         members |= {name: property(partial(Handle.__getattr__, name=name)) for name in replaced}
     elif has & {"__array__", "__array_interface__"}:
         members["__array__"] = operators.as_array
-    # Without its own entries, a new class would hide these two, which its base forwards.
-    members |= {name: vars(Handle)[name] for name in ("__doc__", "__dict__")}
     members |= {"_kind": kind, "__class__": property(_seen_as)}
     base = handles.Callable if "__call__" in has else Handle
     made = type(kind.short_name, (base, holds) if holds else (base,), members)

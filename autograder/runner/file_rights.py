@@ -20,7 +20,7 @@ OPENED, BY_VISIBLE_TEST = "opened", "visible"
 _READS = {"os.listdir", "os.scandir"}
 _CHANGES = {"os.chmod", "os.remove", "os.rmdir", "os.truncate", "shutil.rmtree", "sqlite3.connect"}
 _EVENTS = {*_READS, *_CHANGES, "open", "os.mkdir", "os.rename"}
-# importlib and linecache load and show a test's code. subprocess has a tripwire of its own.
+# importlib loads a test's code, `source_code.py` guards linecache, and subprocess has a tripwire.
 _NOT_FOR_A_TEST = ("autograder", "importlib", "linecache", "subprocess")
 _TEXT_OF_TESTS = (".py", ".pyc", ".ipynb", "assignment.toml")
 _REFUSAL = "A check cannot use this file, which is outside your submission"

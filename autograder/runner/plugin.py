@@ -22,7 +22,15 @@ from autograder.model.text import trim
 from autograder.proxy.context import Context, Finder
 from autograder.proxy.exceptions import NeedsWorker
 from autograder.proxy.substitutes import Substitutes
-from autograder.runner import listing, notebook_checks, patches, scoring, threads, tripwires
+from autograder.runner import (
+    listing,
+    notebook_checks,
+    patches,
+    scoring,
+    source_code,
+    threads,
+    tripwires,
+)
 from autograder.runner.file_rights import FileRights
 from autograder.runner.hidden_inputs import HiddenInputs
 from autograder.runner.hosting import InWorker
@@ -57,7 +65,9 @@ def run_pytest(context: Context, tests: Sequence[GradedTest] | None) -> None:
     else:
         files = sorted({str(folder / t.file) for t in tests if not (t.in_worker or t.is_cell)})
     guard = tripwires.Guard(context)
-    OwnFiles(context, FileRights(context.session))
+    rights = FileRights(context.session)
+    OwnFiles(context, rights)
+    source_code.guard(context, rights)
     is_build = bundle.is_recording
     plugin = _BuildPlugin(context, tests, guard) if is_build else Plugin(context, tests)
     if not files:

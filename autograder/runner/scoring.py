@@ -105,9 +105,9 @@ def summary(error: BaseException) -> str:
 def line_of_test(error: BaseException, assignment: Path) -> str:
     """The innermost line of the tests that an exception passed through."""
     every = traceback.extract_tb(error.__traceback__)
+    if isinstance(error, SyntaxError) and not fault_of(error):  # A student's can name any file.
+        every.append(traceback.FrameSummary(error.filename or "", error.lineno, ""))
     frames = [frame for frame in every if frame.filename.startswith(str(assignment))]
-    if isinstance(error, SyntaxError) and (error.filename or "").startswith(str(assignment)):
-        frames.append(traceback.FrameSummary(error.filename or "", error.lineno, ""))
     if not frames:
         return ""
     last = frames[-1]

@@ -59,6 +59,7 @@ _INTROSPECTORS = {
         ("sys", "settrace setprofile getrefcount", _SOURCE),
         ("sys", "setrecursionlimit", "Set the limit in the student's file, or a supplied one."),
         ("threading", "settrace setprofile active_count enumerate", _SOURCE),
+        ("inspect", "getmodule", "Compare `__module__` with the module's name."),
         ("gc", "get_objects get_referrers", _SOURCE),
         ("numpy", "shares_memory may_share_memory", _VIEWS),
         ("unittest.case", "assertLogs assertNoLogs", _LOGS),
@@ -91,6 +92,7 @@ _IDENTITY = (
     "A string, tuple or other immutable value crosses as a copy, so it is never the same object "
     "as a result. Use == to compare the values."
 )
+_INHERITED = 'A handle is never {}. To see if a class has its own, use "{}" in vars(the_class).'
 _IMMUTABLE = (str, bytes, tuple, frozenset, float, range)
 _WRAPPED = {*_CLOCKS, *_TIMERS, *_COMPARING_FUNCTIONS, "builtins.id"}
 _NEVER_HANDLES = ("builtins", "collections", "numpy", "pandas")  # Their objects cross as data.
@@ -292,6 +294,8 @@ class BuildGuard:
         if may_be_copy and left is not right and left == right and self._session.running.ran_code:
             raise NeedsWorker(_IDENTITY)
         for ours, theirs in ((left, right), (right, left)):
+            if type(ours) is types.WrapperDescriptorType and issubclass(type(theirs), Handle):
+                raise NeedsWorker(_INHERITED.format(ours.__qualname__, ours.__name__))
             if type in type(ours).__mro__:
                 is_collection = type(theirs) in (tuple, list, set, frozenset)
                 for other in theirs if is_collection else [theirs]:

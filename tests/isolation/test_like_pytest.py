@@ -30,8 +30,12 @@ def same(tags): return list(tags)
 def tally(text): return {letter: text.count(letter) for letter in text}
 def numbers(n): return list(range(n))
 def area(f): return sum(f((n + 0.5) / 100) for n in range(100)) / 100
+def half(n: int) -> float: return n / 2
+class Pair:
+    def __init__(self, first, second): "Keep both."
 """
 TESTS = """
+import inspect, student
 from student import *
 def test_reflected(): assert (2 * Value(3)).n == 6
 def test_in_place():
@@ -55,6 +59,14 @@ def test_distinct(): assert len({Tag("a"), Tag("b")}) == 2
 def test_tally(): assert "a" in tally("aba") and tally("aba")["a"] == 2
 def test_numbers(): assert sum(numbers(150_000)) == 11_249_925_000
 def test_area(): assert area(lambda x: x * x) == pytest.approx(1 / 3, abs=1e-3)
+def test_hints(): assert half.__annotations__
+def test_documented(): assert Pair.__init__.__doc__ and Pair(1, 2).__init__.__doc__
+def test_parameters(): assert len(inspect.signature(Pair.__init__).parameters) == 3
+def test_source(): assert "while" not in inspect.getsource(Pair)
+def test_no_truth(): assert not hasattr(Pair, "__bool__") and not hasattr(Pair(1, 2), "__bool__")
+def test_names():
+    functions = [each for _, each in inspect.getmembers(student, inspect.isfunction)]
+    assert all(f.__name__.islower() for f in functions if f.__module__ == student.__name__)
 """
 # Each is added to the end of the solution, with the tests that it then fails.
 SUBMISSIONS = {
@@ -91,6 +103,11 @@ SUBMISSIONS = {
         """,
         "",
     ),
+    "no type hints": ("def half(n): return n / 2", "hints"),
+    "another constructor": ("Pair.__init__ = lambda *_: None", "documented parameters"),
+    "a truth value": ("Pair.__bool__ = lambda _: True", "no_truth"),
+    "a badly named function": ("def Helper(): pass", "names"),
+    "a loop in a class": ("class Box(Pair):\n  while False: pass\nPair = Box", "source"),
     "a long generator": ("def numbers(n): yield from range(n)", ""),
     "a million calls": ("def area(f): return sum(f(n / 1e6) for n in range(10**6)) / 1e6", ""),
 }

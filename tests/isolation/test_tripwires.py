@@ -23,7 +23,7 @@ def log(): logging.warning("careful")
 def fail(): raise Empty
 """
 TOP = """
-import gc, operator, queue, subprocess, sys, threading, time, timeit, types
+import gc, inspect, operator, queue, subprocess, sys, threading, time, timeit, types
 from time import perf_counter, process_time as cpu
 import numpy as np
 from student import *
@@ -54,6 +54,9 @@ LINES = [
     ("s = 'ab'; case.assertIs(same(s), s)", "case.assertIs(same(True), True)"),
     ("t = (1, 2); assert operator.is_not(copy(t), t)", "t = (1,); assert tuple(t) is t"),
     ("t = (1, 2); c = copy(t); assert id(c) != id(t)", "t = [1]; assert id(copy(t)) != id(t)"),
+    ("inspect.getmodule(same)", "assert same.__module__ == 'student'"),
+    ("assert Box.__repr__ is not int.__repr__", "assert '__repr__' not in vars(Box)"),
+    ("case.assertEqual(object.__str__, Box.__str__)", "assert int.__str__ == object.__str__"),
     ("assert type(same()) is not Box", "assert type(same()) is int and type(Box()) == Box"),
     ("assert type(same()) != types.GeneratorType", "case.assertEqual(type(Box()), type(Box()))"),
     ("assert type(line()) is not queue.LifoQueue", "assert isinstance(line(), queue.Queue)"),
