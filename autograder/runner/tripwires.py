@@ -59,7 +59,6 @@ _INTROSPECTORS = {
         ("sys", "settrace setprofile getrefcount", _SOURCE),
         ("sys", "setrecursionlimit", "Set the limit in the student's file, or a supplied one."),
         ("threading", "settrace setprofile active_count enumerate", _SOURCE),
-        ("inspect", "getmodule", "Compare `__module__` with the module's name."),
         ("gc", "get_objects get_referrers", _SOURCE),
         ("numpy", "shares_memory may_share_memory", _VIEWS),
         ("unittest.case", "assertLogs assertNoLogs", _LOGS),
@@ -92,9 +91,22 @@ _IDENTITY = (
     "A string, tuple or other immutable value crosses as a copy, so it is never the same object "
     "as a result. Use == to compare the values."
 )
-_INHERITED = 'A handle is never {}. To see if a class has its own, use "{}" in vars(the_class).'
+_MAY_BE_ONE = (
+    "These two could be one object in the worker, and would still differ in the grader. Compare "
+    "their `__qualname__` or `__module__`, or take both from the student's module inside the test."
+)
 _IMMUTABLE = (str, bytes, tuple, frozenset, float, range)
-_WRAPPED = {*_CLOCKS, *_TIMERS, *_COMPARING_FUNCTIONS, "builtins.id"}
+# Each of these would describe a handle in place of its object, and raise no error.
+_MISLED_BY_A_HANDLE = {
+    "dataclasses.fields",
+    "inspect.classify_class_attrs",
+    "inspect.getattr_static",
+    "inspect.getmodule",
+    "inspect.isbuiltin",
+    "inspect.isroutine",
+}
+_WRAPPED = {*_CLOCKS, *_TIMERS, *_COMPARING_FUNCTIONS, *_MISLED_BY_A_HANDLE, "builtins.id"}
+_COMPILED_FUNCTIONS = ("builtin_function_or_method", "ufunc", "_ArrayFunctionDispatcher")
 _NEVER_HANDLES = ("builtins", "collections", "numpy", "pandas")  # Their objects cross as data.
 
 
@@ -234,6 +246,8 @@ class BuildGuard:
                 self._examine(_COMPARING_FUNCTIONS.get(name, "In"), *operands)
             elif name == "builtins.id" and self._is_copied_result(*args):
                 raise NeedsWorker(_IDENTITY)
+            elif name in _MISLED_BY_A_HANDLE and any(isinstance(each, Handle) for each in args):
+                raise NeedsWorker(f"{name} would describe a handle, and not the student's object.")
             result = value(*args, **kwargs)
             if name in _CLOCKS:
                 self._readings[id(result)] = result, calls
@@ -294,13 +308,26 @@ class BuildGuard:
         if may_be_copy and left is not right and left == right and self._session.running.ran_code:
             raise NeedsWorker(_IDENTITY)
         for ours, theirs in ((left, right), (right, left)):
-            if type(ours) is types.WrapperDescriptorType and issubclass(type(theirs), Handle):
-                raise NeedsWorker(_INHERITED.format(ours.__qualname__, ours.__name__))
+            if issubclass(type(theirs), Handle) and self._could_be(theirs, ours, is_identity):
+                raise NeedsWorker(_MAY_BE_ONE)
             if type in type(ours).__mro__:
                 is_collection = type(theirs) in (tuple, list, set, frozenset)
                 for other in theirs if is_collection else [theirs]:
                     if _is_misled(ours, other, is_identity) or _is_misled(other, ours, is_identity):
                         raise NeedsWorker("type() gives the type of a handle. Use isinstance.")
+
+    def _could_be(self, handle: Handle, other: Any, is_identity: bool) -> bool:
+        """Whether a handle could stand for `other`, although comparing them would deny it."""
+        kind = type(other)
+        if kind in (types.ModuleType, types.WrapperDescriptorType):
+            return True
+        if not is_identity or other is handle:
+            return False
+        if kind is type(handle):  # A name that a test file imported has a handle of its own.
+            return not handle._gradepack.owner
+        if kind is types.FunctionType:  # One of the test's comes back from a worker as itself.
+            return not other.__code__.co_filename.startswith(str(self._session.bundle.assignment))
+        return kind.__name__ in _COMPILED_FUNCTIONS
 
     def _is_copied_result(self, value: Any) -> bool:
         calls = self._session.running.recent_calls

@@ -8,7 +8,9 @@ from autograder.builder.course import Source
 from support import Course
 
 SOLUTION = """
-import logging, queue
+import dataclasses, logging, queue
+@dataclasses.dataclass
+class Point: x: int
 class Box:
     base = 1
     def process_time(self): return 1
@@ -23,7 +25,7 @@ def log(): logging.warning("careful")
 def fail(): raise Empty
 """
 TOP = """
-import gc, inspect, operator, queue, subprocess, sys, threading, time, timeit, types
+import dataclasses, gc, inspect, operator, queue, subprocess, sys, threading, time, timeit, types
 from time import perf_counter, process_time as cpu
 import numpy as np
 from student import *
@@ -55,6 +57,14 @@ LINES = [
     ("t = (1, 2); assert operator.is_not(copy(t), t)", "t = (1,); assert tuple(t) is t"),
     ("t = (1, 2); c = copy(t); assert id(c) != id(t)", "t = [1]; assert id(copy(t)) != id(t)"),
     ("inspect.getmodule(same)", "assert same.__module__ == 'student'"),
+    ("dataclasses.fields(Point)", "assert dataclasses.is_dataclass(Point)"),
+    ("inspect.getattr_static(Box, 'base', None)", "inspect.getattr_static(int, 'real')"),
+    ("assert not inspect.isbuiltin(same)", "assert inspect.isfunction(same)"),
+    ("assert student.same is not np.sort", "assert student.same is not through"),
+    ("assert student.same is not len", "assert student.same != len"),
+    ("assert student.same is not inspect.unwrap", "assert student.same is not None"),
+    ("assert student.queue != time", "assert student.queue.__name__ != 'time'"),
+    ("assert student.Point is not Box", "assert student.Point is not student.Box and Box is Box"),
     ("assert Box.__repr__ is not int.__repr__", "assert '__repr__' not in vars(Box)"),
     ("case.assertEqual(object.__str__, Box.__str__)", "assert int.__str__ == object.__str__"),
     ("assert type(same()) is not Box", "assert type(same()) is int and type(Box()) == Box"),
