@@ -253,8 +253,9 @@ class _BuildPlugin(Plugin):
     ) -> None:
         super().__init__(context, tests)
         has_both_kinds = len({test.visible for test in tests or () if not test.is_cell}) > 1
-        self.inputs = HiddenInputs(context) if has_both_kinds else None
         self.build_guard = tripwires.BuildGuard(context)
+        # The last watcher is the first to get the code, and this one needs it as it was written.
+        self.inputs = HiddenInputs(context) if has_both_kinds else None
         self.session.surroundings.accept_builtins()  # The watchers have changed `compile`.
         if self.inputs:
             guard.on_write = self.inputs.see_written_file

@@ -24,6 +24,7 @@ HELPERS = f"""{IMPORTS}import student as m
 def safely(function, argument):
     try: return function(argument)
     except Exception: return None
+def first(results): return results[0]
 """
 
 
@@ -60,6 +61,7 @@ REFUSED = [
     in_class("self.x = {k: m.f(k) for k in ['a', 'SECRET']}", "self.x['a']", "len(self.x)"),
     in_class("self.x = {k: m.is_long(k) for k in ['ab', 'SECRET']}", "self.x['ab']"),
     in_class("self.x = {}\nfor k in 'ab': self.x[k] = m.f(k, 'SECRET')", "self.x['a']"),
+    in_class("self.x = [m.f('a'), m.f('SECRET')]", "first(self.x)", "self.x[1]"),
     at_top("X = m.f('SECRET')"),
     at_top("from student import f as g\nif True: Y = g('SECRET')\nX = [Y]"),
     at_top("X = checks.run('student.py', 'SECRET')"),
@@ -86,6 +88,8 @@ SAFE = [
     in_class("self.x = str(m.f('rows'))", visible="self.x.upper()"),
     in_class("self.x = m.is_long('rows')", visible="self.x"),
     in_class("self.x = [m.f(1), m.f(2)]", visible="len(self.x)", hidden="self.x[1]"),
+    in_class("self.x = [m.f(11), m.f(12)]", visible="self.x != []", hidden="self.x[1]"),
+    in_class("self.x = [m.f('first')]", visible="first(self.x)", hidden="self.x[0]"),
     in_class("self.x = lambda: m.f('SECRET')"),
     in_class("m.f('a setting')", hidden="1"),
     in_class("with open('a.txt', 'w') as f: f.write('rows')", "m.read('a.txt')", "m.read('a.txt')"),
