@@ -23,6 +23,7 @@ from autograder.proxy.context import Context, Finder
 from autograder.proxy.exceptions import NeedsWorker
 from autograder.proxy.substitutes import Substitutes
 from autograder.runner import (
+    build_tripwires,
     listing,
     notebook_checks,
     patches,
@@ -253,7 +254,7 @@ class _BuildPlugin(Plugin):
     ) -> None:
         super().__init__(context, tests)
         has_both_kinds = len({test.visible for test in tests or () if not test.is_cell}) > 1
-        self.build_guard = tripwires.BuildGuard(context)
+        self.build_guard = build_tripwires.BuildGuard(context)
         # The last watcher is the first to get the code, and this one needs it as it was written.
         self.inputs = HiddenInputs(context) if has_both_kinds else None
         self.session.surroundings.accept_builtins()  # The watchers have changed `compile`.

@@ -11,13 +11,15 @@ def save():
     return "out.txt"
 """
 TESTS = """
-import os, pathlib
+import pathlib, pandas
 @weight(1)
 def test_open(): assert open(student.save()).read() == open("expected/a.txt").read()
 @weight(1)
 def test_pathlib():
     student.save()
     assert pathlib.Path("out.txt").read_text() == (pathlib.Path.cwd() / "b.txt").read_text()
+@weight(1)
+def test_pandas(): assert pandas.read_csv(student.save()).equals(pandas.read_csv("b.txt"))
 @weight(1)
 @visibility("hidden")
 def test_hidden(): assert open(student.save()).read() in open("./hidden.txt").read()
@@ -27,7 +29,8 @@ FILES = {"expected/a.txt": "right", "b.txt": "right", "hidden.txt": "A secret, r
 
 @pytest.fixture(scope="module")
 def course(tmp_path_factory):
-    course = Course(tmp_path_factory.mktemp("own") / "course").add(SOLUTION, TESTS)
+    course = Course(tmp_path_factory.mktemp("own") / "course")
+    course.add(SOLUTION, TESTS, 'requirements = ["pandas"]')
     write(course.root / "assignment/a", FILES | {"out.txt": "right"})  # Left from a trial.
     return course
 
@@ -43,14 +46,14 @@ def test_the_tests_stay_isolated_and_the_solution_passes(course):
 
 def test_a_file_that_the_solution_writes_is_the_students_to_write(course):
     results = course.grade("def save(): return 'out.txt'")
-    assert scores(results) == [0, 0, 0]
+    assert scores(results) == [0, 0, 0, 0]
     assert "No such file or directory: 'out.txt'" in results.text
     assert "staff" not in results.text
 
 
 def test_student_code_cannot_read_them(course):
     results = course.grade(SOLUTION.replace('"right"', "open('b.txt').read()"))
-    assert scores(results) == [0, 0, 0]
+    assert scores(results) == [0, 0, 0, 0]
 
 
 def test_nor_put_its_own_in_their_place(course):
@@ -62,7 +65,7 @@ def test_nor_put_its_own_in_their_place(course):
                 pathlib.Path(name).write_text("wrong")
             return "out.txt"
     """
-    assert scores(course.grade(code)) == [0, 0, 0]
+    assert scores(course.grade(code)) == [0, 0, 0, 0]
 
 
 def test_nor_have_a_visible_test_show_a_hidden_one(course):
