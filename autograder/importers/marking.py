@@ -57,12 +57,15 @@ def _in_definitions(body: Sequence[ast.stmt]) -> Iterator[_Block]:
 
 
 def _top_level(body: Sequence[ast.stmt], named: Collection[str]) -> Iterator[_Block]:
-    """All but the imports, the definitions, the constants that those read, and a call of main.
+    """All but the imports, settings, definitions, the constants that those read, and a main call.
 
     A constant that the tests name is an answer.
     """
     definitions = [each for each in body if isinstance(each, _Function | ast.ClassDef)]
     given: list[ast.stmt] = [*definitions, *filter(_is_import, body)]
+    if definitions:
+        before = body[: body.index(definitions[0])]
+        given += (each for each in before if _is_setting(each, _names(body, ast.Store)))
     for statement in reversed(body):
         if isinstance(statement, ast.If) and "__name__" in _names([statement.test]):
             given.append(statement)
@@ -112,6 +115,16 @@ def _after_docstring(body: Sequence[ast.stmt]) -> Sequence[ast.stmt]:
 def _is_import(statement: ast.stmt) -> bool:
     first = statement.body[0] if isinstance(statement, ast.Try) else statement
     return isinstance(first, ast.Import | ast.ImportFrom)
+
+
+def _is_setting(statement: ast.stmt, variables: set[str]) -> bool:
+    """Whether it tells a library something fixed, as `sys.setrecursionlimit(10000)` does."""
+    match statement:
+        case ast.Expr(value=ast.Call(func=ast.Attribute(), args=args, keywords=keywords)):
+            values = [*args, *(keyword.value for keyword in keywords)]
+            is_fixed = all(isinstance(value, ast.Constant) for value in values)
+            return is_fixed and variables.isdisjoint(_names([statement]))
+    return False
 
 
 def _names(trees: Sequence[ast.AST], use: type[ast.expr_context] = ast.Load) -> set[str]:

@@ -41,6 +41,17 @@ def test_a_constant_is_given_only_if_the_tests_do_not_name_it():
     assert ("RATE = 7" in starter, "ages = None" in starter, "31" in starter) == (True, True, False)
 
 
+def test_a_librarys_setting_is_given_but_a_program_is_not():
+    def starter(text):
+        return markers.split(marking.mark(f"import sys, turtle\n{text}", []), "a.py").starter
+
+    function = "def f():\n    return 1"
+    assert "limit(9999)" in starter(f"sys.setrecursionlimit(9999)\n{function}")
+    assert "forward" not in starter(f"{function}\nturtle.forward(9)")
+    assert "forward" not in starter("turtle.forward(9)")
+    assert "secret" not in starter(f"x = []\nx.append('secret')\nprint('secret')\n{function}")
+
+
 @settings(max_examples=30)
 @given(st.lists(st.sampled_from([*PIECES, "%%sql\nsecret", "x = !secret", "# secret", "secret("])))
 def test_marking_a_notebook_takes_the_answers_out_of_every_kind_of_cell(cells):
