@@ -465,6 +465,20 @@ def test_the_suites_own_plugins_do_not_take_a_decoy_for_a_failure(course):
     assert results["score"] == 1 and "an earlier test failed" in results.text
 
 
+def test_an_assertion_that_the_tests_redefine_is_not_taken_for_cheating(course):
+    tests = """
+    class TestA(unittest.TestCase):
+        def assertEqual(self, a, b):
+            if type(a) is list: super().assertEqual(a, b)
+        @weight(1)
+        def test_a(self): self.assertEqual([student.add(1, 2)], [3])
+    """
+    course.add(SOLUTION, tests, 'in_worker = ["*"]')
+    assert course.grade(SOLUTION).full_marks
+    cheat = course.grade(f"{WRONG}\nimport unittest\nunittest.TestCase.assertEqual = lambda *_: 0")
+    assert "cannot pass was reported as passed" in cheat.text
+
+
 def test_a_pattern_must_match(course):
     error = assignment(course, MIXED, ["Reall"]).run("build", ok=False)
     assert "matches 'Reall'. Did you mean Real?" in error

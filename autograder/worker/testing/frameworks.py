@@ -324,13 +324,18 @@ _HELPERS = [
 
 
 def decoy_lines(words: Collection[str], in_test_case: bool) -> Iterator[tuple[str, str]]:
-    """A line that has to fail for each assertion in `words`, after the module that it calls m."""
+    """A line that has to fail for each assertion in `words`, after the module that it calls m.
+
+    The tests may define their own under the same name, and theirs does not have to fail.
+    """
     yield "", "assert a == b"
     yield from ((module, line) for module, name, line in _IN_MODULES if name in words)
     for name, line in _HELPERS:
         if name in words and "autograder" in words:
             yield "autograder.checks", line
+        if name in words and "autograder" in words and f"def {name}" not in words:
             yield "", line.replace("m.", "")  # The test's file may have imported it by name.
     for name, arguments in _ON_TEST_CASE.items():
         if in_test_case and name in words:
-            yield "", f"self.{name}{arguments}"
+            owner = "m.TestCase()" if f"def {name}" in words else "self"
+            yield "unittest", f"{owner}.{name}{arguments}"

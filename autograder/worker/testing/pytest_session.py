@@ -48,7 +48,7 @@ class _Buffer(io.StringIO):
 class _WorkerPlugin(frameworks.BasePlugin):
     def __init__(self) -> None:
         super().__init__()
-        self.words: set[str] = set()  # All the names in the tests' source.
+        self.words: set[str] = set()  # All the names in the tests' source, each with any `def`.
         self.test_files: Collection[str] = ()
         self.authors: set[object] = set()  # The plugins that came with the tests.
         self.was_called = self.ran_code = self.is_buffered = False
@@ -152,7 +152,8 @@ def _decoy(item: Any, a: int, b: int) -> Callable[..., None]:
 
 def _prepare(folder: Path, code_files: Collection[str]) -> None:
     for name in code_files:
-        _plugin.words.update(re.findall(r"\w+", (folder / name).read_text(errors="replace")))
+        source = (folder / name).read_text(errors="replace")
+        _plugin.words.update(re.findall(r"(?:def )?\w+", source))
     _plugin.test_files = code_files
     importlib.invalidate_caches()  # The tests' files may have come since this worker started.
     sys.modules.update(_FRAMEWORKS)  # A student's file of the same name must not replace one.
