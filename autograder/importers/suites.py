@@ -205,10 +205,14 @@ class _SuiteDraft(drafts.Settling):
         return summary
 
     def _repair(self, failures: Sequence[Row]) -> bool:
-        """A test may count on what earlier tests of its file left behind in the process."""
+        """A test goes to a worker alone, and then with its file, whose tests it may count on."""
         where = self._source.assignment
-        reasons = {r.test.file: f"{r.test.id} fails isolated: {why(r, where)}" for r in failures}
-        return self._leave_out_others([row.test for row in failures]) or self._to_worker(reasons)
+        reasons = {row.test.id: f"isolated, it fails: {why(row, where)}" for row in failures}
+        return (
+            self._leave_out_others([row.test for row in failures])
+            or self._to_worker(reasons)
+            or self._to_worker({row.test.file: reasons[row.test.id] for row in failures})
+        )
 
     def _find_lost_files(self) -> bool:
         """A file may skip itself when an import fails, as one can through proxies."""

@@ -112,6 +112,22 @@ def test_a_file_that_skips_itself_if_its_import_fails_keeps_its_tests(
     assert settings.in_worker == moved
 
 
+@pytest.mark.parametrize(("needs", "moved"), [("1", "test_a.py::test_b"), ("ran", "test_a.py")])
+def test_a_file_goes_to_a_worker_only_if_its_failing_test_needs_it(course, tmp_path, needs, moved):
+    tests = f"""
+        import builtins, calc
+        ran = []
+        def test_a(): ran.append(calc.add(1, 2))
+        def test_b():
+            builtins.ONE = 1
+            assert calc.add(1, 2) == calc.three() and {needs}
+    """
+    solution = {"calc.py": f"{RIGHT}def three():\n    return ONE + 2\n"}
+    said, settings = adopt(course, tmp_path, {"test_a.py": tests}, solution)
+    assert "earns 2 of 2" in said
+    assert settings.in_worker == [moved]
+
+
 def test_checks_outside_any_test_are_refused_with_the_step_to_take(course, tmp_path):
     suite = {"test_a.py": "import calc\nassert calc.add(1, 2) == 3"}
     with pytest.raises(UserError, match="put each check in a function named test_"):
