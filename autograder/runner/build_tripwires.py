@@ -40,13 +40,18 @@ _INTROSPECTORS = {
         ("threading", "settrace setprofile active_count enumerate", _SOURCE),
         ("gc", "get_objects get_referrers", _SOURCE),
         ("numpy", "shares_memory may_share_memory", _VIEWS),
-        ("unittest.case", "assertLogs assertNoLogs", LOGS),
+        ("unittest", "assertLogs assertNoLogs", LOGS),
     ]
     for name in names.split()
 }
 _ABOUT_MEMORY = ("base", "owndata", "OWNDATA", "data_ptr", "ctypes")  # An array's attributes.
 _CLOCKS = {
     f"time.{name}{unit}" for name in ("time", "monotonic", "perf_counter") for unit in ("", "_ns")
+}
+# A test reads one of these before and after a call, to see that student code leaves it alone.
+_STATES = {
+    *("posix.getcwd", "pathlib.cwd"),
+    *("random.getstate", "numpy.get_state", "torch.get_rng_state"),
 }
 _TIMERS = {f"timeit.{name}" for name in ("timeit", "repeat", "autorange")}
 _MAX_TIMED_CALLS = 3
@@ -60,11 +65,12 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "NotIn": lambda item, container: item not in container,
 }
 _COMPARING_FUNCTIONS = {
-    **dict.fromkeys(("unittest.case.assertIs", "unittest.case.assertIsNot"), "Is"),
+    **dict.fromkeys(("unittest.assertIs", "unittest.assertIsNot"), "Is"),
     **dict.fromkeys(("_operator.is_", "_operator.is_not"), "Is"),
-    **dict.fromkeys(("unittest.case.assertEqual", "unittest.case.assertNotEqual"), "Eq"),
-    **dict.fromkeys(("unittest.case.assertIn", "unittest.case.assertNotIn"), "In"),
-    "builtins.issubclass": "Eq",
+    **dict.fromkeys(("unittest.assertEqual", "unittest.assertNotEqual"), "Eq"),
+    **dict.fromkeys(("unittest.assertIn", "unittest.assertNotIn"), "In"),
+    **dict.fromkeys(("builtins.issubclass", "numpy.array_equal", "torch.equal"), "Eq"),
+    **dict.fromkeys(("numpy.assert_equal", "numpy.assert_array_equal"), "Eq"),
 }
 _IDENTITY = (
     "A string, tuple or other immutable value crosses as a copy, so it is never the same object "
@@ -84,7 +90,14 @@ _MISLED_BY_A_HANDLE = {
     "inspect.isbuiltin",
     "inspect.isroutine",
 }
-_WRAPPED = {*_CLOCKS, *_TIMERS, *_COMPARING_FUNCTIONS, *_MISLED_BY_A_HANDLE, "builtins.id"}
+_WRAPPED = {
+    *_CLOCKS,
+    *_STATES,
+    *_TIMERS,
+    *_COMPARING_FUNCTIONS,
+    *_MISLED_BY_A_HANDLE,
+    "builtins.id",
+}
 # `type(x)` and a student's exception class are stand-ins, which have these attributes right.
 _NAMES = ("__name__", "__qualname__")
 _LINEAGE = (*_NAMES, "__module__", "__base__", "__bases__", "__mro__", "mro")
@@ -107,7 +120,7 @@ class BuildGuard:
 
     def __init__(self, context: Context) -> None:
         self._session = context.session
-        self._readings: dict[int, tuple[Any, int]] = {}  # Of clocks, each with the calls so far.
+        self._readings: dict[int, tuple[Any, int]] = {}  # Each with the number of calls so far.
         self._timed = 0
         self._write: types.TracebackType | None = None  # No call has come since this line.
         self._arrays: list[Any] = []  # The last call that gave an array, took and gave these.
@@ -149,8 +162,9 @@ class BuildGuard:
             elif reads_class and args:
                 self.asked(args[0], "__dict__")
             result = value(*args, **kwargs)
-            if name in _CLOCKS:
-                self._readings[id(result)] = result, calls
+            if name in _CLOCKS or name in _STATES:
+                for each in (result, *_arrays_in(result)):
+                    self._readings[id(each)] = each, calls
             elif name in _TIMERS:
                 self._see_timed(self._session.running.call_count - calls)
             return result
@@ -212,6 +226,9 @@ class BuildGuard:
         is_identity = how.startswith("Is")
         if right is sys.modules and str(left).partition(".")[0] not in self._session.bundle.modules:
             raise NeedsWorker(WRONG_PROCESS.format("sys.modules", _SOURCE))
+        earlier, later = self._readings.get(id(left)), self._readings.get(id(right))
+        if earlier and later and earlier[1] != later[1]:
+            raise NeedsWorker(WRONG_PROCESS.format("This comparison", _SOURCE))
         may_be_copy = is_identity and type(left) is type(right) and type(left) in _IMMUTABLE
         if may_be_copy and left is not right and left == right and self._session.running.ran_code:
             raise NeedsWorker(_IDENTITY)
@@ -243,10 +260,10 @@ class BuildGuard:
 
 
 def _full_name(value: Any) -> str:
-    """Nothing else is asked for its name, since that might run student code."""
-    is_numpys = type(value).__name__ == "_ArrayFunctionDispatcher"
+    """A function's package and name. Nothing else is asked, since that might run student code."""
+    is_numpys = type(value).__name__ in ("_ArrayFunctionDispatcher", "cython_function_or_method")
     if is_numpys or type(value) in (types.BuiltinFunctionType, types.FunctionType):
-        return f"{value.__module__}.{value.__name__}"
+        return f"{str(value.__module__).partition('.')[0]}.{value.__name__}"
     return _full_name(value.__func__) if type(value) is types.MethodType else ""
 
 

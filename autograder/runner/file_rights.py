@@ -14,6 +14,7 @@ from types import FrameType
 from typing import Any
 
 from autograder.proxy.session import Session
+from autograder.runner.instrumenting import module_of
 
 # The kind of exhibit that tells the build of a file of the zip that a test opened.
 OPENED, BY_VISIBLE_TEST = "opened", "visible"
@@ -77,7 +78,7 @@ class FileRights:
     def is_for_a_test(self, frame: FrameType | None) -> bool:
         """A library acts for whoever called it."""
         while frame and not frame.f_code.co_filename.startswith(self._tests):
-            if frame.f_globals.get("__name__", "").partition(".")[0] in _NOT_FOR_A_TEST:
+            if module_of(frame).partition(".")[0] in _NOT_FOR_A_TEST:
                 return False
             frame = frame.f_back
         return frame is not None

@@ -8,9 +8,16 @@ from __future__ import annotations
 import ast
 import builtins
 import sys
+from types import FrameType
 from typing import Any
 
 _HOOKS = "__gradepack_{}__"
+
+
+def module_of(frame: FrameType) -> str:
+    """Empty for a tripwire, which only passes a call on, and so must not hide who made it."""
+    name = str(frame.f_globals.get("__name__"))
+    return "" if name.startswith("autograder.") and name.endswith("tripwires") else name
 
 
 class Instrument(ast.NodeTransformer):

@@ -16,6 +16,7 @@ from autograder.proxy.context import Context
 from autograder.proxy.exceptions import NeedsWorker
 from autograder.proxy.handles import Handle, Module
 from autograder.runner import patches
+from autograder.runner.instrumenting import module_of
 from autograder.sandbox.folders import Folder
 from autograder.wire.messages import Request
 
@@ -31,7 +32,7 @@ _WRITES = {"open", "os.mkdir", "os.rename"}
 _CODE = (".py", ".pyc")
 _WATCHED = {*_STARTS_PROCESS, *_WRITES, "exec", "import", "pickle.find_class"}
 _RUN_CODE = (Request.CALL, Request.IMPORT, Request.SALVAGE, Request.RUN)
-_TRANSPARENT = {*sys.stdlib_module_names, "psutil"}
+_TRANSPARENT = {*sys.stdlib_module_names, "psutil", ""}
 # A patch of one of these does reach student code, since the proxy carries it to the worker.
 _CARRIED = {("builtins", "input"), ("sys", "stdin"), ("sys", "stdout"), ("sys", "stderr")}
 
@@ -132,10 +133,7 @@ class Guard:
     def _asker(self) -> types.FrameType:
         """The nearest caller outside the standard library and psutil."""
         frame = sys._getframe()
-        while frame.f_back and (
-            frame.f_globals is globals()
-            or frame.f_globals["__name__"].partition(".")[0] in _TRANSPARENT
-        ):
+        while frame.f_back and module_of(frame).partition(".")[0] in _TRANSPARENT:
             frame = frame.f_back
         return frame
 

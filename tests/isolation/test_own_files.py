@@ -86,3 +86,15 @@ def test_a_file_that_is_read_before_and_after_it_is_rewritten_needs_a_worker(tmp
     said = course.run("build", ok=False)
     assert "read both the assignment's out.txt and a new one" in said
     assert 'in_worker = ["test_a.py::test_a"]' in said
+
+
+def test_the_build_sees_a_file_that_a_watched_function_reads_for_the_test(tmp_path):
+    tests = """
+        import given, inspect
+        @weight(1)
+        def test_a(): assert inspect.getsource(given) != inspect.getsource(student)
+    """
+    course = Course(tmp_path / "course").add(SOLUTION, tests)
+    write(course.root / "assignment/a", {"given.py": "ONE = 1"})
+    assert "in_worker" not in course.run("build")
+    assert course.grade(SOLUTION).full_marks

@@ -25,7 +25,8 @@ def log(): logging.warning("careful")
 def fail(): raise Empty
 """
 TOP = """
-import dataclasses, gc, inspect, operator, queue, subprocess, sys, threading, time, timeit, types
+import dataclasses, gc, inspect, operator, os, pathlib, queue, random, subprocess, sys, threading
+import time, timeit, types
 from time import perf_counter, process_time as cpu
 import numpy as np
 from student import *
@@ -96,6 +97,19 @@ LINES = [
     (
         "t = perf_counter(); [same() for _ in range(9)]; assert perf_counter() - t < 9",
         "t = perf_counter(); same([n for n in range(9)]); assert perf_counter() - t < 9",
+    ),
+    ("a = os.getcwd(); same(); assert a == os.getcwd()", "same(os.getcwd()); same(os.getcwd())"),
+    (
+        "a = pathlib.Path.cwd(); same(); case.assertEqual(a, pathlib.Path.cwd())",
+        "assert pathlib.Path.cwd() == pathlib.Path.cwd() and same()",
+    ),
+    (
+        "a = random.getstate(); same(); assert random.getstate() == a",
+        "a = random.getstate(); same(); random.setstate(a)",
+    ),
+    (
+        "a = np.random.get_state(); same(); assert np.array_equal(a[1], np.random.get_state()[1])",
+        "a = np.random.get_state(); np.testing.assert_equal(copy(a[1]), a[1])",
     ),
     ("assert cost(same) < cost(same) + 9", "assert cost(same) < 9"),
     ("timeit.timeit(same, number=9)", "timeit.timeit(same, number=1)"),
