@@ -108,7 +108,8 @@ class Observed:
             if name.endswith(".py") and b"JSONTestRunner" in data
         }
         # A suite's default hides rows of the results, and a leaderboard's test has no row.
-        usual = remote.call(self.python, uncollected.visibility_in, scripts) if scripts else ""
+        asked = uncollected.visibility_in, scripts, config.imported is not None
+        usual = remote.call(self.python, *asked) if scripts else ""
         kept = []
         for test in (each for each in tests if not any(map(each.matches, left_out))):
             visibility = test.visibility or (usual if test.leaderboard is None else "") or "visible"

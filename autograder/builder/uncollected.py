@@ -41,17 +41,23 @@ def _weighted(scope: ast.Module | ast.ClassDef) -> Iterator[tuple[str, int]]:
             yield from _weighted(node)
 
 
-def visibility_in(scripts: dict[str, str]) -> str:
-    """What an existing suite's own script tells JSONTestRunner."""
+def visibility_in(scripts: dict[str, str], is_imported: bool) -> str:
+    """What an existing suite's own script tells JSONTestRunner.
+
+    An import has watched the script run, and has kept or named what its other options do.
+    """
     visibility = "visible"
     for path, node in ((p, n) for p, text in scripts.items() for n in ast.walk(ast.parse(text))):
         if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("JSONTestRunner"):
             options = {keyword.arg: keyword.value for keyword in node.keywords}
             given = options.get("visibility", ast.Constant(None))
-            if options.keys() & {"post_processor", None} or not isinstance(given, ast.Constant):
+            is_unclear = (
+                options.keys() & {"post_processor", None} or type(given) is not ast.Constant
+            )
+            if is_unclear and not is_imported:
                 raise UserError(
                     f"{path}, line {node.lineno}: gradepack does not run this script, and cannot "
                     "tell what these options do. Use @visibility, [late] or [cap], and remove them."
                 )
-            visibility = str(given.value or visibility)
+            visibility = str((isinstance(given, ast.Constant) and given.value) or visibility)
     return visibility

@@ -145,7 +145,8 @@ class Settling(abc.ABC):
         loose = packages.without_versions(asked)
         used = list(filter(self._needs.is_used, loose))
         nearest = pythons.choose(self.config.wanted_python, self._say)[0]
-        for requirements in (packages.with_wheels(asked, nearest), loose, used):
+        usable = packages.with_wheels(asked, nearest)
+        for requirements in (usable, packages.suiting_our_pytest(usable), loose, used):
             self._source.lock_file.unlink(missing_ok=True)
             self._change(requirements=requirements)
             try:

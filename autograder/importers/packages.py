@@ -37,6 +37,7 @@ _OPTIONS_WITH_VALUE = {
 _PROVIDED = {"python", "pip", "wheel", "gradepack", "gradescope-utils"}
 _PROVIDED |= {"pytest", "iniconfig", "pluggy"}
 _PROVIDED |= {"pytest-pythonpath", "pytest-subtests"}  # These are now part of pytest.
+_WITH_PYTEST = re.compile(r"pytest-.*|packaging|pygments")
 _FOR_PYTHON = re.compile(r"(lib)?python|pip|software-properties")
 # An import alone installs a package only if it is known to be that module's. Any other name could
 # be a file that the suite lacks, and a stranger's package of that name must not be run.
@@ -260,6 +261,12 @@ def of_the_system(suite: Files) -> list[str]:
 
 def without_versions(requirements: list[str]) -> list[str]:
     return [re.split(r"[<>=!~;]", text)[0] for text in requirements]
+
+
+def suiting_our_pytest(requirements: list[str]) -> list[str]:
+    """The list without the versions of pytest's plugins, and of the packages that pytest needs."""
+    pairs = zip(requirements, without_versions(requirements), strict=True)
+    return [name if _WITH_PYTEST.fullmatch(name_of(name)) else text for text, name in pairs]
 
 
 def _operands(script: str, command: re.Pattern[str]) -> list[str]:

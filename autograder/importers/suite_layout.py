@@ -37,7 +37,7 @@ _TOOL = re.compile(r"/(?![^/]*test)[^/]*\.py$")
 _IN_TESTS = re.compile(r"\btest(s|ing)?/")
 _STUB_NAME = re.compile(r"[_-]?(template|starter|stub|skeleton)[_-]?")
 _PLACEHOLDER = re.compile(
-    r"""(?m)TODO|FIXME|NotImplemented|(?i:your code)|^\s*(pass|\.\.\.|return)\s*(#.*)?$"""
+    r"""(?m)TODO|FIXME|NotImplemented|(?i:your (code|answer))|^\s*(pass|\.\.\.|return)\s*(#.*)?$"""
     r"""|(return|=) *(None|False|0|-1|_+|\.\.\.|\[\]|\{\}|""|'')\s*(#.*)?$"""
 )
 _DOCSTRING = re.compile(r"""(?ms)^[ \t]*("{3}|'{3}).*?\1""")

@@ -201,6 +201,14 @@ def test_a_version_that_cannot_be_installed_is_dropped_with_a_note(course, tmp_p
     assert "could not be installed with these as they were:\n  six==0.0.0.1" in said
 
 
+def test_a_version_that_only_an_older_pytest_allows_costs_no_other_its_version(course, tmp_path):
+    files = {"test_calc.py": PLAIN_TEST, "requirements.txt": "six==1.16.0\npackaging==19.0"}
+    right = write(tmp_path / "right", {"calc.py": "import six\ndouble = lambda n: 2 * n\n"})
+    course.run("import", write(tmp_path / "suite", files), "a", "--solution", right)
+    chosen = config.load(course.root / "assignment/a/assignment.toml")
+    assert chosen.requirements == ["six==1.16.0", "packaging"]
+
+
 def test_bad_input_is_named(course, tmp_path):
     suite = write(tmp_path / "suite", {"test_calc.py": PLAIN_TEST})
     other = write(tmp_path / "other", {"other.py": SOLUTION})
@@ -386,6 +394,21 @@ def test_tests_that_code_assembles_are_graded(course, tmp_path, more):
     assert "Tests            3," in course.run("import", suite, "a", "--solution", right)
     results = grade("a", write(right, {"calc.py": "def limit(): return 2"}), cwd=course.root)
     assert [test["score"] for test in results["tests"]] == [1, 1, 0]
+
+
+def test_the_post_processor_of_a_script_that_assembles_the_tests_is_named(course, tmp_path):
+    script = """
+        import unittest, test_cases
+        from gradescope_utils.autograder_utils.json_test_runner import JSONTestRunner
+        suite = unittest.TestSuite([test_cases.Case("test_small")] * 2)
+        JSONTestRunner(post_processor=len).run(suite)
+    """
+    suite = write(tmp_path / "suite", {"test_cases.py": CASE, "run.py": script})
+    write(suite, {"run_autograder": "cd source; cp ../submission/* .; python3 run.py"})
+    right = write(tmp_path / "right", {"calc.py": "def limit():\n    return 3\n"})
+    said = course.run("import", suite, "a", "--solution", right)
+    assert "Tests            2," in said and "post_processor in source/run.py" in said
+    assert (course.root / "assignment/a/run.py").exists()
 
 
 def test_a_script_that_assembles_some_tests_offers_its_others_once(course, tmp_path):
