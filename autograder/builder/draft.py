@@ -86,7 +86,8 @@ class Draft:
         stock = self.config.stock
         names = (*self.config.submit, *stock.scripts)
         scripts = [Path(name) for name in names if name.endswith(".py")]
-        roots = [root for root in stock.import_path if any(s.is_relative_to(root) for s in scripts)]
+        held = [*scripts, *(Path(name) for name in self.supplied if name.endswith(".py"))]
+        roots = [root for root in stock.import_path if any(p.is_relative_to(root) for p in held)]
         scripts += [
             s.relative_to(root) for root in roots for s in scripts if s.is_relative_to(root)
         ]

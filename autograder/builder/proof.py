@@ -89,6 +89,7 @@ def verify(
     wrong = sum(bool(example.fails) for example in known.values())
     placed = f"\n{placement(bundle, bundle.tests)}" if config.in_worker else ""
     notes += [*links.splitlines(), *_notes(source, bundle, solution, given)]
+    notes += [f"Even the solution is told: {note}" for note in grades[bundle.solution].notes]
     return (
         f"The solution earns {grades[bundle.solution].score:g} of {starter.max_score:g}, and "
         f"the starter {starter.score:g}{for_code}. Examples graded as they say: "

@@ -60,7 +60,7 @@ class Bundle:
         self.python: str = manifest.get("python", "3.10")  # Format 1 ran on Ubuntu 22.04's.
         self.name: str = manifest["name"]
         self.modules: list[str] = manifest["modules"]  # Tests get proxies for these modules.
-        self.roots: list[str] = manifest.get("roots", [])  # Subfolders that hold some of those.
+        self.roots: list[str] = manifest.get("roots", [])  # Subfolders with those or given modules.
         self.preload: list[str] = manifest["preload"]  # Imported before workers fork.
         # Imported before runners fork.
         self.preload_for_tests: list[str] = manifest.get("preload_for_tests", [])

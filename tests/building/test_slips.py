@@ -278,3 +278,11 @@ def test_links_are_followed_but_not_in_a_circle(tmp_path):
     (tmp_path / "b/to_a").symlink_to(tmp_path / "a")
     with pytest.raises(UserError, match="to_a is a link to a folder that holds it"):
         files_in(tmp_path / "a")
+
+
+@pytest.mark.parametrize(("top", "is_told"), [("input()", True), ("pass", False)])
+def test_the_author_hears_what_the_top_of_the_solutions_feedback_says(course, top, is_told):
+    solution = f"{top}\ndef one():\n    # BEGIN SOLUTION\n    return 1\n    # END SOLUTION\n"
+    course.add(solution, "@weight(1)\ndef test_a(): assert student.one()", "[imported]")
+    told = "Even the solution is told: Importing student does not go cleanly"
+    assert (told in course.run("build")) == is_told

@@ -69,6 +69,14 @@ def test_a_suite_with_no_runner_is_run_as_its_course_would(course, tmp_path, sui
     assert "calc.py" in results["output"]
 
 
+def test_student_code_finds_a_given_module_in_the_folder_of_the_tests(course, tmp_path):
+    suite = {"tests/test_a.py": TEST, "tests/given.py": "def plus(a, b): return a + b"}
+    said, settings = adopt(course, tmp_path, suite, {"calc.py": f"import given\n{RIGHT}"})
+    assert "Even the solution" not in said and not settings.in_worker
+    other = write(tmp_path / "other", {"calc.py": "from given import plus as add"})
+    assert grade("a", other, cwd=course.root).full_marks
+
+
 @pytest.mark.parametrize("file", ["resource.py", "src/resource.py"])
 def test_a_module_comes_before_a_library_that_workers_have_loaded(course, tmp_path, file):
     uses = {"src/calc.py": f"import resource\n{RIGHT.replace('a + b', 'resource.add(a, b)')}"}
