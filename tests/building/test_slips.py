@@ -280,9 +280,9 @@ def test_links_are_followed_but_not_in_a_circle(tmp_path):
         files_in(tmp_path / "a")
 
 
-@pytest.mark.parametrize(("top", "is_told"), [("input()", True), ("pass", False)])
+@pytest.mark.parametrize(("top", "is_told"), [("import absent", True), ("import os", False)])
 def test_the_author_hears_what_the_top_of_the_solutions_feedback_says(course, top, is_told):
     solution = f"{top}\ndef one():\n    # BEGIN SOLUTION\n    return 1\n    # END SOLUTION\n"
     course.add(solution, "@weight(1)\ndef test_a(): assert student.one()", "[imported]")
-    told = "Even the solution is told: Importing student does not go cleanly"
+    told = "Even the solution is told: student.py, line 1, imports absent"
     assert (told in course.run("build")) == is_told
