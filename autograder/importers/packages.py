@@ -36,7 +36,7 @@ _OPTIONS_WITH_VALUE = {
 # gradepack chooses the versions of these packages, so a suite's requests for them are dropped.
 _PROVIDED = {"python", "pip", "wheel", "gradepack", "gradescope-utils"}
 _PROVIDED |= {"pytest", "iniconfig", "pluggy"}
-_PROVIDED |= {"pytest-pythonpath", "pytest-subtests"}  # These are now part of pytest.
+_PROVIDED |= {"py", "pytest-pythonpath", "pytest-subtests"}  # These are now part of pytest.
 _WITH_PYTEST = re.compile(r"pytest-.*|packaging|pygments")
 _FOR_PYTHON = re.compile(r"(lib)?python|pip|software-properties")
 # An import alone installs a package only if it is known to be that module's. Any other name could

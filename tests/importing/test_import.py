@@ -202,7 +202,8 @@ def test_a_version_that_cannot_be_installed_is_dropped_with_a_note(course, tmp_p
 
 
 def test_a_version_that_only_an_older_pytest_allows_costs_no_other_its_version(course, tmp_path):
-    files = {"test_calc.py": PLAIN_TEST, "requirements.txt": "six==1.16.0\npackaging==19.0"}
+    frozen = "six==1.16.0\npackaging==19.0\npy==1.10.0"
+    files = {"test_calc.py": PLAIN_TEST, "requirements.txt": frozen}
     right = write(tmp_path / "right", {"calc.py": "import six\ndouble = lambda n: 2 * n\n"})
     course.run("import", write(tmp_path / "suite", files), "a", "--solution", right)
     chosen = config.load(course.root / "assignment/a/assignment.toml")
