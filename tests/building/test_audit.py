@@ -164,18 +164,16 @@ def test_a_difference_from_pytest_that_only_a_mutant_shows(course):
     import os
     def place(folder):
         # BEGIN SOLUTION
-        here = os.getcwd()
-        os.chdir(folder)
-        os.chdir(here)
+        os.environ["PLACE"] = folder
+        os.environ.pop("PLACE")
         # END SOLUTION
     """
     tests = """
     import os
     @weight(1)
     def test_comes_back(tmp_path):
-        before = os.getcwd()
         student.place(str(tmp_path))
-        assert os.getcwd() == before
+        assert "PLACE" not in os.environ
     """
     done = audit(course.add(solution, tests))
     assert re.search(r"mutant \w{7} passes isolated, but fails under pytest", done.stdout)
@@ -183,7 +181,7 @@ def test_a_difference_from_pytest_that_only_a_mutant_shows(course):
     course.add(solution, tests, 'in_worker = ["test_comes_back"]')
     in_worker = audit(course).stdout
     assert "under pytest" not in in_worker
-    assert "- os.chdir(here)" not in in_worker
+    assert "- os.environ.pop(" not in in_worker
 
 
 def test_a_notebook(course):
