@@ -6,6 +6,7 @@ import abc
 import contextlib
 import copy
 import dataclasses
+import itertools
 import math
 import os
 import shutil
@@ -146,7 +147,8 @@ class Settling(abc.ABC):
         used = list(filter(self._needs.is_used, loose))
         nearest = pythons.choose(self.config.wanted_python, self._say)[0]
         usable = packages.with_wheels(asked, nearest)
-        for requirements in (usable, packages.suiting_our_pytest(usable), loose, used):
+        choices = usable, packages.suiting_our_pytest(usable), loose, used
+        for requirements, _ in itertools.groupby(choices):  # A step may have changed nothing.
             self._source.lock_file.unlink(missing_ok=True)
             self._change(requirements=requirements)
             try:

@@ -64,8 +64,8 @@ def _top_level(body: Sequence[ast.stmt], named: Collection[str]) -> Iterator[_Bl
     definitions = [each for each in body if isinstance(each, _Function | ast.ClassDef)]
     given: list[ast.stmt] = [*definitions, *filter(_is_import, body)]
     if definitions:
-        before = body[: body.index(definitions[0])]
-        given += (each for each in before if _is_setting(each, _names(body, ast.Store)))
+        before, variables = body[: body.index(definitions[0])], _names(body, ast.Store)
+        given += (each for each in before if _is_setting(each, variables))
     for statement in reversed(body):
         if isinstance(statement, ast.If) and "__name__" in _names([statement.test]):
             given.append(statement)

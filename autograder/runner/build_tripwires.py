@@ -90,12 +90,14 @@ _MISLED_BY_A_HANDLE = {
     "inspect.isbuiltin",
     "inspect.isroutine",
 }
+_READ_ONE_ATTRIBUTE = ("builtins.getattr", "builtins.hasattr")
 _WRAPPED = {
     *_CLOCKS,
     *_STATES,
     *_TIMERS,
     *_COMPARING_FUNCTIONS,
     *_MISLED_BY_A_HANDLE,
+    *_READ_ONE_ATTRIBUTE,
     "builtins.id",
 }
 # `type(x)` and a student's exception class are stand-ins, which have these attributes right.
@@ -105,7 +107,6 @@ _STAND_IN = (
     "This class is the grader's stand-in, with the name of the student's class and none of its "
     "contents. In place of `type(x)`, ask the object, or the class by its name."
 )
-_READ_ONE_ATTRIBUTE = ("builtins.getattr", "builtins.hasattr")
 _READ_A_CLASS = (  # A function's name begins with one of these.
     *("builtins.dir", "builtins.vars", "dataclasses.fields", "dataclasses.is_dataclass"),
     *("inspect.classify", "inspect.get", "inspect.isabstract", "inspect.signature"),
@@ -143,7 +144,7 @@ class BuildGuard:
             raise NeedsWorker(WRONG_PROCESS.format(value.__name__, _INTROSPECTORS[name]))
         is_lookup = name == "None.get" and value.__self__ is sys.modules
         reads_class = has_arguments and name.startswith(_READ_A_CLASS)  # `vars()` reads its caller.
-        if not (is_lookup or reads_class or name in _WRAPPED or name in _READ_ONE_ATTRIBUTE):
+        if not (is_lookup or reads_class or name in _WRAPPED):
             return value
 
         def watched(*args: Any, **kwargs: Any) -> Any:

@@ -333,8 +333,8 @@ def decoy_lines(words: Collection[str], in_test_case: bool) -> Iterator[tuple[st
     for name, line in _HELPERS:
         if name in words and "autograder" in words:
             yield "autograder.checks", line
-        if name in words and "autograder" in words and f"def {name}" not in words:
-            yield "", line.replace("m.", "")  # The test's file may have imported it by name.
+            if f"def {name}" not in words:  # The test's file may have imported it by name.
+                yield "", line.replace("m.", "")
     for name, arguments in _ON_TEST_CASE.items():
         if in_test_case and name in words:
             owner = "m.TestCase()" if f"def {name}" in words else "self"
